@@ -1,0 +1,1 @@
+"""Graphs, their tables, features, splits, hop sets and statistics."""

@@ -1,0 +1,1 @@
+"""PFGNAS: sites, their coordinator, and the messages between them."""

@@ -1,0 +1,1 @@
+"""Operators, architectures, and the networks built from them."""

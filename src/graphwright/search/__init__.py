@@ -1,0 +1,1 @@
+"""Methods that choose and train a network for one graph."""

@@ -1,0 +1,1 @@
+"""The training loop, with its metrics, deadlines and checkpoints."""
