@@ -1,0 +1,121 @@
+"""The ask/tell interface, and the bookkeeping that every controller shares."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from graphwright.search.controllers.space import Candidate, Space
+
+Stop = Callable[[], bool]
+"""Says whether to give up waiting. Once true, it stays true."""
+
+
+def never() -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A candidate and what produced it, such as ``"llm"`` or ``"random (LLM fallback)"``."""
+
+    candidate: Candidate
+    origin: str
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """A candidate's validation scores, pooled and per site. The search maximises ``score``."""
+
+    accuracy: float
+    auc: float | None
+    site_accuracy: tuple[float | None, ...]
+    site_auc: tuple[float | None, ...]
+    score: float
+
+    def at(self, site: int) -> tuple[float | None, float | None]:
+        """Return one site's accuracy and AUC, with ``None`` for what was not measured."""
+        return (
+            self.site_accuracy[site] if site < len(self.site_accuracy) else None,
+            self.site_auc[site] if site < len(self.site_auc) else None,
+        )
+
+
+class Controller(ABC):
+    """Proposes candidates and learns from their scores.
+
+    The same seed and the same calls give the same proposals, so replaying the calls resumes a search.
+
+    Attributes:
+        iteration: The number of finished calls to ``ask``.
+        transcript: The exchanges with a language model, as JSON-ready records. Empty without one.
+    """
+
+    def __init__(self, space: Space, *, seed: int) -> None:
+        self.space = space
+        self.iteration = 0
+        self.transcript: list[dict[str, Any]] = []
+        self._random = random.Random(seed)
+        self._taken: set[Candidate] = set()
+        self._results: dict[Candidate, Feedback | None] = {}
+
+    def ask(self, count: int, *, stop: Stop | None = None) -> list[Proposal]:
+        """Return one iteration's candidates, none of which was asked for or told before.
+
+        There are fewer than ``count`` only if the space runs out, or if ``stop`` turns true while a
+        language model is at work.
+        """
+        count = min(count, self.space.size - len(self._taken))
+        proposals = self._propose(count, stop or never) if count > 0 else []
+        self.iteration += 1
+        return proposals
+
+    def tell(self, proposal: Proposal, feedback: Feedback | None) -> None:
+        """Record the scores of any candidate in the space, or ``None`` if its training failed."""
+        if proposal.candidate not in self.space:
+            raise ValueError(f"{proposal.candidate!r} is not in the search space.")
+        if feedback is not None and not math.isfinite(feedback.score):
+            feedback = None
+        self._taken.add(proposal.candidate)
+        self._results[proposal.candidate] = feedback
+        self._learn(proposal.candidate, feedback)
+
+    @abstractmethod
+    def _propose(self, count: int, stop: Stop) -> list[Proposal]:
+        """Return ``count`` proposals made by ``_claim``. The space has that many left."""
+
+    def _learn(self, candidate: Candidate, feedback: Feedback | None) -> None:  # noqa: B027
+        """Update whatever the controller keeps besides its results."""
+
+    def _claim(self, candidate: Candidate, origin: str) -> Proposal:
+        assert candidate not in self._taken
+        self._taken.add(candidate)
+        return Proposal(candidate, origin)
+
+    def _ranking(self) -> list[tuple[Candidate, Feedback]]:
+        """Return the scored candidates, best first, and earliest first among equals."""
+        scored = [(candidate, result) for candidate, result in self._results.items() if result is not None]
+        return sorted(scored, key=lambda entry: -entry[1].score)
+
+    def _draw_new(self) -> Candidate:
+        """Return a random candidate that is not taken."""
+        for _ in range(32):
+            number = self._random.randrange(self.space.size)
+            if self.space.candidate(number) not in self._taken:
+                break
+        while self.space.candidate(number) in self._taken:  # the space is nearly used up
+            number += 1
+        return self.space.candidate(number)
+
+    def _make_new(self, candidate: Candidate) -> Candidate:
+        """Return the candidate, or if it is taken, a close one that is not."""
+        picks, choices = list(self.space.picks(candidate)), self.space.choices
+        for _ in range(64):
+            candidate = self.space.assemble(picks)
+            if candidate not in self._taken:
+                return candidate
+            position = self._random.randrange(len(picks))
+            picks[position] = self._random.choice(choices[position])
+        return self._draw_new()

@@ -1,0 +1,61 @@
+"""What the LLM controller needs from a language model."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from graphwright.search.controllers.base import Stop
+from graphwright.search.controllers.space import Candidate, Space
+
+Message = dict[str, str]
+"""A chat message: its ``role`` and its ``content``."""
+
+Failure = Literal["unavailable", "too long", "refused", "stopped"]
+"""Why no reply came. Waiting may mend the first, a shorter prompt the second, and nothing the others."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call for ``count`` candidates in ``space`` that are not in ``taken``."""
+
+    messages: list[Message]
+    space: Space
+    count: int
+    taken: frozenset[Candidate]
+    temperature: float
+    max_tokens: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A model's unchecked answer. Token counts are ``None`` where a server gives none."""
+
+    text: str
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cut_off: bool = False
+
+
+class ModelError(Exception):
+    """A request got no reply. The message is safe to save."""
+
+    def __init__(self, message: str, failure: Failure, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.failure = failure
+        self.retry_after = retry_after
+
+
+class LanguageModel(Protocol):
+    """A model behind a server or in this process.
+
+    Attributes:
+        name: The model's name, for the transcript.
+        history_characters: How much of the search's history a prompt may hold.
+    """
+
+    name: str
+    history_characters: int
+
+    def complete(self, request: Request, stop: Stop) -> Reply:
+        """Make one attempt at a reply, or raise ``ModelError``. Return or raise soon after ``stop``."""
+        ...
