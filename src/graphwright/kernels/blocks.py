@@ -1,0 +1,112 @@
+"""Running a kernel on several cores, with a result that does not depend on how many there are.
+
+Work is cut into blocks by its size alone. Each block writes its own rows or its own partial sum.
+"""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphwright.kernels import lanes
+from graphwright.kernels.lanes import inline
+
+_WORK_PER_BLOCK = 20_000  # values touched: about as long as waking a thread takes
+_MOST_BLOCKS = 64
+_ROW_COST = 4  # starting a row costs about as much as this many of its entries
+
+# numba renews a cached kernel when its own file changes, but not when a file that it calls into does.
+_SHARED_CODE = zlib.crc32(Path(lanes.__file__).read_bytes() + Path(__file__).read_bytes())
+
+_body: Callable[..., None]  # bound anew for each kernel
+
+
+def _each_block(blocks: int, *arguments: Any) -> None:
+    if blocks == 1:
+        _body(0, 1, *arguments)  # noqa: F821
+    else:
+        for block in numba.prange(blocks):
+            _body(np.int64(block), blocks, *arguments)  # noqa: F821
+
+
+def kernel(body: Callable[..., None]) -> Callable[..., None]:
+    """Compile ``body(block, blocks, ...)`` into ``run(blocks, ...)``, which calls it for every block in parallel.
+
+    numba cannot cache a closure over a compiled function, so each kernel gets its own copy of the loop,
+    filed under the body's name and source file.
+    """
+    name = f"{body.__name__}_{_SHARED_CODE:08x}"
+    place = body.__code__
+    code = _each_block.__code__.replace(
+        co_name=name, co_qualname=name, co_filename=place.co_filename, co_firstlineno=place.co_firstlineno
+    )
+    compiled = numba.njit(body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    names = {"__name__": body.__module__, "numba": numba, "np": np, "_body": compiled}
+    return numba.njit(FunctionType(code, names), parallel=True, cache=True, no_cfunc_wrapper=True)
+
+
+def blocks_for(work: int) -> int:
+    """Return the number of blocks for a job that touches ``work`` values: a power of two."""
+    return min(_MOST_BLOCKS, 1 << max(0, (work // _WORK_PER_BLOCK).bit_length() - 1))
+
+
+@inline
+def even_share(block: int, blocks: int, rows: int) -> range:
+    return range(rows * block // blocks, rows * (block + 1) // blocks)
+
+
+@inline
+def _first_row(block: int, blocks: int, starts: np.ndarray) -> int:
+    low, high = 0, len(starts) - 1
+    goal = (starts[high] + _ROW_COST * high) * block // blocks
+    while low < high:
+        middle = (low + high) // 2
+        if starts[middle] + _ROW_COST * middle < goal:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def sparse_share(block: int, blocks: int, starts: np.ndarray) -> range:
+    """Return a block's rows of a sparse matrix, so that all blocks hold about as many entries."""
+    return range(_first_row(block, blocks, starts), _first_row(block + 1, blocks, starts))
+
+
+def is_tuned(tensor: Tensor) -> bool:
+    """Tell whether the kernels serve this matrix. Any other device, type or width takes the plain torch path."""
+    return tensor.is_cpu and tensor.dtype is torch.float32 and tensor.shape[-1] % lanes.LANES == 0
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    return tensor.contiguous().numpy(force=True)
+
+
+def empty(rows: int, columns: int) -> np.ndarray:
+    # torch aligns its memory to cache lines, and numpy does not.
+    return torch.empty(rows, columns, dtype=torch.float32, device="cpu").numpy()
+
+
+@contextmanager
+def cores(count: int | None) -> Iterator[None]:
+    """Give the kernels ``count`` cores (None: all), and torch one.
+
+    torch splits its sums by the number of threads, which would make results depend on the machine.
+    """
+    kernel_threads, torch_threads = numba.get_num_threads(), torch.get_num_threads()
+    most = numba.config.NUMBA_NUM_THREADS
+    numba.set_num_threads(min(count or most, most))
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(kernel_threads)
+        torch.set_num_threads(torch_threads)
