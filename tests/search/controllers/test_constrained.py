@@ -12,13 +12,15 @@ from graphwright.search.controllers.constrained import OPENING, Sampler, phrases
 class Speller:
     """A model with one token per character and a fixed logit for each."""
 
+    width = 4
+
     def __init__(self, likes):
         self.likes = likes
         self.calls = 0
 
-    def logits(self, written, tokens):
-        self.calls += 1
-        return [self.likes.get(chr(token), 0.0) for token in tokens]
+    def logits(self, queries):
+        self.calls += len(queries)
+        return [[self.likes.get(chr(token), 0.0) for token in tokens] for _, tokens in queries]
 
 
 def sampler(space, temperature):
@@ -36,23 +38,21 @@ def test_options_with_a_shared_prefix_follow_the_tempered_model():
     # At temperature 0.5, "gat" ends with odds of 1 to 3, and otherwise goes on to "cos" with odds of 2 to 1.
     model = Speller({"_": math.log(3) / 2, "c": math.log(2) / 2})
     draw = sampler(Space({"layer": toy.TINY["layer"]}), 0.5)
-    counts = Counter(draw.sample(model, ())[0][0][0] for _ in range(2000))
+    counts = Counter(next(draw.sample(model, 1, ()))[0][0] for _ in range(2000))
     shares = {option: count / 2000 for option, count in counts.items()}
     assert shares == pytest.approx({"gat": 0.25, "gat_cos": 0.5, "gat_sym": 0.25}, abs=0.04)
     assert model.calls == 4000 - counts["gat"]
 
 
 def test_a_stubborn_model_still_covers_the_space():
-    space, taken = Space(toy.TINY, 2), set()
-    draw = sampler(space, 0)
-    for _ in range(space.size):
-        taken.add(draw.sample(Speller({}), taken)[0])
-    assert len(taken) == 36
+    space = Space(toy.TINY, 2)
+    candidates = list(sampler(space, 0).sample(Speller({}), 35, {space.candidate(7)}))
+    assert sorted(candidates) == sorted(space.candidate(number) for number in range(36) if number != 7)
 
 
 def test_a_repeat_is_changed_at_any_choice():
     draw = sampler(toy.space(), 0)
-    favourite = draw.sample(Speller({}), ())[0]
-    variants = [draw.sample(Speller({}), {favourite})[0] for _ in range(60)]
+    favourite = next(draw.sample(Speller({}), 1, ()))
+    variants = [next(draw.sample(Speller({}), 1, {favourite})) for _ in range(60)]
     changed = {tuple(slot for slot in range(6) if other[0][slot] != favourite[0][slot]) for other in variants}
     assert changed == {(slot,) for slot in range(6)}

@@ -8,7 +8,7 @@ from search.controllers import toy
 from graphwright.errors import InputError
 from graphwright.search.controllers import FALLBACK, Space, connect
 from graphwright.search.controllers.base import never
-from graphwright.search.controllers.local_model import CachedDecoder
+from graphwright.search.controllers.decoders import TREE_MODELS, make_decoder
 
 
 @pytest.fixture(scope="module")
@@ -16,9 +16,11 @@ def transformers():
     return pytest.importorskip("transformers")
 
 
-@pytest.fixture(scope="module")
-def network(transformers):
-    config = transformers.LlamaConfig(
+def untrained(transformers, model_type, sliding_window=None):
+    config = transformers.AutoConfig.for_model(
+        model_type,
+        sliding_window=sliding_window,
+        num_key_value_heads=1,
         vocab_size=256,
         hidden_size=16,
         intermediate_size=16,
@@ -29,11 +31,11 @@ def network(transformers):
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        return transformers.LlamaForCausalLM(config).eval()
+        return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
 @pytest.fixture(scope="module")
-def model(transformers, network, tmp_path_factory):
+def model(transformers, tmp_path_factory):
     """An untrained model with one token per byte, loaded from a folder."""
     from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -42,16 +44,22 @@ def model(transformers, network, tmp_path_factory):
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     folder = tmp_path_factory.mktemp("model")
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
-    network.save_pretrained(folder)
+    untrained(transformers, "llama").save_pretrained(folder)
     return connect(f"hf:{folder}", seed=0)
 
 
-def test_cached_logits_equal_those_of_a_whole_pass(network):
-    prompt = [number % 251 for number in range(300)]
-    decoder = CachedDecoder(network, prompt, never)
-    for written in ([5, 6], [5, 6, 7, 8], [5, 9], [5, 9], [], [1]):
-        expected = network(torch.tensor([prompt + written])).logits[0, -1, :20].tolist()
-        assert decoder.logits(written, range(20)) == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize(
+    ("model_type", "window"), [*((name, None) for name in TREE_MODELS), ("mistral", 8), ("gpt2", None)]
+)
+def test_cached_logits_equal_those_of_a_whole_pass(transformers, model_type, window):
+    network, prompt = untrained(transformers, model_type, window), [number % 251 for number in range(300)]
+    decoder = make_decoder(network, prompt, never)
+    assert (decoder.width > 1) == (model_type != "gpt2" and window is None)
+    for texts in ([(5, 6), (5, 9), (5, 6)], [(5, 6, 7, 8), (), (1,), (5, 6, 7)], [(5,), (5, 9, 2)], [(1,)]):
+        answers = decoder.logits([(text, tuple(range(20))) for text in texts])
+        for text, logits in zip(texts, answers, strict=True):
+            expected = network(torch.tensor([[*prompt, *text]])).logits[0, -1, :20].tolist()
+            assert logits == pytest.approx(expected, abs=1e-4)
 
 
 def test_an_untrained_model_gives_valid_new_and_repeatable_candidates(model):
@@ -61,8 +69,13 @@ def test_an_untrained_model_gives_valid_new_and_repeatable_candidates(model):
 
 
 def test_a_stop_keeps_the_finished_candidates(model):
-    checks = iter(range(10_000))
-    proposals = toy.make("llm", Space(toy.TINY, 2), llm=model).ask(30, stop=lambda: next(checks) > 25)
+    def ask(patience):
+        checks = iter(range(10_000))
+        controller = toy.make("llm", Space(toy.TINY, 2), llm=model)
+        return controller.ask(30, stop=lambda: next(checks) > patience), next(checks)
+
+    assert ask(1)[0] == []
+    proposals, _ = ask(ask(10_000)[1] - 2)
     assert 0 < len(proposals) < 30 and {proposal.origin for proposal in proposals} == {"llm"}
 
 

@@ -1,9 +1,6 @@
 """A Hugging Face language model that runs in this process."""
 
-import copy
-import inspect
 import random
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,10 +10,9 @@ from graphwright.errors import InputError
 from graphwright.search.controllers import replies
 from graphwright.search.controllers.base import Stop
 from graphwright.search.controllers.constrained import OPENING, Sampler
+from graphwright.search.controllers.decoders import make_decoder
 from graphwright.search.controllers.language_model import Message, ModelError, Reply, Request
 from graphwright.search.controllers.space import Candidate
-
-CHUNK_TOKENS = 256  # the prompt is read in steps, between which a stop is noticed
 
 
 class LocalModel:
@@ -70,18 +66,15 @@ class LocalModel:
         if (needed := len(prompt) + sampler.longest) > self._context:
             message = f"The prompt and a candidate take {needed} tokens, but the model reads {self._context}."
             raise ModelError(message, "too long")
-        decoder = CachedDecoder(self._network, prompt, stop)
+        decoder = make_decoder(self._network, prompt, stop)
         candidates: list[Candidate] = []
-        tokens = 0
-        while len(candidates) < request.count:
-            try:
-                candidate, length = sampler.sample(decoder, request.taken.union(candidates))
-            except ModelError:
-                if not candidates:
-                    raise
-                break
-            candidates.append(candidate)
-            tokens += length
+        try:
+            for candidate in sampler.sample(decoder, request.count, request.taken):
+                candidates.append(candidate)
+        except ModelError:
+            if not candidates:
+                raise
+        tokens = sum(map(sampler.length, candidates))
         return Reply(replies.write(request.space, candidates), len(prompt), tokens)
 
     def _prompt(self, messages: list[Message]) -> list[int]:
@@ -95,45 +88,3 @@ class LocalModel:
 
     def _encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
-
-
-class CachedDecoder:
-    """Reads the prompt once, and continues every candidate from a copy of its key-value cache."""
-
-    def __init__(self, network: Any, prompt: list[int], stop: Stop) -> None:
-        self._network = network
-        self._stop = stop
-        accepted = inspect.signature(network.forward).parameters
-        self._cache_name = "cache" if "cache" in accepted else "past_key_values"  # renamed during version 5
-        self._arguments = {"logits_to_keep": 1} if "logits_to_keep" in accepted else {}
-        self._cache: Any = None
-        for start in range(0, len(prompt), CHUNK_TOKENS):
-            self._feed(prompt[start : start + CHUNK_TOKENS])
-        self._after_prompt = self._cache, self._logits
-        self._rewind()
-
-    def logits(self, written: Sequence[int], tokens: Sequence[int]) -> list[float]:
-        if list(written[: len(self._written)]) != self._written:
-            self._rewind()
-        if unread := list(written[len(self._written) :]):
-            self._feed(unread)
-            self._written += unread
-        logits = self._logits[list(tokens)]
-        if not logits.isfinite().all():
-            raise ModelError("The model's output is not finite.", "refused")
-        return logits.tolist()
-
-    def _rewind(self) -> None:
-        # Sliding-window caches cannot be cropped, and a copy costs less than one forward pass.
-        self._cache, self._logits = copy.deepcopy(self._after_prompt)
-        self._written: list[int] = []
-
-    @torch.no_grad()
-    def _feed(self, tokens: list[int]) -> None:
-        if self._stop():
-            raise ModelError("Stopped while the model was writing.", "stopped")
-        arguments = {self._cache_name: self._cache, **self._arguments}
-        output = self._network(torch.tensor([tokens]), use_cache=True, **arguments)
-        self._cache, self._logits = getattr(output, self._cache_name, None), output.logits[0, -1]
-        if self._cache is None:
-            raise ModelError("The model keeps no key-value cache. Choose a transformer.", "refused")
