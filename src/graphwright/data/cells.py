@@ -1,0 +1,92 @@
+"""Cells as text, so that a typed table and its CSV file read alike."""
+
+import datetime
+import json
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# These mean "missing" among numbers and dates only: as an id, label or category, NA is a value.
+MISSING_WORDS = (
+    *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "-", "--", "?", "."),
+    *("\N{EN DASH}", "\N{EM DASH}", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+
+
+def cell_text(value: object) -> str:
+    """Write one value as text: blank if missing, and 3.0 as 3, since a gap turns integers into floats."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple | np.ndarray | set | frozenset):
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
+        items = [item.item() if isinstance(item, np.generic) else item for item in items]
+        return json.dumps(items, ensure_ascii=False, default=str)
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) <= 2**53:
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def as_text(column: pd.Series) -> pa.Array:
+    """Return a column as trimmed text, in which a missing cell is blank."""
+    if isinstance(column.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(column.dtype):
+        text = pa.array(column, from_pandas=True).cast(pa.large_string()).fill_null("")
+    else:
+        text = pa.array([cell_text(value) for value in column.array], pa.large_string())
+    text = pc.utf8_trim_whitespace(text)
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def as_column(text: pa.Array) -> pd.Series:
+    """Wrap text for a DataFrame without copying it."""
+    return pd.Series(pd.arrays.ArrowStringArray(text.cast(pa.large_string())))
+
+
+def as_mask(flags: pa.Array) -> np.ndarray:
+    """Return Arrow booleans as a NumPy mask."""
+    return flags.to_numpy(zero_copy_only=False)
+
+
+def folded(text: pa.Array) -> pa.Array:
+    """Remove differences of case, width and accent composition."""
+    if pc.all(pc.string_is_ascii(text)).as_py() is not False:
+        return pc.ascii_lower(text)
+    # Arrow's own normaliser does not compose accents.
+    return pa.array([fold(cell) for cell in text.to_pylist()], pa.large_string())
+
+
+def fold(cell: str) -> str:
+    """Fold one cell, as ``folded`` does."""
+    return unicodedata.normalize("NFKC", cell).lower()
+
+
+def is_missing(text: pa.Array) -> np.ndarray:
+    """Mark the cells of folded text that stand for a missing number or date."""
+    return as_mask(pc.is_in(text, pa.array(MISSING_WORDS, text.type)))
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Mark the cells that match a pattern from start to end."""
+    return as_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def distinct(text: pa.Array) -> tuple[np.ndarray, list[str]]:
+    """Return each cell's position among the distinct values, and those values in order of appearance."""
+    encoded = text.dictionary_encode()
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
+def sample(column: pd.Series, size: int = 2_000) -> pd.Series:
+    """Return evenly spread cells from those that are not blank."""
+    if len(column) > size:
+        text = isinstance(column.dtype, pd.StringDtype)
+        column = column[(column.fillna("") != "").to_numpy(bool) if text else column.notna().to_numpy()]
+    return column.iloc[:: max(1, len(column) // size)]

@@ -1,0 +1,194 @@
+"""A graph's feature columns, and what kind of values each holds."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphwright.data.cells import as_text, distinct, fold, folded, is_missing, matches, sample
+from graphwright.data.dates import parse_dates
+from graphwright.data.graph import Graph
+from graphwright.data.names import Names
+from graphwright.data.numbers import Parsed, is_typed_number, parse_numbers
+from graphwright.data.splits import PART_NAMES
+from graphwright.data.wording import counted, quoted
+from graphwright.errors import InputError
+
+IGNORED, EMPTY = "ignored", "empty"  # what a guess says of a column that gives no features
+
+# Saved models depend on these two patterns. Chinese and Japanese have no spaces, so a character is a word.
+_WORD = re.compile(r"[^\W\u3040-\u30ff\u3400-\u9fff]+|[\u3040-\u30ff\u3400-\u9fff]")
+_TOKEN_BREAK = re.compile(r"""[;|,]|(?<=['"])\s+(?=['"])""")
+
+
+class Guess(NamedTuple):
+    """What a column is taken to hold, and why."""
+
+    column: str
+    kind: str
+    reason: str
+
+
+def split_words(cell: str) -> list[str]:
+    """Return the words of free text."""
+    return _WORD.findall(fold(cell))
+
+
+def split_tokens(cell: str) -> list[str]:
+    """Return the items of a list such as ``a; b c`` or ``['a', 'b c']``."""
+    tokens = (token.strip().strip("[]{}'\" ") for token in _TOKEN_BREAK.split(fold(cell)))
+    return [token for token in tokens if token]
+
+
+def _vector(cell: object) -> np.ndarray | None:
+    """Return a cell's numbers: none for a missing cell, and ``None`` for one that is not a list of them."""
+    if isinstance(cell, str):
+        cell = re.sub(r"[\[\](),;]", " ", cell).split()
+    elif not pd.api.types.is_list_like(cell):
+        return np.zeros(0) if pd.isna(np.array([cell], object))[0] else None
+    try:
+        return np.asarray(cell, np.float64).ravel()
+    except (TypeError, ValueError):
+        return None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's cells, with each way of reading them.
+
+    Attributes:
+        notation: its decimal mark or date order, if loading found one.
+        given: the kind that the user named, if any.
+    """
+
+    name: str
+    cells: pd.Series
+    notation: str | None = None
+    given: str | None = None
+
+    @cached_property
+    def text(self) -> pa.Array:
+        """The cells as text."""
+        return as_text(self.cells)
+
+    @cached_property
+    def _numbers(self) -> Parsed:
+        return parse_numbers(self.cells, self.notation)
+
+    @cached_property
+    def _dates(self) -> Parsed:
+        return parse_dates(self.cells, self.notation)
+
+    def numbers(self) -> np.ndarray:
+        """Return the cells as numbers, NaN where missing."""
+        return self._checked(self._numbers, "number")
+
+    def days(self) -> np.ndarray:
+        """Return the cells as days since 1970, NaN where missing."""
+        return self._checked(self._dates, "date")
+
+    def levels(self) -> tuple[np.ndarray, list[str]]:
+        """Return each cell's position among the distinct levels, and those levels."""
+        return distinct(pc.replace_substring_regex(folded(self.text), r"^(-?\d+)[.,]0+$", r"\1"))
+
+    def terms(self, kind: str) -> Iterator[list[str]]:
+        """Yield each cell's words, or its tokens."""
+        split = split_words if kind == "text" else split_tokens
+        for start in range(0, len(self.text), 10_000):
+            yield from map(split, self.text[start : start + 10_000].to_pylist())
+
+    def vectors(self, width: int | None = None) -> np.ndarray:
+        """Return ``(n_nodes, width)`` numbers, NaN where missing. The width defaults to the first cell's."""
+        vectors = [_vector(cell) for cell in self.cells.array]
+        if width is None:
+            width = next((len(vector) for vector in vectors if vector is not None and len(vector)), 0)
+        matrix = np.full((len(vectors), width), np.nan)
+        for row, vector in enumerate(vectors):
+            if vector is None or len(vector) not in (0, width):
+                raise InputError(
+                    f"Column {quoted(self.name)}, row {row + 1}: {quoted(self.cells.iloc[row])} is not a list "
+                    f"of {counted(width, 'number')}. Correct it, or train with --ignore or another --kind."
+                )
+            if len(vector):
+                matrix[row] = vector
+        return matrix
+
+    def guess(self) -> Guess:
+        """Decide the column's kind from its cells alone."""
+        return Guess(self.name, *((self.given, "as you set it") if self.given else self._guess()))
+
+    def _guess(self) -> tuple[str, str]:
+        if is_typed_number(self.cells):
+            return self._guess_number()
+        few = Column(self.name, sample(self.cells), self.notation)
+        text = few.text.filter(pc.not_equal(few.text, ""))
+        if matches(text, r"(?s)\[.*\]").all() and len(text):
+            vectors = [_vector(cell) for cell in text.to_pylist()]
+            widths = {-1 if vector is None else len(vector) for vector in vectors} - {0}
+            if len(widths) == 1 and min(widths) > 0:
+                return "embedding", f"lists of {counted(min(widths), 'number')}"
+            return "tokens", "lists of items"
+        lower = folded(text)
+        if is_missing(lower).all():
+            return EMPTY, "no values"
+        if set(lower.unique().to_pylist()) <= PART_NAMES.keys():
+            return IGNORED, "it holds a split; pass it to --split to use it"
+        if few._numbers.fits():
+            if matches(text, r"0\d+").any() and matches(text, r"\d+").all():
+                return "category", "codes with leading zeros"
+            return self._guess_number()
+        if few._dates.fits():
+            return "date", "dates"
+        return _guess_words(text.to_pylist())
+
+    def _guess_number(self) -> tuple[str, str]:
+        values = self._numbers.values
+        known = values[~np.isnan(values)]
+        missing = f", {len(values) - len(known):,} missing" if len(known) < len(values) else ""
+        if not len(known):
+            return EMPTY, "no values"
+        if ((known == 0) | (known == 1)).all():
+            return "boolean", f"yes or no{missing}"
+        return "number", f"from {known.min():.6g} to {known.max():.6g}{missing}"
+
+    def _checked(self, parsed: Parsed, kind: str) -> np.ndarray:
+        """Let stray cells count as missing, as loading notes, but refuse a column of something else."""
+        strays = int(parsed.unreadable.sum())
+        if strays > max(2, (~np.isnan(parsed.values)).sum()):
+            raise InputError(
+                f"Column {quoted(self.name)} should hold {kind}s, but {strays:,} of its cells are like "
+                f"{quoted(self.cells.iloc[int(parsed.unreadable.argmax())])}. "
+                "Correct them, or train with --ignore or another --kind."
+            )
+        return parsed.values
+
+
+def _guess_words(cells: list[str]) -> tuple[str, str]:
+    words = sum(len(split_words(cell)) for cell in cells)
+    spaced = sum(len(cell.split()) if cell.isascii() else len(split_words(cell)) for cell in cells)
+    tokens = [split_tokens(cell) for cell in cells]
+    n_distinct = len(set(cells))
+    if sum(len(row) > 1 for row in tokens) >= 0.2 * len(cells) and words <= 3 * sum(map(len, tokens)):
+        return "tokens", "lists of items"
+    if spaced >= 2 * len(cells) and n_distinct > min(len(cells) / 2, 200):
+        return "text", f"about {counted(round(words / len(cells)), 'word')} a cell"
+    return "category", "names"
+
+
+def column_of(graph: Graph, name: str) -> Column:
+    """Return one feature column, with what loading found out about it."""
+    notation, kinds = graph.reading.get("notation", {}), graph.reading.get("kinds", {})
+    return Column(name, graph.features[name], notation.get(name), kinds.get(name))
+
+
+def feature_columns(graph: Graph, exclude: Collection[str | None] = ()) -> Iterator[Column]:
+    """Yield the columns of a graph whose features are a table, but for the excluded ones."""
+    names = Names(graph.features.columns, "the node table")
+    excluded = {names.find(name) for name in ([exclude] if isinstance(exclude, str) else exclude)}
+    return (column_of(graph, name) for name in names.names if name not in excluded)

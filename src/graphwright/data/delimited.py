@@ -1,0 +1,218 @@
+"""CSV, TSV and plain edge lists."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from bs4.dammit import UnicodeDammit
+
+from graphwright.data.grid import HEAD_ROWS, Grid, count_known, find_start
+from graphwright.data.limits import check_limit
+from graphwright.data.options import TableOptions
+from graphwright.data.wording import counted, quoted
+from graphwright.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_COMMENT = re.compile(r"[#%]+(?:\s|$)")
+_END = "\x1a"  # a last line that only an unclosed quotation mark can hide
+_BATCH = 50_000
+
+Record = tuple[int, list[str]]
+
+
+def read_delimited(
+    raw: bytes, name: str, role: str, known: Collection[str], header: int | None, options: TableOptions
+) -> Grid:
+    """Split a text file into cells.
+
+    Args:
+        role: ``nodes`` or ``edges``.
+        known: keys of the column names that would mark a row as the header.
+        header: the header's line, 0 for none, or ``None`` to look for it.
+    """
+    notes: list[str] = []
+    data = _utf8(raw, name, options.encoding, notes)
+    check_limit(role, data.count(b"\n") - HEAD_ROWS, name)
+    separator = _separator(data, name, header, options.separator)
+    if separator == " ":
+        data = data.replace(b"\t", b" ")
+    start, width = _first_line(data, name, separator, known, header)
+    check_limit("columns", width, name)
+    *above, data = data.split(b"\n", start - 1)
+    if above:
+        notes.append(f"{name}: skipped {counted(len(above), 'line')} above the table.")
+    if header != 0 and count_known(next(_records(data, name, separator, start), (0, []))[1], known):
+        data = re.sub(rb"\A# +", b"", data)  # NumPy writes the header as a comment
+    columns = _read_regular(data, separator, width)
+    if columns is None:
+        columns, lines = _read_irregular(data, name, separator, width, start, notes)
+    else:
+        lines = np.arange(len(columns[0])) + start
+    return Grid(name, columns, lines, "line", separator, tuple(notes))
+
+
+def _utf8(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> bytes:
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"--encoding {quoted(encoding)} is unknown. Try cp1252 or shift_jis.") from None
+    decoded = UnicodeDammit(raw, user_encodings=[encoding] if encoding else ["utf-8", "windows-1252"])
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if text.count("\0", 0, 1_000) > 2:
+        raise InputError(
+            f"{name} does not look like text. Save it as CSV, Parquet or xlsx under the matching extension, "
+            "or name its encoding, such as --encoding utf-16-le."
+        )
+    if not used.startswith("utf"):
+        notes.append(f"{name} was read as {used}. If its letters look wrong, pass --encoding.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
+
+
+def _separator(data: bytes, name: str, header: int | None, given: str | None) -> str:
+    if given is not None:
+        separator = _SEPARATOR_NAMES.get(given.lower(), given)
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+            raise InputError(f"--separator cannot be {quoted(given)}. Pass one character, tab or space.")
+        return separator
+    head = islice(io.BytesIO(data), max((header or 1) - 1, 0), None)
+    lines = (line.decode().strip(" \n") for line in head)
+    lines = (line for line in lines if line.strip() and not _COMMENT.match(line))
+    sample = list(islice(lines, HEAD_ROWS))
+    # A separator is in every row, outside the quotation marks, whereas a title's punctuation is not.
+    bare = re.sub(r'"[^"]*"', "x", "\n".join(sample)).split("\n")
+    shares = {mark: sum(mark in line for line in bare) / len(bare) for mark in _SEPARATORS}
+    candidates = [mark for mark, share in shares.items() if share == max(shares.values()) >= 0.5]
+    if not candidates:
+        return " " if all(" " in line or "\t" in line for line in bare) else ","
+    if len(candidates) == 1:
+        return candidates[0]
+    dialect = clevercsv.Detector().detect("\n".join(sample)[:20_000], delimiters=candidates)
+    if dialect is None or not dialect.delimiter:
+        marks = " or ".join(map(quoted, candidates))
+        raise InputError(f"{name}: the cells could be separated by {marks}. Say which with --separator.")
+    return dialect.delimiter
+
+
+def _records(data: bytes, name: str, separator: str, first_line: int) -> Iterator[Record]:
+    """Yield each row with the line on which it starts."""
+    lines = chain((line.decode() for line in io.BytesIO(data)), [_END])
+    if separator == " ":
+        lines = chain((line.decode().strip(" \n") + "\n" for line in io.BytesIO(data)), [_END])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = first_line
+    try:
+        for cells in reader:
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                break
+            yield line, [cell.strip() for cell in cells]
+            line = first_line + reader.line_num
+    except csv.Error:
+        pass  # the cell outgrew the parser's limit, which has the same cause and remedy
+    raise InputError(
+        f"{name}, line {line}: a quotation mark is never closed, or a cell is longer than "
+        f"{csv.field_size_limit():,} characters. Mend that cell, or save the table as Parquet."
+    )
+
+
+def _is_comment(cells: list[str], separator: str, width: int) -> bool:
+    """Tell a comment from a row whose id is a hashtag, or a header that starts with a column called #."""
+    if not cells or not cells[0].startswith(("#", "%")):
+        return False
+    if len(cells) != width:
+        return True
+    return bool(_COMMENT.match(cells[0])) and (separator == " " or len(cells[0]) > 1)
+
+
+def _first_line(
+    data: bytes, name: str, separator: str, known: Collection[str], header: int | None
+) -> tuple[int, int]:
+    """Return the line on which the table starts, and its number of columns."""
+    if header is not None and not 0 <= header <= data.count(b"\n") + 1:
+        raise InputError(f"{name} has no line {header}. Correct --node-header or --edge-header.")
+    comments: list[Record] = []
+    rows: list[Record] = []
+    for line, cells in _records(data, name, separator, 1):
+        if line >= (header or 0):
+            comment = line != header and _is_comment(cells, separator, len(cells))
+            (comments if comment else rows).append((line, cells))
+        if len(rows) >= HEAD_ROWS and any(cells):
+            break
+    widths = Counter(len(cells) for _, cells in reversed(rows) if any(cells))
+    if not widths:
+        return 1, 1
+    usual = widths.most_common(1)[0][0]
+    rows = [
+        (line, cells) for line, cells in rows if line == header or not _is_comment(cells, separator, usual)
+    ]
+    start, cells = rows[0 if header else find_start([cells for _, cells in rows], known)]
+    if header is None and not count_known(cells, known):
+        for line, comment_cells in comments:
+            names = comment_cells[1:] if separator == " " else comment_cells
+            if line == start - 1 and len(names) == len(cells) and count_known(names, known):
+                return line, len(cells)
+    return start, len(cells)
+
+
+def _read_regular(data: bytes, separator: str, width: int) -> list[pa.Array] | None:
+    """Read a file of one full row a line at Arrow's speed, or return ``None`` if it is not such a file."""
+    if separator != " " and f'{separator} "'.encode() in data:
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != data.count(b"\n") + (not data.endswith(b"\n")):
+        return None
+    columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+    return None if pc.any(pc.match_substring_regex(columns[0], r"^[#%]+(\s|$)")).as_py() else columns
+
+
+def _read_irregular(
+    data: bytes, name: str, separator: str, width: int, start: int, notes: list[str]
+) -> tuple[list[pa.Array], np.ndarray]:
+    """Read a file with comments, short rows or line breaks in cells."""
+    chunks: list[list[pa.Array]] = [[pa.array([], pa.large_string())] for _ in range(width)]
+    lines: list[int] = []
+    oddities: dict[str, list[int]] = {}
+    records = _records(data, name, separator, start)
+    while batch := list(islice(records, _BATCH)):
+        rows = []
+        for line, cells in batch:
+            if _is_comment(cells, separator, width):
+                oddities.setdefault("skipped {}, as comments", []).append(line)
+                continue
+            if any(cells[width:]):
+                raise InputError(
+                    f"{name}, line {line}: {len(cells)} cells, but line {start} has {width}. Put quotation "
+                    f"marks around cells that hold {quoted(separator)}, or pass --separator, --node-header "
+                    "or --edge-header if the layout was misread."
+                )
+            if len(cells) < width and any(cells):
+                oddities.setdefault("the last cells are missing from {}, and count as blank", []).append(line)
+            if "\n" in "".join(cells):
+                oddities.setdefault("a quoted cell runs over several lines in {}", []).append(line)
+            rows.append(cells[:width] + [""] * (width - len(cells)))
+            lines.append(line)
+        for chunk, cells_of_column in zip(chunks, zip(*rows, strict=True), strict=False):
+            chunk.append(pa.array(cells_of_column, pa.large_string()))
+    for sentence, found in oddities.items():
+        notes.append(f"{name}: {sentence.format(counted(len(found), 'row'))} (first at line {found[0]}).")
+    return [pa.concat_arrays(chunk) for chunk in chunks], np.array(lines, np.int64)

@@ -1,0 +1,185 @@
+"""From a graph's raw features to the matrix that a network reads."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from graphwright.data import blocks
+from graphwright.data.agreement import agree_columns, agree_matrix, summarise
+from graphwright.data.columns import EMPTY, IGNORED, Guess, column_of, feature_columns
+from graphwright.data.edges import merged
+from graphwright.data.giveaways import giveaways
+from graphwright.data.graph import Graph
+from graphwright.data.names import Names
+from graphwright.data.wording import counted, listed
+from graphwright.errors import InputError
+
+__all__ = ["Encoder", "Guess", "giveaways", "summarise"]
+
+FORMAT = 1
+_BLOCKS = {
+    "number": blocks.Number,
+    "boolean": blocks.Boolean,
+    "date": blocks.Date,
+    "category": blocks.Category,
+    "terms": blocks.Terms,
+    "vectors": blocks.Vectors,
+    "unscaled": blocks.Unscaled,
+}
+_BLOCK_NAMES = {block: name for name, block in _BLOCKS.items()}
+_DEGREES = Guess("(degrees)", "number", "no column gives a feature, so in- and out-degrees stand in")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A fitted encoding of named columns, of a matrix or, with neither, of the nodes' degrees.
+
+    Attributes:
+        guesses: each column's name, its kind and the reason, including columns that give no features.
+        sparse: whether ``transform`` returns a CSR matrix.
+    """
+
+    columns: Mapping[str, blocks.ColumnBlock]
+    matrix: blocks.MatrixBlock | None
+    guesses: tuple[Guess, ...]
+    sparse: bool
+
+    @property
+    def n_features(self) -> int:
+        """The width of the encoded matrix."""
+        return self.matrix.width if self.matrix else sum(block.width for block in self.columns.values()) or 3
+
+    @classmethod
+    def fit(cls, graph: Graph, exclude: Collection[str | None] = ()) -> "Encoder":
+        """Learn an encoding from the features of every node. Labels play no part."""
+        if not isinstance(graph.features, pd.DataFrame):
+            sparse = blocks.is_sparse(graph.features)
+            return cls._of_matrix(
+                blocks.Unscaled(graph.features.shape[1]) if sparse else blocks.Vectors.fit(graph.features)
+            )
+        columns, guesses, filled = {}, [], 0.0
+        for column in feature_columns(graph, exclude):
+            guess = column.guess()
+            if guess.kind not in (IGNORED, EMPTY):
+                block = blocks.fit_column(column, guess.kind)
+                guess = _with_outcome(guess, block)
+                if block.width:
+                    columns[column.name] = block
+                    filled += (
+                        column.numbers().astype(bool).mean() if guess.kind == "boolean" else _filled(block)
+                    )
+            guesses.append(guess)
+        return cls._of_columns(columns, guesses, filled)
+
+    @classmethod
+    def agree(cls, summaries: Sequence[Mapping[str, Any]]) -> "Encoder":
+        """Make the one encoding that suits every site, from each site's ``summarise``."""
+        if any("matrix" in summary for summary in summaries):
+            return cls._of_matrix(agree_matrix(summaries))
+        columns, guesses = agree_columns(summaries)
+        return cls._of_columns(columns, guesses, sum(map(_filled, columns.values())))
+
+    @classmethod
+    def _of_matrix(cls, block: blocks.MatrixBlock) -> "Encoder":
+        sparse = isinstance(block, blocks.Unscaled)
+        reason = f"{counted(block.width, 'column')}, {'sparse, left unscaled' if sparse else 'standardised'}"
+        return cls({}, block, (Guess("(matrix)", "number", reason),), sparse)
+
+    @classmethod
+    def _of_columns(
+        cls, columns: dict[str, blocks.ColumnBlock], guesses: list[Guess], filled: float
+    ) -> "Encoder":
+        sparse = bool(filled < sum(block.width for block in columns.values()) / 4)
+        return cls(columns, None, tuple(guesses if columns else [*guesses, _DEGREES]), sparse)
+
+    def transform(self, graph: Graph) -> np.ndarray | scipy.sparse.csr_matrix:
+        """Return ``(n_nodes, n_features)`` in single precision. Columns not seen in fitting are not read."""
+        if self.matrix:
+            return self.matrix.scale(self._matrix_of(graph))
+        if not self.columns:
+            return _degree_features(graph)
+        names = Names(graph.features.columns if isinstance(graph.features, pd.DataFrame) else (), "the graph")
+        found = {name: names.find(name) or "" for name in self.columns}
+        if missing := [name for name in self.columns if not found[name]]:
+            raise InputError(
+                f"The node table lacks {counted(len(missing), 'column')} that the model was trained on: "
+                f"{listed(missing)}. Add what is missing, blank if unknown, or train again with --ignore."
+            )
+        parts = (block.transform(column_of(graph, found[name])) for name, block in self.columns.items())
+        if self.sparse:
+            pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
+            return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
+        return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
+
+    def _matrix_of(self, graph: Graph) -> Any:
+        table = isinstance(graph.features, pd.DataFrame)
+        if table or graph.features.shape[1] != self.n_features:
+            raise InputError(
+                f"The model was trained on a feature matrix of {counted(self.n_features, 'column')}, but this "
+                f"graph has a {'table' if table else 'matrix'} of {graph.features.shape[1]:,}. "
+                "Give features of the same form and width, or train on this graph."
+            )
+        return graph.features
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the encoder as plain JSON values."""
+
+        def saved(block: blocks.ColumnBlock | blocks.MatrixBlock) -> dict[str, Any]:
+            return {"block": _BLOCK_NAMES[type(block)], **asdict(block)}
+
+        return {
+            "format": FORMAT,
+            "columns": [[name, saved(block)] for name, block in self.columns.items()],
+            "matrix": saved(self.matrix) if self.matrix else None,
+            "guesses": [list(guess) for guess in self.guesses],
+            "sparse": self.sparse,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Encoder":
+        """Rebuild an encoder from ``to_json``."""
+
+        def restored(saved: Mapping[str, Any]) -> Any:
+            return _BLOCKS[saved["block"]](**{key: value for key, value in saved.items() if key != "block"})
+
+        try:
+            if data["format"] > FORMAT:
+                raise InputError("The encoder was saved by a newer Graphwright. Upgrade to read it.")
+            return cls(
+                {name: restored(saved) for name, saved in data["columns"]},
+                restored(data["matrix"]) if data["matrix"] else None,
+                tuple(Guess(*guess) for guess in data["guesses"]),
+                data["sparse"],
+            )
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The saved encoder is damaged ({error!r}). Restore it, or fit again."
+            ) from error
+
+
+def _filled(block: blocks.ColumnBlock) -> int:
+    """Return roughly how many of a row's features in this block are not zero."""
+    return min(block.width, {blocks.Category: 1, blocks.Terms: 10}.get(type(block), block.width))
+
+
+def _with_outcome(guess: Guess, block: blocks.ColumnBlock) -> Guess:
+    if not block.width:
+        return Guess(guess.column, IGNORED, "no value occurs twice")
+    if isinstance(block, blocks.Category | blocks.Terms):
+        noun = {"category": "level", "text": "word", "tokens": "token"}[guess.kind]
+        return guess._replace(reason=f"{guess.reason}; {counted(block.width, noun)} kept")
+    if isinstance(block, blocks.Number) and block.log:
+        return guess._replace(reason=f"{guess.reason}; skewed, so on a log scale")
+    return guess
+
+
+def _degree_features(graph: Graph) -> np.ndarray:
+    sources, targets = merged(graph.edges, graph.n_nodes, both_ways=not graph.directed)
+    degrees = [np.log1p(np.bincount(ends, minlength=graph.n_nodes)) for ends in (targets, sources)]
+    return np.column_stack([np.ones(graph.n_nodes), *degrees]).astype(np.float32)

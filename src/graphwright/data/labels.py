@@ -1,0 +1,89 @@
+"""Turning labels into class codes."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphwright.data.cells import as_text, distinct, fold
+from graphwright.data.limits import check_limit
+from graphwright.data.wording import counted, listed, quoted
+from graphwright.errors import InputError
+
+_LOOKS_MISSING = {"na", "n/a", "nan", "null", "none", "?", "-", "#n/a", "\\n"}
+
+
+def natural_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Sort names so that "2" comes before "10"."""
+
+    def key(name: str) -> tuple[bool, float, list[str | tuple[int, str]], str]:
+        number = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name)
+        parts = re.split("([0-9]+)", name)
+        runs: list[str | tuple[int, str]] = [
+            (len(part.lstrip("0")), part.lstrip("0")) if position % 2 else part.casefold()
+            for position, part in enumerate(parts)
+        ]
+        return not number, float(name) if number else 0.0, runs, name
+
+    return tuple(sorted(names, key=key))
+
+
+def code_text(text: pa.Array) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return each cell's code, -1 if it is blank, and the names in natural order."""
+    positions, values = distinct(text)
+    names = natural_order(value for value in values if value)
+    codes = {name: code for code, name in enumerate(names)}
+    return np.array([codes.get(value, -1) for value in values], np.int64)[positions], names
+
+
+def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
+    """Return the codes and classes of labels that are names, and notes on doubtful classes."""
+    text = as_text(column)
+    filled = text.filter(pc.not_equal(text, ""))
+    n_classes = len(filled.unique())
+    check_limit("classes", n_classes, where)
+    if n_classes > 100 and n_classes > 0.9 * len(filled):
+        raise InputError(
+            f"{where} has {n_classes:,} different values on {counted(len(filled), 'node')}, so they are not "
+            "classes. Name a column of classes with --label, or group the values into ranges first."
+        )
+    labels, classes = code_text(text)
+    notes = [
+        f"The label {quoted(name)} is a class of {counted((labels == code).sum(), 'node')}. "
+        "Only a blank label means that a node is unlabelled."
+        for code, name in enumerate(classes)
+        if name.lower() in _LOOKS_MISSING
+    ]
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        spellings.setdefault(fold(name).removesuffix(".0").rstrip("."), []).append(name)
+    notes += [
+        f"The labels {listed(names)} are separate classes. If they mean the same, spell them alike."
+        for names in spellings.values()
+        if len(names) > 1
+    ]
+    return labels, classes, notes
+
+
+def array_labels(values: object, n_nodes: int, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
+    """Like ``text_labels``, but numbers are their own codes, and negative or NaN means unlabelled."""
+    if values is None:
+        return np.full(n_nodes, -1, np.int64), (), []
+    array = np.asarray(values)
+    if array.shape not in ((n_nodes,), (n_nodes, 1)):
+        raise InputError(
+            f"{where} has labels of shape {array.shape} for {counted(n_nodes, 'node')}. "
+            "Give one class for each node."
+        )
+    array = array.reshape(n_nodes)
+    if array.dtype.kind not in "biuf":
+        return text_labels(pd.Series(array, dtype=object), where)
+    numbers = np.nan_to_num(array.astype(np.float64), nan=-1)
+    if (fractions := numbers[numbers != np.round(numbers)]).size:
+        raise InputError(f"{where} has the label {fractions[0]:g}. Number the classes 0, 1, 2 and so on.")
+    n_classes = int(min(numbers.max(initial=-1), 1e18)) + 1
+    check_limit("classes", n_classes, f"{where}, counting from class 0 to its highest label,")
+    return np.maximum(numbers, -1).astype(np.int64), tuple(map(str, range(n_classes))), []

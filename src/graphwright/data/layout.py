@@ -1,0 +1,144 @@
+"""Working out which row of a table is the header and which column plays which part."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphwright.data.cells import as_text, matches
+from graphwright.data.grid import UNNAMED, Grid, Table, count_known
+from graphwright.data.names import END_NAMES, Names, name_key
+from graphwright.data.options import TableOptions
+from graphwright.data.wording import listed, quoted
+from graphwright.errors import InputError
+
+
+def known_names(role: str, options: TableOptions, stored: Mapping[str, Any]) -> set[str]:
+    """Return the keys of the column names that would show a row to be the header."""
+    parts = ("id", "label") if role == "nodes" else ("source", "target", "weight", "relation")
+    names = [*parts, *(getattr(options, part) for part in parts), *(stored.get(part) for part in parts)]
+    if role == "edges":
+        names += [name for pair in END_NAMES for name in pair]
+    # The columns of a file without a header are called 1, 2, 3, and those are common ids too.
+    return {name_key(name) for name in names if name is not None and not str(name).isdigit()}
+
+
+def node_table(
+    opened: Table | Grid, known: set[str], options: TableOptions, ends: Callable[[], pa.Array]
+) -> Table:
+    """Settle the node table's header. ``ends`` gives the ids in the edge table, and is seldom needed."""
+    if isinstance(opened, Table):
+        return opened
+    first = opened.first_row()
+    if not any(first):
+        raise InputError(f"{opened.name} is empty. It needs a header and a row for each node.")
+    if options.node_header is not None:
+        headless = options.node_header == 0
+    else:
+        headless = not count_known(first, known) and (first[0].isdigit() or _holds(ends(), first[:1]))
+    if not headless:
+        return opened.table()
+    return opened.table(["id", "label"][: len(first)] if len(first) <= 2 else _numbered(len(first)))
+
+
+def edge_table(opened: Table | Grid, known: set[str], options: TableOptions, ids: pa.Array) -> Table:
+    """Settle the edge table's header: a first row that holds a node's id is an edge."""
+    if isinstance(opened, Table):
+        return opened
+    first = opened.first_row()
+    if not any(first):
+        blank = pa.array([], pa.large_string())
+        return replace(opened, columns=[blank, blank], lines=opened.lines[:0]).table(END_NAMES[0])
+    if options.edge_header is not None:
+        headless = options.edge_header == 0
+    elif count_known(first, known) >= 2:
+        headless = False
+    else:
+        # Ids of the same shape as the row below are ids too, even when the node table lacks them.
+        shapes = [pc.replace_substring_regex(column[:3], r"\d+", "0") for column in opened.columns[:2]]
+        alike = all(len(shape.unique()) == 1 and "0" in shape[0].as_py() for shape in shapes)
+        headless = _holds(ids, first[:2]) or (alike and len(opened.lines) > 1)
+    return opened.table(_numbered(len(first)) if headless else None)
+
+
+def candidate_ends(opened: Table | Grid) -> pa.Array:
+    """Return the cells of an edge table's first columns, below any header."""
+    if isinstance(opened, Table):
+        columns = [as_text(opened.frame[name]) for name in opened.frame.columns[:3]]
+    else:
+        columns = [column[1:] for column in opened.columns[:3]]
+        if len(opened.lines) == 1:
+            columns = opened.columns[:2]
+    return pa.concat_arrays([pa.array([], pa.large_string()), *columns])
+
+
+def choose(names: Names, given: str | None, flag: str, *defaults: str | None) -> str | None:
+    """Return the column that a flag names or, without the flag, the first default that exists."""
+    return names.find(*defaults) if given is None else names.require(given, flag)
+
+
+def id_column(
+    table: Table, options: TableOptions, stored: Mapping[str, Any], ends: Callable[[], pa.Array]
+) -> str:
+    """Return the column of node ids."""
+    names = Names(table.frame.columns, table.name)
+    found = choose(names, options.id, "--id", stored.get("id"), "id")
+    if found is not None:
+        return found
+    first, *others = names.names
+    if others and first == UNNAMED.format(0):  # a saved index, which may or may not be the ids
+        return max(
+            (first, others[0]),
+            key=lambda name: pc.sum(pc.is_in(ends(), as_text(table.frame[name]))).as_py() or 0,
+        )
+    return first
+
+
+def end_columns(table: Table, options: TableOptions, stored: Mapping[str, Any]) -> tuple[str, str]:
+    """Return the columns of an edge's two ends."""
+    names = Names(table.frame.columns, table.name)
+    pairs = [(stored.get("source"), stored.get("target")), *END_NAMES]
+    usual = next((pair for pair in pairs if all(map(names.find, pair))), END_NAMES[0])
+    source = choose(names, options.source, "--source", usual[0])
+    target = choose(names, options.target, "--target", usual[1])
+    if source == target and (options.source is None or options.target is None):
+        source, target = (None, target) if options.source is None else (source, None)
+    rest = [name for name in names.names if name not in (source, target)]
+    if len(names.names) > 2 and rest[0] == UNNAMED.format(0):
+        rest = rest[1:]
+    source = source or (rest.pop(0) if rest else None)
+    target = target or (rest.pop(0) if rest else None)
+    if source is None or target is None or source == target:
+        raise InputError(
+            f"{table.name} needs two columns for an edge's ends, and has {listed(names.names)}. "
+            "Name them with --source and --target, or pass --separator if the columns ran together."
+        )
+    return source, target
+
+
+def id_text(table: Table, column: str) -> pa.Array:
+    """Return a column of ids as text, unless they have been rounded."""
+    values = table.frame[column]
+    text = as_text(values)
+    if values.dtype.kind == "f":
+        rounded = np.abs(values.to_numpy(float, na_value=0)) > 2**53
+    else:
+        rounded = matches(text, r"\d[.,]\d+[eE]\+\d\d")
+    if rounded.any():
+        row = int(rounded.argmax())
+        raise InputError(
+            f"{table.place(row)}: the id {quoted(text[row].as_py())} has been rounded to a floating-point "
+            f"number. Export or load the column {quoted(column)} as text."
+        )
+    return text
+
+
+def _numbered(width: int) -> list[str]:
+    return [str(position + 1) for position in range(width)]
+
+
+def _holds(text: pa.Array, cells: list[str]) -> bool:
+    return bool(pc.any(pc.is_in(text, pa.array([cell for cell in cells if cell], text.type))).as_py())

@@ -1,0 +1,96 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 45%, (3), yes and no."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphwright.data.cells import as_mask, as_text, folded, is_missing, matches
+
+_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n"), 0.0),
+    **dict.fromkeys(("inf", "+inf", "infinity", "+infinity", "\N{INFINITY}"), np.inf),
+    **dict.fromkeys(("-inf", "-infinity", "-\N{INFINITY}"), -np.inf),
+}
+_REWRITES = (
+    (r"\s*[\p{Sc}%]\s*", ""),
+    ("\N{MINUS SIGN}", "-"),
+    ("\N{RIGHT SINGLE QUOTATION MARK}", "'"),
+    (r"^\(([\d., ']+)\)$", r"-\1"),
+    (r"^([\d., ']+)-$", r"-\1"),
+)
+_NUMBER = r"[+-]?(?:(?:[1-9]\d?\d?(?:[{group} ']\d\d\d)+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
+_PATTERNS = {".": _NUMBER.format(mark=".", group=","), ",": _NUMBER.format(mark=",", group=".")}
+_AMBIGUOUS = r"[+-]?[1-9]\d?\d?[.,]\d\d\d"
+
+
+class Parsed(NamedTuple):
+    """A column's values, NaN where missing, and a mask of the cells that were filled but unreadable."""
+
+    values: np.ndarray
+    unreadable: np.ndarray
+
+    def fits(self) -> bool:
+        """Say whether the column holds such values, give or take a few stray cells."""
+        known, strays = self.values[~np.isnan(self.values)], int(self.unreadable.sum())
+        if not strays:
+            return len(known) > 0
+        # Few distinct values beside the strays, as in 1, 2 and 3+, make a category.
+        return strays <= max(1, len(known) // 10) and len(np.unique(known)) >= min(5 * strays, 20)
+
+
+def is_typed_number(column: pd.Series) -> bool:
+    """Say whether a column is stored as numbers or booleans."""
+    return column.dtype.kind in "biuf"
+
+
+def parse_numbers(column: pd.Series, decimal: str | None = None) -> Parsed:
+    """Read a column as numbers. ``decimal`` decides only the cells that can be read both ways."""
+    none = np.zeros(len(column), bool)
+    if is_typed_number(column):
+        return Parsed(column.to_numpy(np.float64, na_value=np.nan), none)
+    text = as_text(column)
+    if decimal != "," and (plain := _plain(text)) is not None:
+        return Parsed(plain, none)
+    text = folded(text)
+    missing = is_missing(text)
+    words = pc.index_in(text, pa.array(list(_WORDS), text.type)).fill_null(-1).to_numpy()
+    values = np.array([*_WORDS.values(), np.nan])[words]
+    text = _tidy(text)
+    for mark in (",", ".") if decimal == "," else (".", ","):
+        chosen = matches(text, _PATTERNS[mark]) & np.isnan(values)
+        digits = pc.replace_substring_regex(text.filter(chosen), "[. ']" if mark == "," else "[, ']", "")
+        values[chosen] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
+    return Parsed(values, np.isnan(values) & ~missing)
+
+
+def decimal_evidence(column: pd.Series) -> tuple[set[str], int | None]:
+    """Return the decimal marks that a column proves, and its first row that can be read both ways."""
+    text = as_text(column)
+    if _plain(text) is None:
+        text = _tidy(folded(text))
+    point, comma = matches(text, _PATTERNS["."]), matches(text, _PATTERNS[","])
+    proved = {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+    doubtful = np.flatnonzero(matches(text, _AMBIGUOUS))
+    return proved, int(doubtful[0]) if len(doubtful) else None
+
+
+def _plain(text: pa.Array) -> np.ndarray | None:
+    filled = as_mask(pc.not_equal(text, ""))
+    values = np.full(len(text), np.nan)
+    try:
+        values[filled] = text.filter(filled).cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return values
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    if matches(text, r"-?[\d.,]*").all():
+        return text
+    for pattern, replacement in _REWRITES:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text

@@ -1,0 +1,92 @@
+"""A graph from another library's objects: PyTorch Geometric, networkx and scipy."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from graphwright.data.arrays import from_arrays
+from graphwright.data.graph import Graph
+from graphwright.data.limits import check_limit
+from graphwright.data.options import TableOptions
+from graphwright.data.tables import read_tables
+from graphwright.errors import InputError
+
+_ID, _SOURCE, _TARGET = "(node)", "(from node)", "(to node)"  # names that no attribute is likely to have
+
+
+def from_pyg(data: Any) -> Graph:
+    """Convert a ``torch_geometric.data.Data``."""
+    if hasattr(data, "node_types") or getattr(data, "edge_index", None) is None:
+        raise InputError(
+            f"Expected a PyG Data with an edge_index, and got {type(data).__name__}. "
+            "Pass dataset[0] for a dataset, or data.to_homogeneous() for a HeteroData."
+        )
+    masks = [_array(data, name) for name in ("train_mask", "val_mask", "test_mask")]
+    graph = from_arrays(
+        "The Data",
+        data.num_nodes or 0,
+        _array(data, "edge_index"),
+        _array(data, "x"),
+        _array(data, "y"),
+        [None if mask is None else mask.T for mask in masks],
+    )
+    weights, types = _array(data, "edge_weight"), _array(data, "edge_type")
+    for name, values in (("edge_weight", weights), ("edge_type", types)):
+        if values is not None and values.size != graph.n_edges:
+            raise InputError(f"The Data's {name} has shape {values.shape}. Give one value for each edge.")
+    if weights is not None:
+        graph = replace(graph, edge_weights=weights.ravel().astype(np.float64))
+    if types is not None:
+        names, codes = np.unique(types.ravel(), return_inverse=True)
+        graph = replace(graph, edge_types=codes.astype(np.int64), edge_type_names=tuple(map(str, names)))
+    if getattr(data, "edge_attr", None) is not None:
+        graph = replace(graph, notes=(*graph.notes, "The Data's edge_attr is not read."))
+    return graph
+
+
+def _array(data: Any, name: str) -> Any:
+    import torch
+
+    value = getattr(data, name, None)
+    if not isinstance(value, torch.Tensor):
+        return None if value is None else np.asarray(value)
+    tensor = value.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.float()
+    if tensor.layout == torch.strided:
+        return tensor.numpy()
+    tensor = tensor.to_sparse_coo().coalesce()
+    return scipy.sparse.csr_matrix((tensor.values().numpy(), tensor.indices().numpy()), shape=tensor.shape)
+
+
+def from_networkx(graph: Any, options: TableOptions) -> Graph:
+    """Convert a networkx graph by way of its tables."""
+    if not hasattr(graph, "is_directed") or not hasattr(graph, "nodes"):
+        raise InputError(f"Expected a networkx graph, and got {type(graph).__name__}.")
+    # Columns of objects keep integers whole where some nodes lack an attribute.
+    nodes = pd.DataFrame([{_ID: str(node), **row} for node, row in graph.nodes(data=True)], dtype=object)
+    rows = [{_SOURCE: str(start), _TARGET: str(end), **row} for start, end, row in graph.edges(data=True)]
+    edges = pd.DataFrame(rows, dtype=object) if rows else pd.DataFrame(columns=[_SOURCE, _TARGET])
+    ignore = (*options.ignore, "id") if "id" in nodes and options.label != "id" else options.ignore
+    directed = graph.is_directed() if options.directed is None else options.directed
+    options = replace(options, id=_ID, source=_SOURCE, target=_TARGET, directed=directed, ignore=ignore)
+    return read_tables(nodes, edges, options, {})
+
+
+def from_scipy(adjacency: Any, features: Any, labels: Any) -> Graph:
+    """Convert an adjacency matrix."""
+    shape = np.shape(adjacency)
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise InputError(f"The adjacency matrix has shape {shape}. Give a square matrix.")
+    check_limit("nodes", shape[0], "The adjacency matrix")
+    matrix = scipy.sparse.coo_matrix(adjacency, dtype=np.float64, copy=True)
+    matrix.eliminate_zeros()
+    if not np.isfinite(matrix.data).all():
+        raise InputError("The adjacency matrix holds NaN or infinity. Write 0 where there is no edge.")
+    edges = np.stack([matrix.row, matrix.col])
+    directed = bool((matrix.tocsr() != matrix.T.tocsr()).nnz)
+    graph = from_arrays("The adjacency matrix", shape[0], edges, features, labels, directed=directed)
+    return graph if (matrix.data == 1).all() else replace(graph, edge_weights=matrix.data)
