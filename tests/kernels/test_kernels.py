@@ -17,7 +17,9 @@ def normal(*shape, seed=0):
 
 
 def random_matrix(rows, columns, per_row=6):
-    return Sparse(scipy.sparse.random(rows, columns, per_row / columns, random_state=np.random.default_rng(0)))
+    return Sparse(
+        scipy.sparse.random(rows, columns, per_row / columns, random_state=np.random.default_rng(0))
+    )
 
 
 def run(function, inputs, dtype=torch.float32):
@@ -34,7 +36,10 @@ CASES = {
     },
     "maximum with ties": (lambda x: maximum(random_matrix(900, 700, 3), x), [normal(700, 32).round()]),
     **{
-        f"linear {rows}x{inputs}x{outputs}": (linear, [normal(rows, inputs), normal(inputs, outputs), normal(1, outputs)])
+        f"linear {rows}x{inputs}x{outputs}": (
+            linear,
+            [normal(rows, inputs), normal(inputs, outputs), normal(1, outputs)],
+        )
         for rows, inputs, outputs in [(2701, 32, 32), (1003, 40, 56), (20_001, 8, 8)]
     },
     "linear on odd inputs": (lambda w: linear(normal(3001, 13).to(w), w), [normal(13, 32)]),
@@ -100,7 +105,9 @@ def test_attention_dropout_has_the_gradient_of_its_forward_pass(score):
     out, *gradients = run(dropped, inputs)
     assert not torch.allclose(out, attend(matrix, *inputs, score))
     steps = [1e-3 * gradient / gradient.abs().max() for gradient in gradients]
-    ahead, behind = (dropped(*(x + sign * step for x, step in zip(inputs, steps, strict=True))) for sign in (1, -1))
+    ahead, behind = (
+        dropped(*(x + sign * step for x, step in zip(inputs, steps, strict=True))) for sign in (1, -1)
+    )
     measured = ((ahead - behind) * normal(*out.shape, seed=9)).sum() / 2
     predicted = sum((gradient * step).sum() for gradient, step in zip(gradients, steps, strict=True))
     assert float(measured) == pytest.approx(float(predicted), rel=0.01)

@@ -66,7 +66,9 @@ def attend(matrix: Sparse, z: Tensor, vectors: Tensor, score: Score, dropout: Dr
     """
     matrix.check(z)
     if matrix.shape[0] != len(z) or z.shape[1] % HEADS or vectors.shape != (score.vectors, z.shape[1]):
-        raise ValueError(f"cannot attend with shapes {matrix.shape}, {tuple(z.shape)} and {tuple(vectors.shape)}")
+        raise ValueError(
+            f"cannot attend with shapes {matrix.shape}, {tuple(z.shape)} and {tuple(vectors.shape)}"
+        )
     if score >= Score.ONE_HEAD:
         dropout = NO_DROPOUT
     if is_tuned(z):
@@ -149,12 +151,19 @@ def _score(kind: int, z: np.ndarray, vectors: np.ndarray, ends: np.ndarray, i: i
 
 
 @kernel
-def _project(block: int, blocks: int, kind: int, z: np.ndarray, vectors: np.ndarray, ends: np.ndarray) -> None:
+def _project(
+    block: int, blocks: int, kind: int, z: np.ndarray, vectors: np.ndarray, ends: np.ndarray
+) -> None:
     """Compute the parts of the scores that depend on one node only."""
     for row in even_share(block, blocks, len(z)):
         for k in range(min(2, len(vectors))):
             value = _dot(z, row, vectors, k)
-            store(ends, row, k * LANES, total(value) if kind >= _ONE_HEAD else tanh(value) if kind == _SOURCE else value)
+            store(
+                ends,
+                row,
+                k * LANES,
+                total(value) if kind >= _ONE_HEAD else tanh(value) if kind == _SOURCE else value,
+            )
 
 
 @kernel
@@ -297,7 +306,9 @@ class _Attend(torch.autograd.Function):
         inputs = array(z), array(vectors), ends
         if kind not in (_COSINE, _GENERALISED):
             _project(blocks_for(rows * width), kind, *inputs)
-        _gather(matrix.blocks(4 * width), kind, *matrix.arrays, *inputs, dropout.seed, dropout.cut, out, softmax)
+        _gather(
+            matrix.blocks(4 * width), kind, *matrix.arrays, *inputs, dropout.seed, dropout.cut, out, softmax
+        )
         result = torch.from_numpy(out)
         ctx.save_for_backward(z, vectors, result, torch.from_numpy(ends), torch.from_numpy(softmax))
         ctx.matrix, ctx.kind, ctx.dropout = matrix, kind, dropout

@@ -47,7 +47,9 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
     code = _each_block.__code__.replace(
         co_name=name, co_qualname=name, co_filename=place.co_filename, co_firstlineno=place.co_firstlineno
     )
-    compiled = numba.njit(body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    compiled = numba.njit(
+        body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )
     names = {"__name__": body.__module__, "numba": numba, "np": np, "_body": compiled}
     return numba.njit(FunctionType(code, names), parallel=True, cache=True, no_cfunc_wrapper=True)
 

@@ -129,7 +129,14 @@ def _activate(code: int, x: Lanes) -> tuple[Lanes, Lanes]:
 
 @kernel
 def _add_term(
-    block: int, blocks: int, code: int, weight: float, term: np.ndarray, shift: np.ndarray, out: np.ndarray, first: bool
+    block: int,
+    blocks: int,
+    code: int,
+    weight: float,
+    term: np.ndarray,
+    shift: np.ndarray,
+    out: np.ndarray,
+    first: bool,
 ) -> None:
     for row in even_share(block, blocks, len(term)):
         shift_row = min(row, len(shift) - 1)
@@ -208,7 +215,9 @@ def _gates(gates: np.ndarray, cell: np.ndarray, row: int, c: int, width: int) ->
 
 
 @kernel
-def _lstm(block: int, blocks: int, gates: np.ndarray, cell: np.ndarray, hidden: np.ndarray, new: np.ndarray) -> None:
+def _lstm(
+    block: int, blocks: int, gates: np.ndarray, cell: np.ndarray, hidden: np.ndarray, new: np.ndarray
+) -> None:
     for row in even_share(block, blocks, len(gates)):
         for c in range(0, hidden.shape[1], LANES):
             enter, candidate, leave, keep, old = _gates(gates, cell, row, c, hidden.shape[1])
@@ -256,5 +265,7 @@ class _LstmStep(torch.autograd.Function):
         gates, cell = ctx.saved_tensors
         old, d_cell = (_NOTHING, _NOTHING) if cell is None else (array(cell), empty(*cell.shape))
         d_gates = empty(*gates.shape)
-        _lstm_backward(blocks_for(gates.numel()), array(gates), old, array(d_hidden), array(d_new), d_gates, d_cell)
+        _lstm_backward(
+            blocks_for(gates.numel()), array(gates), old, array(d_hidden), array(d_new), d_gates, d_cell
+        )
         return torch.from_numpy(d_gates), None if cell is None else torch.from_numpy(d_cell)

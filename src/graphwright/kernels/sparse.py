@@ -46,7 +46,9 @@ class Sparse:
 
     def check(self, x: Tensor) -> None:
         if x.ndim != 2 or len(x) != self.shape[1]:
-            raise ValueError(f"a sparse matrix of shape {self.shape} cannot multiply one of shape {tuple(x.shape)}")
+            raise ValueError(
+                f"a sparse matrix of shape {self.shape} cannot multiply one of shape {tuple(x.shape)}"
+            )
 
 
 def product(matrix: Sparse, x: Tensor, dropout: Dropout = NO_DROPOUT) -> Tensor:
@@ -124,7 +126,13 @@ class _Product(torch.autograd.Function):
 
 @kernel
 def _largest(
-    block: int, blocks: int, starts: np.ndarray, columns: np.ndarray, x: np.ndarray, out: np.ndarray, share: np.ndarray
+    block: int,
+    blocks: int,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    share: np.ndarray,
 ) -> None:
     for row in sparse_share(block, blocks, starts):
         for c in range(0, x.shape[1], LANES):

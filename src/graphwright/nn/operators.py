@@ -1,0 +1,248 @@
+"""The aggregation operators of Auto-HeG and PFGNAS.
+
+In the equations h is the layer's input, A its hop set, Â = D^-1/2 A D^-1/2, and W a learned matrix. The layer
+around an operator adds the bias, the node's own state and the activation.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphwright.kernels.attention import Score, attend
+from graphwright.kernels.dense import linear
+from graphwright.kernels.elementwise import Dropout, lstm_step
+from graphwright.kernels.sparse import Sparse, maximum, product
+from graphwright.nn.inputs import Neighbourhood
+from graphwright.nn.parameters import Dense
+
+
+@dataclass
+class Signal:
+    """What the operators of one layer read, with the aggregations that they share."""
+
+    state: Tensor  # (n_nodes, width)
+    initial: Tensor  # the input layer's output
+    neighbours: Neighbourhood
+    wanted: Neighbourhood  # the same, but right only in the rows that are read later: enough for one step
+    attention_dropout: Callable[[], Dropout]
+    _powers: dict[Sparse, list[Tensor]] = field(default_factory=dict)
+
+    def powers(self, matrix: Sparse, steps: int) -> list[Tensor]:
+        """Return ``[h, matrix @ h, ..., matrix**steps @ h]``."""
+        powers = self._powers.setdefault(matrix, [self.state])
+        while len(powers) <= steps:
+            powers.append(product(matrix, powers[-1]))
+        return powers[: steps + 1]
+
+    def summed(self) -> Tensor:
+        return self.powers(self.wanted.ones, 1)[1]
+
+    def smoothed(self, steps: int = 1) -> list[Tensor]:
+        return self.powers(self.neighbours.normalised, steps)
+
+
+class Convolution(nn.Module):
+    """``aggregate(h) W``, for an aggregation without weights."""
+
+    def __init__(self, width: int, aggregate: Callable[[Signal], Tensor]) -> None:
+        super().__init__()
+        self.aggregate, self.linear = aggregate, Dense(width, width)
+
+    def forward(self, signal: Signal) -> Tensor:
+        return self.linear(self.aggregate(signal))
+
+
+def _own(signal: Signal) -> Tensor:
+    """h: a fully connected layer."""
+    return signal.state
+
+
+def _mean(signal: Signal) -> Tensor:
+    """D^-1 A h (GraphSAGE; Hamilton et al. 2017)."""
+    return product(signal.wanted.mean, signal.state)
+
+
+def _largest(signal: Signal) -> Tensor:
+    """The neighbours' maximum in each column (GraphSAGE)."""
+    return maximum(signal.wanted.ones, signal.state)
+
+
+def _smooth(signal: Signal, steps: int = 1) -> Tensor:
+    """Â^steps h (GCN; Kipf and Welling 2017. SGC; Wu et al. 2019)."""
+    return signal.smoothed(steps)[-1]
+
+
+def _halfway_to_initial(signal: Signal) -> Tensor:
+    """(Â h + h⁰) / 2 (GCNII; Chen et al. 2020)."""
+    return torch.lerp(_smooth(signal), signal.initial, 0.5)
+
+
+class Sage(Convolution):
+    """The neighbours' mean times W, scaled to unit length (Hamilton et al. 2017).
+
+    The scaling cancels the mean's divisor, so this shares the sum with other operators.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, Signal.summed)
+
+    def forward(self, signal: Signal) -> Tensor:
+        return F.normalize(super().forward(signal), dim=1)
+
+
+class Gin(nn.Module):
+    """MLP(h + A h) (Xu et al. 2019)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = Dense(width, width, bias=True), Dense(width, width)
+
+    def forward(self, signal: Signal) -> Tensor:
+        return self.second(self.first(signal.state + signal.summed()).relu())
+
+
+class Attention(nn.Module):
+    """Σ_j softmax_j(score(z_i, z_j)) z_j with z = h W (GAT; Veličković et al. 2018). `Score` lists the variants."""
+
+    def __init__(self, width: int, score: Score) -> None:
+        super().__init__()
+        self.score, self.linear = score, Dense(width, width)
+        self.weight = nn.Parameter(torch.zeros(score.vectors, width))
+
+    def forward(self, signal: Signal) -> Tensor:
+        z = self.linear(signal.state)
+        return attend(signal.wanted.ones, z, self.weight, self.score, signal.attention_dropout())
+
+
+class GeniePath(nn.Module):
+    """One LSTM step, from a zero state, on tanh of one-head attention (Liu et al. 2019)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.breadth, self.gates = Attention(width, Score.ONE_HEAD), Dense(width, 3 * width)
+
+    def forward(self, signal: Signal) -> Tensor:
+        return lstm_step(self.gates(self.breadth(signal).tanh()), None)[0]
+
+
+class Fagcn(nn.Module):
+    """0.1 h⁰_i + Σ_j tanh(s·h_j + t·h_i) Â_ij h_j (Bo et al. 2021). A negative gate subtracts a neighbour."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(Score.GATE.vectors, width))
+
+    def forward(self, signal: Signal) -> Tensor:
+        return attend(signal.wanted.normalised, signal.state, self.weight, Score.GATE).add(
+            signal.initial, alpha=0.1
+        )
+
+
+class Chebyshev(nn.Module):
+    """Σ_k T_k(-Â) h W_k over the first five Chebyshev polynomials (Defferrard et al. 2016).
+
+    Written in powers of Â, which other operators need too.
+    """
+
+    ORDER = 5
+    in_powers: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(self.ORDER * width, width))
+        table = np.zeros((self.ORDER, self.ORDER), np.float32)  # [p, k]: the share of Â^p in T_k(-Â)
+        for k in range(self.ORDER):
+            table[: k + 1, k] = np.polynomial.chebyshev.cheb2poly([0] * k + [1]) * (-1) ** k
+        self.register_buffer("in_powers", torch.from_numpy(table), persistent=False)
+
+    def forward(self, signal: Signal) -> Tensor:
+        powers = signal.powers(signal.neighbours.normalised_by_sources, self.ORDER - 1)
+        weight = (self.in_powers @ self.weight.view(self.ORDER, -1)).view_as(self.weight)
+        return linear(torch.cat(powers, dim=1), weight)
+
+
+class Polynomial(nn.Module):
+    """Σ_k c_k Â^k h, with c fixed (APPNP; Gasteiger et al. 2019) or learned (GPR-GNN; Chien et al. 2021)."""
+
+    def __init__(self, width: int, start: Sequence[float], learned: bool) -> None:
+        super().__init__()
+        self.start = start
+        self.coefficients = nn.Parameter(torch.tensor(start)) if learned else None
+
+    def forward(self, signal: Signal) -> Tensor:
+        powers = signal.smoothed(len(self.start) - 1)
+        if self.coefficients is not None:
+            return torch.tensordot(self.coefficients, torch.stack(powers), dims=1)
+        out = self.start[0] * powers[0]
+        for coefficient, power in zip(self.start[1:], powers[1:], strict=True):
+            out = out.add(power, alpha=coefficient)
+        return out
+
+
+def _page_rank(steps: int, teleport: float) -> tuple[float, ...]:
+    return (*(teleport * (1 - teleport) ** k for k in range(steps)), (1 - teleport) ** steps)
+
+
+class Arma(nn.Module):
+    """ReLU(Â h W + h V + b): one stack of one layer (Bianchi et al. 2021)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear, self.root = Dense(width, width), Dense(width, width, bias=True)
+
+    def forward(self, signal: Signal) -> Tensor:
+        return (self.linear(_smooth(signal)) + self.root(signal.state)).relu()
+
+
+class Multiple(nn.Module):
+    """h or 0: the operators that make a network shallower. Their layer has no bias."""
+
+    def __init__(self, width: int, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, signal: Signal) -> Tensor:
+        return self.factor * signal.state
+
+
+Builder = Callable[[int], nn.Module]  # from a width to a module that maps a Signal to (n_nodes, width)
+
+HOMOPHILIC: dict[str, Builder] = {
+    "sage": Sage,
+    "sage_sum": partial(Convolution, aggregate=Signal.summed),
+    "sage_max": partial(Convolution, aggregate=_largest),
+    "gcn": partial(Convolution, aggregate=_smooth),
+    "gin": Gin,
+    "gat": partial(Attention, score=Score.ADDITIVE),
+    "gat_sym": partial(Attention, score=Score.SYMMETRIC),
+    "gat_cos": partial(Attention, score=Score.COSINE),
+    "gat_linear": partial(Attention, score=Score.SOURCE),
+    "gat_gen_linear": partial(Attention, score=Score.GENERALISED),
+    "geniepath": GeniePath,
+}
+HETEROPHILIC: dict[str, Builder] = {
+    "gcnii": partial(Convolution, aggregate=_halfway_to_initial),
+    "fagcn": Fagcn,
+    "gprgnn": partial(Polynomial, start=(1.0, 0.0, 0.0), learned=True),
+    "supergat": partial(Attention, score=Score.MIXED),
+    "cheb": Chebyshev,
+    "appnp": partial(Polynomial, start=_page_rank(2, 0.5), learned=False),
+    "sgc": partial(Convolution, aggregate=_smooth),
+}
+OPERATORS: dict[str, Builder] = {
+    **HOMOPHILIC,
+    **HETEROPHILIC,
+    "sage_mean": partial(Convolution, aggregate=_mean),
+    "sgc_2": partial(Convolution, aggregate=partial(_smooth, steps=2)),
+    "appnp_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=False),
+    "gprgnn_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=True),
+    "arma": Arma,
+    "fc": partial(Convolution, aggregate=_own),
+    "identity": partial(Multiple, factor=1.0),
+    "zero": partial(Multiple, factor=0.0),
+}

@@ -1,0 +1,79 @@
+"""A network that runs every option at once, weighted by learned architecture parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.inputs import Inputs
+from graphwright.nn.network import Blend, Network
+
+
+class Supernet(nn.Module):
+    """The mixed operations of Auto-HeG's Eq. 7, or of DARTS without ``gumbel``.
+
+    Args:
+        template: Everything that is not searched. Its operators and join are placeholders.
+        options: The choices at ``layer_1``, ..., ``join`` and, if wanted, ``skip_1``, ... (``skip`` and ``zero``).
+
+    Attributes:
+        active: The options still in the running. One that is taken out is not computed, and the rest share its weight.
+    """
+
+    def __init__(
+        self,
+        template: Architecture,
+        options: Mapping[str, Sequence[str]],
+        n_features: int,
+        n_classes: int,
+        seed: int,
+        gumbel: bool,
+    ) -> None:
+        super().__init__()
+        self.options, self.gumbel, self.temperature = options, gumbel, 1.0
+        self.active = {place: list(choices) for place, choices in options.items()}
+        self.network = Network(template, n_features, n_classes, seed, options)
+        self.alpha = nn.ParameterDict(
+            {place: torch.zeros(len(choices)) for place, choices in options.items()}
+        )
+
+    def forward(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
+        generator = None
+        if self.training and self.gumbel:
+            generator = torch.Generator().manual_seed(self.network.noise.random.getrandbits(62))
+        blends = {}
+        for place, active in self.active.items():
+            # Eq. 7 takes the log-softmax of these first, which only shifts them all alike.
+            logits = self._logits(place)
+            if generator is not None:
+                uniform = torch.rand(len(active), generator=generator).clamp_(min=1e-12)
+                logits = logits - uniform.log_().neg_().log_().to(logits)
+            blends[place] = Blend(active, (logits / self.temperature).softmax(0))
+        return self.network(inputs, rows, blends)
+
+    def _logits(self, place: str) -> Tensor:
+        active, options = self.active[place], self.options[place]
+        return (
+            self.alpha[place]
+            if len(active) == len(options)
+            else self.alpha[place][[*map(options.index, active)]]
+        )
+
+    def strengths(self, place: str) -> dict[str, float]:
+        """Return α of the active options, strongest first."""
+        shares = zip(self.active[place], self._logits(place).softmax(0).tolist(), strict=True)
+        return dict(sorted(shares, key=lambda pair: -pair[1]))
+
+    def derive(self) -> Architecture:
+        """Return the architecture that is left once every place has one option."""
+        chosen = {place: option for place, (option,) in self.active.items()}
+        template = self.network.architecture
+        layers = [
+            replace(layer, operator=chosen[f"layer_{k}"], skip=chosen.get(f"skip_{k}") != "zero")
+            for k, layer in enumerate(template.layers, 1)
+        ]
+        while not layers[-1].skip:
+            layers.pop()
+        return replace(template, layers=tuple(layers), join=chosen["join"])  # type: ignore[arg-type]

@@ -1,0 +1,51 @@
+"""Frozen, validated values that round-trip through JSON: settings, architectures and messages."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, TypeVar, dataclass_transform
+
+import pydantic
+
+from graphwright.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def record(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that checks its fields against their annotations."""
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    return pydantic.dataclasses.dataclass(frozen=True, config=config)(cls)  # type: ignore[return-value]
+
+
+_adapter = cache(pydantic.TypeAdapter)
+
+
+def to_json(value: Any) -> Any:
+    return _adapter(type(value)).dump_python(value, mode="json")
+
+
+def from_json(cls: type[T], data: Any, what: str) -> T:
+    """Build a record from plain data. ``what`` names the data in the error."""
+    try:
+        return _adapter(cls).validate_python(data)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        value = "" if isinstance(problem["input"], dict) else f"={problem['input']!r}"
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{what} {name}{value} is not valid: {reason[0].lower()}{reason[1:]}.") from None
+
+
+def with_settings(defaults: T, changes: Mapping[str, Any]) -> T:
+    """Return the settings with a user's changes, which may be text as typed after ``--set``."""
+    values = to_json(defaults)
+    for name, value in changes.items():
+        if name not in values:
+            close = difflib.get_close_matches(name, values, n=1)
+            hint = f' Did you mean "{close[0]}"?' if close else ""
+            raise InputError(f'unknown setting "{name}".{hint}\nThe settings here are: {", ".join(values)}.')
+        values[name] = None if isinstance(value, str) and value.lower() == "none" else value
+    return from_json(type(defaults), values, "the setting")

@@ -1,0 +1,190 @@
+"""Auto-HeG (Zheng et al., WWW 2023): a supernet that shrinks, leave-one-out selection, then tuning."""
+
+import math
+from typing import Any
+
+import torch
+
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.parameters import derive_seed
+from graphwright.nn.supernet import Supernet
+from graphwright.records import from_json, to_json
+from graphwright.search.selection import select
+from graphwright.search.settings import AutoHegSettings, SpaceSettings
+from graphwright.search.trials import Trials, best_of
+from graphwright.search.tuning import tune
+from graphwright.training.checkpoint import optimiser_state, restore_optimiser, weights_of
+from graphwright.training.control import Control
+from graphwright.training.loop import Training, step
+from graphwright.training.task import Task
+
+_HOTTEST, _COLDEST = 8.0, 4.0
+_VALIDATE_EVERY = 5  # epochs; a pass without noise costs a fifth of an epoch
+_SUPERNET_SHARE = 0.45  # of a time limit
+
+
+def options_of(settings: SpaceSettings, macro: bool = True) -> dict[str, tuple[str, ...]]:
+    """Return the search space: the options at each place, in the order in which they are decided."""
+    numbers = range(1, settings.layers + 1)
+    options = {f"layer_{k}": settings.operators for k in numbers}
+    if macro and settings.layers > 1:
+        return {
+            **options,
+            **{f"skip_{k}": ("skip", "zero") for k in numbers},
+            "join": ("concat", "max", "lstm"),
+        }
+    return {**options, "join": ("last",)}
+
+
+class Alternation:
+    """First-order steps on Eq. 6: one on α with the validation loss, then one on the weights with the training loss."""
+
+    def __init__(self, supernet: Supernet, task: Task, training: Training) -> None:
+        self.supernet, self.task = supernet, task
+        self._alphas, self._weights = list(supernet.alpha.parameters()), list(supernet.network.parameters())
+        self.optimisers = [
+            torch.optim.Adam(
+                self._alphas, 5e-4, betas=(0.5, 0.999), weight_decay=5e-3, fused=self._alphas[0].is_cpu
+            ),
+            training.build(self._weights),
+        ]
+
+    def epoch(self) -> float:
+        """Return the training loss."""
+        for on_alpha, optimiser in zip((True, False), self.optimisers, strict=True):
+            # Each step differentiates only what it updates.
+            for parameter in self._alphas:
+                parameter.requires_grad = on_alpha
+            for parameter in self._weights:
+                parameter.requires_grad = not on_alpha
+            loss = step(
+                self.supernet, optimiser, self.task, self.task.validation if on_alpha else self.task.train
+            )
+        return loss
+
+
+class _Search:
+    """One supernet, from its first epoch to an architecture."""
+
+    def __init__(self, task: Task, settings: AutoHegSettings, seed: int, title: str) -> None:
+        self.task, self.settings, self.seed, self.title = task, settings, seed, title
+        self.supernet = Supernet(
+            settings.template(),
+            options_of(settings),
+            task.inputs.n_features,
+            task.n_classes,
+            seed,
+            settings.gumbel,
+        ).to(task.device)
+        self.alternation = Alternation(self.supernet, task, settings.training)
+        self.plan = [settings.shrink_epochs] * settings.shrink_rounds + [settings.final_epochs]
+        self.stages: list[dict[str, Any]] = []  # a record of each finished stage
+        self.epoch = 0  # within the stage
+        self.best: dict[str, Any] | None = None  # the last stage's state of lowest validation loss
+
+    def run(self, control: Control) -> dict[str, Any]:
+        if saved := control.checkpoint.get("running supernet"):
+            self._restore(saved)
+        training = control.share(0.9)
+        while (stage := len(self.stages)) < len(self.plan):
+            sound = self._train_stage(
+                stage, training.share(self.plan[stage] / sum(self.plan[stage:])), control
+            )
+            layers = [place for place in self.supernet.active if place.startswith("layer")]
+            alpha = {place: self.supernet.strengths(place) for place in self.supernet.active} if sound else {}
+            self.stages.append({"epochs": self.epoch, "alpha": alpha})
+            self.epoch = 0
+            if not sound:
+                control.notes.append(
+                    "The supernet diverged, so its choice is poor. Try a lower learning_rate."
+                )
+                self.supernet.load_state_dict(
+                    {name: x.nan_to_num() for name, x in weights_of(self.supernet).items()}
+                )
+                break
+            for place in layers if stage < self.settings.shrink_rounds else ():
+                # Two stay, so that the selection has something to leave out.
+                kept = list(alpha[place])[: max(2, len(alpha[place]) - self.settings.drop)]
+                self.supernet.active[place] = [
+                    option for option in self.supernet.active[place] if option in kept
+                ]
+        epochs = sum(stage["epochs"] for stage in self.stages)
+        if epochs < sum(self.plan) and sound:
+            control.shortened(f"the {self.title} to {epochs:,} of {sum(self.plan):,} epochs")
+        if self.best is not None:
+            self.supernet.load_state_dict(self.best["weights"])
+            self.supernet.temperature = self.best["temperature"]
+        merits = select(self.supernet, self.task, self.settings.selection, control)
+        control.checkpoint.drop("running supernet")
+        control.report(self.title, 1.0)
+        merits = {
+            place: {k: v if math.isfinite(v) else None for k, v in merit.items()}
+            for place, merit in merits.items()
+        }
+        return {"stages": self.stages, "merits": merits, "architecture": to_json(self.supernet.derive())}
+
+    def _train_stage(self, stage: int, control: Control, whole: Control) -> bool:
+        """Return whether the loss stayed finite."""
+        epochs = self.plan[stage]
+        while self.epoch < epochs and not control.expired:
+            if control.checkpoint.due:
+                control.checkpoint.put("running supernet", self._state())
+            if self.settings.gumbel:
+                done = max(self.epoch / max(1, epochs - 1), control.used)
+                self.supernet.temperature = _HOTTEST + (_COLDEST - _HOTTEST) * done
+            self.supernet.network.noise.random.seed(derive_seed(self.seed, stage, self.epoch))
+            if not math.isfinite(self.alternation.epoch()):
+                return False
+            self.epoch += 1
+            if stage == len(self.plan) - 1 and self.epoch % _VALIDATE_EVERY == 0:
+                loss = -self.task.validate(self.supernet).negative_loss
+                if self.best is None or loss < self.best["loss"]:
+                    self.best = {
+                        "loss": loss,
+                        "weights": weights_of(self.supernet),
+                        "temperature": self.supernet.temperature,
+                    }
+            whole.report(self.title, (sum(self.plan[:stage]) + self.epoch) / sum(self.plan))
+        return True
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "weights": weights_of(self.supernet),
+            "optimisers": [optimiser_state(optimiser) for optimiser in self.alternation.optimisers],
+            "progress": [dict(self.supernet.active), list(self.stages), self.epoch, self.best],
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.supernet.load_state_dict(saved["weights"])
+        for optimiser, state in zip(self.alternation.optimisers, saved["optimisers"], strict=True):
+            restore_optimiser(optimiser, state)
+        self.supernet.active, self.stages, self.epoch, self.best = saved["progress"]
+
+
+def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict[str, Any]:
+    """Search, train each find once, and tune the best. Return the record of the searches."""
+    searches: list[dict[str, Any]] = []
+    searching = control.share(_SUPERNET_SHARE if settings.trials else 0.7)
+    for number in range(settings.searches):
+        if number and searching.expired:
+            control.shortened(f"the search to {number} of {settings.searches} supernets")
+            break
+        title = "supernet" if settings.searches == 1 else f"supernet {number + 1}"
+        if not (found := control.checkpoint.get(title)):
+            with control.timed("supernet"):
+                search = _Search(trials.task, settings, derive_seed(trials.seed, "supernet", number), title)
+                found = search.run(searching.share(1 / (settings.searches - number)))
+            control.checkpoint.put(title, found)
+        searches.append(found)
+
+    architectures = [from_json(Architecture, found["architecture"], "the checkpoint's") for found in searches]
+    with control.timed("training"):
+        tried = [
+            trials.run(
+                "training", number, len(searches), architecture, settings.training, control.at_least_briefly()
+            )
+            for number, architecture in enumerate(architectures)
+        ]
+    with control.timed("tuning"):
+        tune(trials, (best_of(tried) or tried[0]).architecture, settings.training, settings.trials, control)
+    return {"searches": searches}

@@ -1,0 +1,74 @@
+"""Leave-one-out selection of an architecture from a trained supernet (Auto-HeG, Algorithm 2)."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphwright.nn.supernet import Supernet
+from graphwright.training.control import Control
+from graphwright.training.task import Task
+
+Badness = Callable[[Supernet], float]
+
+
+def class_connections(edges: Tensor, membership: Tensor) -> Tensor:
+    """Return the share of each class's edges that end in each class (Eq. 8). A class with none gives zeros.
+
+    Args:
+        edges: ``(2, n_edges)`` rows of ``membership``.
+        membership: ``(n_nodes, n_classes)``, one-hot labels or probabilities.
+    """
+    return F.normalize(membership[edges[0]].T @ membership[edges[1]], p=1, dim=1)
+
+
+def heterophily_distance(task: Task, edges: np.ndarray) -> Badness | None:
+    """Return the squared distance between predicted and true class connections, as a function of the supernet.
+
+    Only edges whose two ends have training or validation labels count. Without any, there is no such distance.
+    """
+    position = np.full(task.inputs.n_nodes, -1)
+    position[task.known.rows.numpy(force=True)] = np.arange(len(task.known.rows))
+    ends = position[edges]
+    known_edges = torch.tensor(ends[:, (ends >= 0).all(0)], device=task.device)
+    if not known_edges.numel():
+        return None
+    true = class_connections(known_edges, F.one_hot(task.known.labels, task.n_classes).float())
+
+    def distance(supernet: Supernet) -> float:
+        predicted = class_connections(known_edges, task.logits(supernet, task.known).softmax(1))
+        return float((predicted - true).square().sum())
+
+    return distance
+
+
+def select(supernet: Supernet, task: Task, criterion: str, control: Control) -> dict[str, dict[str, float]]:
+    """Leave one option at each place: the one whose removal hurts most. Return each option's merit."""
+    badness: Badness | None = None
+    if criterion == "heterophily":
+        badness = heterophily_distance(task, task.inputs.links(supernet.network.architecture.direction))
+        if badness is None:
+            control.notes.append(
+                "No edge joins two labelled nodes, so the architecture was selected by validation loss."
+            )
+    if badness is None and criterion != "argmax":
+        badness = lambda supernet: -task.validate(supernet).negative_loss  # noqa: E731
+
+    merits = {}
+    skips = [place for place in supernet.active if place.startswith("skip")]
+    for place, options in supernet.active.items():
+        if badness is not None and control.expired:
+            control.shortened("the selection: the remaining choices took the option of largest weight")
+            badness = None
+        if skips[-1:] == [place] and all(supernet.active[other] == ["zero"] for other in skips[:-1]):
+            supernet.active[place] = options = ["skip"]  # some layer must reach the output
+        merit = supernet.strengths(place)
+        if badness is not None and len(options) > 1:
+            for option in merit:
+                supernet.active[place] = [other for other in options if other != option]
+                merit[option] = badness(supernet)
+        supernet.active[place] = [max(merit, key=merit.__getitem__)]
+        merits[place] = merit
+    return merits

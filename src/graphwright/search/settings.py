@@ -1,0 +1,108 @@
+"""The settings of each method. ``--set``, the estimator and the saved run all derive from these."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from graphwright.data.hops import Direction
+from graphwright.nn.architecture import Architecture, HopLimit, Layer, OperatorName, Rate, Scaling, Width
+from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
+from graphwright.records import record
+from graphwright.training.loop import Count, Decay, LearningRate, Training
+
+_GROUPS = {"all": [*HOMOPHILIC, *HETEROPHILIC], "homophilic": HOMOPHILIC, "heterophilic": HETEROPHILIC}
+
+
+def listed(value: Any) -> Any:
+    """Read ``a,b`` as a list."""
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _expand_groups(value: Any) -> Any:
+    names = listed(value)
+    if not isinstance(names, list | tuple):
+        return names
+    return list(dict.fromkeys(operator for name in names for operator in _GROUPS.get(name, [name])))
+
+
+Operators = Annotated[tuple[OperatorName, ...], BeforeValidator(_expand_groups), Field(min_length=1)]
+Natural = Annotated[int, Field(ge=0)]
+PromptParts = Annotated[
+    tuple[Literal["task", "space", "strategy", "history"], ...],
+    BeforeValidator(lambda value: listed(value or ())),
+]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+
+
+@record
+class Settings:
+    """What every method has: how the graph is read, and the first network's size and training."""
+
+    direction: Direction = "undirected"
+    scaling: Scaling = "as-given"
+    width: Width = 32
+    dropout: Rate = 0.5
+    learning_rate: LearningRate = 5e-3
+    weight_decay: Decay = 3e-4
+    epochs: Count = 1000
+    patience: Count = 100
+    trials: Natural = 100
+
+    @property
+    def training(self) -> Training:
+        return Training(self.learning_rate, self.weight_decay, epochs=self.epochs, patience=self.patience)
+
+    def architecture(self, layers: list[Layer], **rest: Any) -> Architecture:
+        return Architecture(
+            tuple(layers),
+            width=self.width,
+            dropout=self.dropout,
+            scaling=self.scaling,
+            direction=self.direction,
+            **rest,
+        )
+
+
+@record
+class FixedSettings(Settings):
+    layers: Annotated[int, Field(ge=1, le=64)] = 2
+    width: Width = 64
+    learning_rate: LearningRate = 0.01
+    weight_decay: Decay = 5e-4
+    trials: Natural = 0
+
+
+@record
+class SpaceSettings(Settings):
+    operators: Operators = tuple(_GROUPS["all"])
+    layers: Annotated[int, Field(ge=1, le=8)] = 3
+    hops: Annotated[int, Field(ge=1, le=8)] = 3  # layer k reads hop set min(k, hops)
+    hop_limit: HopLimit = 32
+
+    def template(self) -> Architecture:
+        """Return an architecture of the space, for a search to fill in."""
+        layers = [Layer(self.operators[0], hop=min(k, self.hops)) for k in range(1, self.layers + 1)]
+        return self.architecture(layers, hop_limit=self.hop_limit)
+
+
+@record
+class AutoHegSettings(SpaceSettings):
+    gumbel: bool = True
+    shrink_rounds: Natural = 3
+    shrink_epochs: Count = 200
+    drop: Natural = 3
+    final_epochs: Count = 1000
+    selection: Literal["heterophily", "argmax", "validation-loss"] = "heterophily"
+    searches: Count = 1
+
+
+@record
+class ControllerSettings(SpaceSettings):
+    operators: Operators = tuple(HOMOPHILIC)
+    hops: Annotated[int, Field(ge=1, le=8)] = 1
+    macro: bool = True  # whether skips and the join are searched too
+    iterations: Count = 15
+    candidates: Count = 10
+    candidate_epochs: Count = 200
+    prompt: PromptParts = ("task", "space", "strategy", "history")
+    temperature: Temperature = 0.5

@@ -1,0 +1,63 @@
+"""Tuning a found architecture from scratch, over the space of Auto-HeG's Appendix A.5."""
+
+from dataclasses import replace
+from typing import Any
+
+import optuna
+
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.parameters import derive_seed
+from graphwright.search.trials import Trials
+from graphwright.training.control import Control
+from graphwright.training.loop import Training
+
+_STAGE = "tuning"
+_SPACE: dict[str, optuna.distributions.BaseDistribution] = {
+    "width": optuna.distributions.CategoricalDistribution([16, 32, 64, 128, 256]),
+    "learning_rate": optuna.distributions.FloatDistribution(1e-3, 1e-2),
+    "weight_decay": optuna.distributions.FloatDistribution(1e-5, 1e-3),
+    "optimiser": optuna.distributions.CategoricalDistribution(["adagrad", "adam"]),
+    "dropout": optuna.distributions.FloatDistribution(0.0, 0.6, step=0.1),
+    "activation": optuna.distributions.CategoricalDistribution(["elu", "relu", "leaky_relu"]),
+}
+
+
+def _apply(
+    choice: dict[str, Any], architecture: Architecture, training: Training
+) -> tuple[Architecture, Training]:
+    activation = choice["activation"]
+    architecture = replace(
+        architecture,
+        layers=tuple(
+            layer if layer.activation == "linear" else replace(layer, activation=activation)
+            for layer in architecture.layers
+        ),
+        output_activation=architecture.output_activation and activation,
+        width=choice["width"],
+        dropout=round(choice["dropout"], 1),
+    )
+    return architecture, replace(
+        training, **{name: choice[name] for name in ("learning_rate", "weight_decay", "optimiser")}
+    )
+
+
+def tune(
+    trials: Trials, architecture: Architecture, training: Training, count: int, control: Control
+) -> None:
+    """Run ``count`` trials that TPE proposes, or as many as the time allows."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(
+        direction="maximize", sampler=optuna.samplers.TPESampler(seed=derive_seed(trials.seed))
+    )
+    optuna.logging.set_verbosity(verbosity)
+    for number in range(count):
+        if control.expired:
+            control.shortened(f"the tuning to {number} of {count} trials")
+            return
+        asked = study.ask(_SPACE)
+        standing = trials.run(
+            _STAGE, number, count, *_apply(asked.params, architecture, training), control
+        ).standing
+        # A diverged trial counts as the worst, so that TPE steers away from it. The loss only breaks ties.
+        study.tell(asked, standing.score + 1e-6 * max(standing.negative_loss, -100) if standing else -1.0)

@@ -1,0 +1,92 @@
+"""The state from which a killed search goes on."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from graphwright.files import write_atomically
+
+_INTERVAL = 2.0  # seconds between writes, unless they are slow
+_SHARE_OF_TIME = 0.05
+
+
+class Checkpoint:
+    """Named states, each of JSON values and tensors, written together to one file every few seconds.
+
+    A search puts its finished steps and its running one here. Started again, it takes the same course, skips what
+    it finds, and so ends where an unbroken one would. Without a path, nothing is written.
+    """
+
+    def __init__(self, path: Path | None = None, frozen: Callable[[], bool] = lambda: False) -> None:
+        self._path, self._frozen = path, frozen
+        self._states: dict[str, Any] = {}
+        self._started = time.monotonic()
+        self._next_write = self._started + _INTERVAL
+        self.earlier_seconds = 0.0  # the work that the file held when it was opened
+        if path is not None and path.exists():
+            with safetensors.safe_open(path, "pt") as file:
+                saved = json.loads(
+                    file.metadata()["states"],
+                    object_hook=lambda item: (
+                        file.get_tensor(item["$tensor"]).clone() if "$tensor" in item else item
+                    ),
+                )
+            self._states, self.earlier_seconds = saved["states"], saved["seconds"]
+
+    @property
+    def due(self) -> bool:
+        """Whether a running step should put its state now."""
+        return self._path is not None and time.monotonic() >= self._next_write and not self._frozen()
+
+    def get(self, name: str) -> Any:
+        return self._states.get(name)
+
+    def drop(self, name: str) -> None:
+        self._states.pop(name, None)
+
+    def put(self, name: str, state: Any) -> None:
+        """Keep a state, whose tensors must not change afterwards."""
+        self._states[name] = state
+        if self.due:
+            self.write()
+
+    def write(self) -> None:
+        if self._path is None or self._frozen():
+            return
+        start = time.monotonic()
+        tensors: dict[str, Tensor] = {}
+
+        def refer(tensor: Tensor) -> dict[str, str]:
+            name = str(len(tensors))
+            tensors[name] = tensor.to("cpu", copy=True).contiguous()
+            return {"$tensor": name}
+
+        seconds = self.earlier_seconds + start - self._started
+        text = json.dumps({"states": self._states, "seconds": seconds}, default=refer)
+        write_atomically(self._path, safetensors.torch.save(tensors, {"states": text}))
+        end = time.monotonic()
+        self._next_write = end + max(_INTERVAL, (end - start) / _SHARE_OF_TIME)
+
+
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
+    """Return a copy of a module's weights."""
+    return {name: parameter.detach().clone() for name, parameter in module.named_parameters()}
+
+
+def optimiser_state(optimiser: torch.optim.Optimizer) -> list[Any]:
+    return [
+        [number, {name: value.clone() for name, value in state.items()}]
+        for number, state in optimiser.state_dict()["state"].items()
+    ]
+
+
+def restore_optimiser(optimiser: torch.optim.Optimizer, state: list[Any]) -> None:
+    copies = {number: {name: value.clone() for name, value in values.items()} for number, values in state}
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": copies})

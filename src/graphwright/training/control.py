@@ -1,0 +1,88 @@
+"""The clock, the stop signal and the progress reports of a running search."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from graphwright.training.checkpoint import Checkpoint
+
+_BRIEFLY = 1.5  # seconds
+
+Progress = Callable[[str, float], None]  # a step's name, and the share of it that is done
+
+
+@dataclass(frozen=True)
+class Control:
+    """A step's share of the time. Copies for its parts share the interrupt, checkpoint, timings and notes."""
+
+    deadline: float = math.inf  # on the monotonic clock
+    started: float = field(default_factory=time.monotonic)
+    interrupt: threading.Event = field(default_factory=threading.Event)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    progress: Progress = lambda step, done: None
+    seconds: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def remaining(self) -> float:
+        return 0.0 if self.interrupt.is_set() else max(0.0, self.deadline - time.monotonic())
+
+    @property
+    def expired(self) -> bool:
+        return self.remaining == 0
+
+    @property
+    def used(self) -> float:
+        """The share of this step's time that has passed: 0 without a limit."""
+        return 1.0 if self.expired else (time.monotonic() - self.started) / (self.deadline - self.started)
+
+    def share(self, fraction: float) -> Self:
+        """Return the control of a step that may take this fraction of the remaining time."""
+        now = time.monotonic()
+        return replace(self, started=now, deadline=now + fraction * self.remaining)
+
+    def at_least_briefly(self) -> Self:
+        """Return a control with a second or two even if the time is up, for the model that every run must end with."""
+        if self.remaining > _BRIEFLY:
+            return self
+        now = time.monotonic()
+        return replace(self, started=now, deadline=now + _BRIEFLY, interrupt=threading.Event())
+
+    def report(self, step: str, done: float) -> None:
+        self.progress(step, min(1.0, max(done, self.used)))
+
+    def shortened(self, what: str) -> None:
+        """Tell the user that less ran than the settings ask for."""
+        self.notes.append(
+            f"{'The interruption' if self.interrupt.is_set() else 'The time limit'} shortened {what}."
+        )
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds[phase] = self.seconds.get(phase, 0.0) + time.monotonic() - start
+
+
+@contextmanager
+def stop_on_ctrl_c(interrupt: threading.Event) -> Iterator[None]:
+    """Turn the first Ctrl-C into a request to finish with the best model so far. A second one raises as usual."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def request(*_: object) -> None:
+        if interrupt.is_set():
+            raise KeyboardInterrupt
+        interrupt.set()
+
+    previous = signal.signal(signal.SIGINT, request)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
