@@ -38,3 +38,9 @@ def test_the_prompt_stays_bounded_and_keeps_the_best():
     first_row = texts[-1].partition("# History\n")[2].splitlines()[1]
     assert first_row.startswith(f"accuracy {100 * toy.evaluate(best).score:.1f}")
     assert f"site_20 {' '.join(best[19])} ({100 * toy.evaluate(best).site_accuracy[19]:.1f}/" in first_row
+
+
+def test_each_iteration_lists_all_options_in_its_own_order():
+    texts, _ = prompts(toy.space(), 3)
+    orders = {tuple(text.partition("layer_3: ")[2].splitlines()[0].split(" | ")) for text in texts}
+    assert [sorted(order) for order in orders] == [sorted(toy.OPERATORS)] * 3

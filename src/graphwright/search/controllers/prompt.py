@@ -1,6 +1,7 @@
 """The four-part prompt of PFGNAS (Eq. 5): task, space, strategy and history."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -60,7 +61,7 @@ class Prompt:
         """
         parts = {
             "task": self._task(),
-            "space": self._space(),
+            "space": self._space(iteration),
             "strategy": self._strategy(iteration, results),
             "history": self._history(results, history_characters),
         }
@@ -101,13 +102,17 @@ class Prompt:
             )
         return "\n".join(["# Task", f"{goal} Aim for the highest validation score.", *lines])
 
-    def _space(self) -> str:
+    def _space(self, iteration: int) -> str:
         lines = ["# Space", "A network takes one option for each slot:"]
         slots_by_options: dict[tuple[str, ...], list[str]] = {}
         for slot, options in self.space.slots.items():
             slots_by_options.setdefault(tuple(options), []).append(slot)
-        lines += [f"{', '.join(slots)}: {' | '.join(options)}" for options, slots in slots_by_options.items()]
-        terms = dict.fromkeys([*self.space.slots, *(o for options in slots_by_options for o in options)])
+        terms = dict.fromkeys(self.space.slots)
+        for options, slots in slots_by_options.items():
+            # Small models favour the first options listed, so each iteration has its own order.
+            listed = random.Random(iteration).sample(options, len(options)) if iteration else options
+            lines.append(f"{', '.join(slots)}: {' | '.join(listed)}")
+            terms |= dict.fromkeys(listed)
         lines += [f"- {term}: {self.space.glossary[term]}" for term in terms if term in self.space.glossary]
         return "\n".join(lines)
 
