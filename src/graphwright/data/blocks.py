@@ -248,9 +248,11 @@ def fit_column(column: Column, kind: str) -> ColumnBlock:
         return Terms.fit(column, kind)
     if kind == "embedding":
         return Vectors.fit(column.vectors())
-    return {"number": Number.fit, "boolean": Boolean.fit, "date": Date.fit, "category": Category.fit}[kind](
-        column
-    )
+    if kind == "category":
+        return Category.fit(column)
+    if kind == "date":
+        return Date.fit(column)
+    return Boolean.fit(column) if kind == "boolean" else Number.fit(column)
 
 
 def is_sparse(matrix: Any) -> bool:

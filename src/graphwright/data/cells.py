@@ -14,6 +14,7 @@ MISSING_WORDS = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "-", "--", "?", "."),
     *("\N{EN DASH}", "\N{EM DASH}", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
+_SAMPLE = 2_000
 
 
 def cell_text(value: object) -> str:
@@ -59,7 +60,6 @@ def folded(text: pa.Array) -> pa.Array:
     """Remove differences of case, width and accent composition."""
     if pc.all(pc.string_is_ascii(text)).as_py() is not False:
         return pc.ascii_lower(text)
-    # Arrow's own normaliser does not compose accents.
     return pa.array([fold(cell) for cell in text.to_pylist()], pa.large_string())
 
 
@@ -84,9 +84,15 @@ def distinct(text: pa.Array) -> tuple[np.ndarray, list[str]]:
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
 
 
-def sample(column: pd.Series, size: int = 2_000) -> pd.Series:
-    """Return evenly spread cells from those that are not blank."""
-    if len(column) > size:
-        text = isinstance(column.dtype, pd.StringDtype)
-        column = column[(column.fillna("") != "").to_numpy(bool) if text else column.notna().to_numpy()]
-    return column.iloc[:: max(1, len(column) // size)]
+def holds_lists(column: pd.Series) -> bool:
+    """Say whether a column's cells are lists or arrays, and not their text."""
+    return column.dtype.kind == "O" and any(map(pd.api.types.is_list_like, column.dropna().head(1)))
+
+
+def sample(column: pd.Series) -> pd.Series:
+    """Return a few thousand cells at most, evenly spread over those that are not missing."""
+    if len(column) <= _SAMPLE:
+        return column
+    lists = holds_lists(column)
+    rows = np.flatnonzero(column.notna() if lists else ~is_missing(pc.utf8_lower(as_text(column))))
+    return column.iloc[rows[:: max(1, len(rows) // _SAMPLE)]]

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import as_text, distinct, fold, folded, is_missing, matches, sample
+from graphwright.data.cells import MISSING_WORDS, as_text, distinct, fold, folded, is_missing, matches, sample
 from graphwright.data.dates import parse_dates
 from graphwright.data.graph import Graph
 from graphwright.data.names import Names
@@ -49,7 +49,7 @@ def split_tokens(cell: str) -> list[str]:
 def _vector(cell: object) -> np.ndarray | None:
     """Return a cell's numbers: none for a missing cell, and ``None`` for one that is not a list of them."""
     if isinstance(cell, str):
-        cell = re.sub(r"[\[\](),;]", " ", cell).split()
+        cell = [] if cell.lower() in MISSING_WORDS else re.sub(r"[\[\](),;]", " ", cell).split()
     elif not pd.api.types.is_list_like(cell):
         return np.zeros(0) if pd.isna(np.array([cell], object))[0] else None
     try:
@@ -112,8 +112,8 @@ class Column:
         for row, vector in enumerate(vectors):
             if vector is None or len(vector) not in (0, width):
                 raise InputError(
-                    f"Column {quoted(self.name)}, row {row + 1}: {quoted(self.cells.iloc[row])} is not a list "
-                    f"of {counted(width, 'number')}. Correct it, or train with --ignore or another --kind."
+                    f"Column {quoted(self.name)}, row {row + 1}: {quoted(self.cells.iloc[row])} is not a "
+                    f"list of {counted(width, 'number')}. Correct it, or pass --ignore or another --kind."
                 )
             if len(vector):
                 matrix[row] = vector

@@ -12,6 +12,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?" + _TIME
 _YEAR_LAST = r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)" + _TIME
 _NAMED = rf"(?:[a-z]+, )?(?:\d\d?[- ]{_MONTH}[- ,]+(?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})" + _TIME
+_SHORT_YEAR = r"^(\d\d?/\d\d?/|(?:[a-z]+, )?\d\d?[- ][a-z.]+[- ,]+)"
 _PARTS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)"
 
 
@@ -24,8 +25,8 @@ def parse_dates(column: pd.Series, order: str | None = None) -> Parsed:
     days = np.full(len(text), np.nan)
     if shaped.any():
         # Two-digit years follow POSIX, not the present date, so that a saved model reads them alike for good.
-        dates = pc.replace_substring_regex(text.filter(shaped), r"^(\d+/\d+/)(69|[7-9]\d)\b", r"\119\2")
-        dates = pc.replace_substring_regex(dates, r"^(\d\d?/\d\d?/)(\d\d)\b", r"\120\2")
+        dates = pc.replace_substring_regex(text.filter(shaped), _SHORT_YEAR + r"(69|[7-9]\d)\b", r"\119\2")
+        dates = pc.replace_substring_regex(dates, _SHORT_YEAR + r"(\d\d)\b", r"\120\2")
         dates = pc.replace_substring_regex(dates, _PARTS, r"\3-\1-\2" if order == "mdy" else r"\3-\2-\1")
         cells = pd.Series(pc.ascii_upper(dates).to_pylist(), dtype=object)
         found = _days(pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce"))
@@ -39,11 +40,9 @@ def order_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     """Return the orders that a column proves, and its first row that can be read both ways."""
     text = folded(as_text(column))
     rows = np.flatnonzero(matches(text, _YEAR_LAST))
-    parts = pc.extract_regex(text.take(rows), r"^(?P<first>\d+)(?P<mark>.)(?P<second>\d+)")
+    parts = pc.extract_regex(text.take(rows), r"^(?P<first>\d+).(?P<second>\d+)")
     first, second = (parts.field(name).cast("int64").to_numpy() for name in ("first", "second"))
     proved = {order for order, day in (("dmy", first), ("mdy", second)) if (day > 12).any()}
-    if not proved and "." in parts.field("mark").unique().to_pylist():
-        proved = {"dmy"}  # nobody writes the month first with dots
     doubtful = rows[(first != second) & (first <= 12) & (second <= 12)]
     return proved, int(doubtful[0]) if len(doubtful) else None
 

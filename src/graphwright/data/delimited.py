@@ -16,7 +16,7 @@ import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
 from graphwright.data.grid import HEAD_ROWS, Grid, count_known, find_start
-from graphwright.data.limits import check_limit
+from graphwright.data.limits import LIMITS, check_limit
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, quoted
 from graphwright.errors import InputError
@@ -42,13 +42,14 @@ def read_delimited(
     """
     notes: list[str] = []
     data = _utf8(raw, name, options.encoding, notes)
-    check_limit(role, data.count(b"\n") - HEAD_ROWS, name)
-    separator = _separator(data, name, header, options.separator)
+    if (n_lines := data.count(b"\n")) > LIMITS[role] + HEAD_ROWS:  # refused before it is parsed
+        check_limit(role, n_lines - 1, name)
+    separator = _separator(data, name, known, header, options.separator)
     if separator == " ":
         data = data.replace(b"\t", b" ")
     start, width = _first_line(data, name, separator, known, header)
     check_limit("columns", width, name)
-    *above, data = data.split(b"\n", start - 1)
+    *above, data = (data if data.endswith(b"\n") else data + b"\n").split(b"\n", start - 1)
     if above:
         notes.append(f"{name}: skipped {counted(len(above), 'line')} above the table.")
     if header != 0 and count_known(next(_records(data, name, separator, start), (0, []))[1], known):
@@ -66,9 +67,9 @@ def _utf8(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> byte
         codecs.lookup(encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding {quoted(encoding)} is unknown. Try cp1252 or shift_jis.") from None
-    decoded = UnicodeDammit(raw, user_encodings=[encoding] if encoding else ["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(raw or b"\n", user_encodings=[encoding] if encoding else ["utf-8", "cp1252"])
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    if text.count("\0", 0, 1_000) > 2:
+    if decoded.contains_replacement_characters or text.count("\0", 0, 1_000) > 2:
         raise InputError(
             f"{name} does not look like text. Save it as CSV, Parquet or xlsx under the matching extension, "
             "or name its encoding, such as --encoding utf-16-le."
@@ -78,7 +79,7 @@ def _utf8(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> byte
     return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
 
 
-def _separator(data: bytes, name: str, header: int | None, given: str | None) -> str:
+def _separator(data: bytes, name: str, known: Collection[str], header: int | None, given: str | None) -> str:
     if given is not None:
         separator = _SEPARATOR_NAMES.get(given.lower(), given)
         if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
@@ -88,10 +89,16 @@ def _separator(data: bytes, name: str, header: int | None, given: str | None) ->
     lines = (line.decode().strip(" \n") for line in head)
     lines = (line for line in lines if line.strip() and not _COMMENT.match(line))
     sample = list(islice(lines, HEAD_ROWS))
-    # A separator is in every row, outside the quotation marks, whereas a title's punctuation is not.
+    # The mark that sets a known column name apart is the separator, whatever the cells below hold.
+    rows = {
+        mark: [line.replace('"', "").split(mark) for line in sample[:10] if mark in line]
+        for mark in _SEPARATORS
+    }
+    named = {mark: max((count_known(row, known) for row in rows[mark]), default=0) for mark in _SEPARATORS}
     bare = re.sub(r'"[^"]*"', "x", "\n".join(sample)).split("\n")
-    shares = {mark: sum(mark in line for line in bare) / len(bare) for mark in _SEPARATORS}
-    candidates = [mark for mark, share in shares.items() if share == max(shares.values()) >= 0.5]
+    candidates = [mark for mark in _SEPARATORS if named[mark] == max(named.values()) > 0] or [
+        mark for mark in _SEPARATORS if 2 * sum(mark in line for line in bare) >= len(bare)
+    ]
     if not candidates:
         return " " if all(" " in line or "\t" in line for line in bare) else ","
     if len(candidates) == 1:
@@ -105,10 +112,10 @@ def _separator(data: bytes, name: str, header: int | None, given: str | None) ->
 
 def _records(data: bytes, name: str, separator: str, first_line: int) -> Iterator[Record]:
     """Yield each row with the line on which it starts."""
-    lines = chain((line.decode() for line in io.BytesIO(data)), [_END])
+    lines = (line.decode() for line in io.BytesIO(data))
     if separator == " ":
-        lines = chain((line.decode().strip(" \n") + "\n" for line in io.BytesIO(data)), [_END])
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        lines = (line.strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     line = first_line
     try:
         for cells in reader:
@@ -151,7 +158,7 @@ def _first_line(
             break
     widths = Counter(len(cells) for _, cells in reversed(rows) if any(cells))
     if not widths:
-        return 1, 1
+        return (comments[-1][0] + 1 if comments else 1), 1
     usual = widths.most_common(1)[0][0]
     rows = [
         (line, cells) for line, cells in rows if line == header or not _is_comment(cells, separator, usual)
@@ -179,10 +186,10 @@ def _read_regular(data: bytes, separator: str, width: int) -> list[pa.Array] | N
         )
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != data.count(b"\n") + (not data.endswith(b"\n")):
+    if table.num_rows != data.count(b"\n"):
         return None
     columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
-    return None if pc.any(pc.match_substring_regex(columns[0], r"^[#%]+(\s|$)")).as_py() else columns
+    return None if pc.any(pc.match_substring_regex(columns[0][1:], r"^[#%]+(\s|$)")).as_py() else columns
 
 
 def _read_irregular(
@@ -196,7 +203,7 @@ def _read_irregular(
     while batch := list(islice(records, _BATCH)):
         rows = []
         for line, cells in batch:
-            if _is_comment(cells, separator, width):
+            if line > start and _is_comment(cells, separator, width):
                 oddities.setdefault("skipped {}, as comments", []).append(line)
                 continue
             if any(cells[width:]):

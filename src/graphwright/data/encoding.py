@@ -1,6 +1,6 @@
 """From a graph's raw features to the matrix that a network reads."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from graphwright.data.columns import EMPTY, IGNORED, Guess, column_of, feature_c
 from graphwright.data.edges import merged
 from graphwright.data.giveaways import giveaways
 from graphwright.data.graph import Graph
-from graphwright.data.names import Names
+from graphwright.data.names import Names, name_key
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
 
@@ -94,6 +94,9 @@ class Encoder:
         cls, columns: dict[str, blocks.ColumnBlock], guesses: list[Guess], filled: float
     ) -> "Encoder":
         sparse = bool(filled < sum(block.width for block in columns.values()) / 4)
+        columns = {
+            name: columns[name] for name in sorted(columns, key=name_key)
+        }  # whatever the table's order
         return cls(columns, None, tuple(guesses if columns else [*guesses, _DEGREES]), sparse)
 
     def transform(self, graph: Graph) -> np.ndarray | scipy.sparse.csr_matrix:
@@ -104,12 +107,14 @@ class Encoder:
             return _degree_features(graph)
         names = Names(graph.features.columns if isinstance(graph.features, pd.DataFrame) else (), "the graph")
         found = {name: names.find(name) or "" for name in self.columns}
-        if missing := [name for name in self.columns if not found[name]]:
+        if missing := [name for name, own in found.items() if not own or (own != name and own in found)]:
             raise InputError(
                 f"The node table lacks {counted(len(missing), 'column')} that the model was trained on: "
                 f"{listed(missing)}. Add what is missing, blank if unknown, or train again with --ignore."
             )
-        parts = (block.transform(column_of(graph, found[name])) for name, block in self.columns.items())
+        parts: Iterator[Any] = (
+            block.transform(column_of(graph, found[name])) for name, block in self.columns.items()
+        )
         if self.sparse:
             pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
             return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
@@ -119,8 +124,8 @@ class Encoder:
         table = isinstance(graph.features, pd.DataFrame)
         if table or graph.features.shape[1] != self.n_features:
             raise InputError(
-                f"The model was trained on a feature matrix of {counted(self.n_features, 'column')}, but this "
-                f"graph has a {'table' if table else 'matrix'} of {graph.features.shape[1]:,}. "
+                f"The model was trained on a feature matrix of {counted(self.n_features, 'column')}, but "
+                f"this graph has a {'table' if table else 'matrix'} of {graph.features.shape[1]:,}. "
                 "Give features of the same form and width, or train on this graph."
             )
         return graph.features

@@ -39,14 +39,15 @@ def giveaways(graph: Graph, rows: np.ndarray, exclude: Collection[str | None] = 
         baseline = covered.sum() - np.bincount(labels[covered]).max()
         if baseline >= 5 and errors <= _MAX_ERRORS * baseline:
             warnings.append(
-                f"Column {quoted(column.name)} alone gives the label of {1 - errors / covered.sum():.0%} of the "
-                f"nodes checked. If it is not known before the label is, pass --ignore {quoted(column.name)}."
+                f"Column {quoted(column.name)} alone gives the label of {1 - errors / covered.sum():.0%} of "
+                "the nodes checked. If it is not known before the label is, "
+                f"pass --ignore {quoted(column.name)}."
             )
     return warnings
 
 
 def _keys(column: Column, kind: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return pairs of a row and a key that it holds: its level, the rank of its value, or each of its terms."""
+    """Return pairs of a row and a key that it holds: its level, its value's rank, or each of its terms."""
     rows = np.arange(len(column.cells))
     if kind in ("text", "tokens"):
         terms = [sorted(set(cell)) for cell in column.terms(kind)]
@@ -60,14 +61,18 @@ def _keys(column: Column, kind: str) -> tuple[np.ndarray, np.ndarray]:
 def _cross_predict(rows: np.ndarray, keys: np.ndarray, labels: np.ndarray, *, ordered: bool) -> np.ndarray:
     """Predict each row by its most telling key in the other folds, or -1 if they hold none of its keys."""
     predicted = np.full(len(labels), -1)
-    n_classes = labels.max() + 1
+    shares = np.bincount(labels) / len(labels)
+    n_classes = len(shares)
     for fold in range(_FOLDS):
         held = rows % _FOLDS == fold
         if held.all() or not held.any():
             continue
         pairs, counts = np.unique(keys[~held] * n_classes + labels[rows[~held]], return_counts=True)
         seen, votes = np.divmod(pairs, n_classes)
-        confidence = counts / (np.bincount(seen, counts)[seen] + 2)
+        # Measured from each class's own share, so that a common word does not outvote a rare class's sign.
+        confidence = (counts / (np.bincount(seen, counts)[seen] + 2) - shares[votes]) / (
+            1.001 - shares[votes]
+        )
         order = np.lexsort((-counts, seen))  # so that each key's commonest class comes first
         found = order[np.minimum(np.searchsorted(seen, keys[held]), len(seen) - 1)]
         usable = (seen[found] == keys[held]) | ordered  # an unseen number borrows from its neighbour

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from graphwright.data.cells import as_text
+from graphwright.data.cells import as_text, cell_text, holds_lists
 from graphwright.data.options import TableOptions
 from graphwright.errors import InputError
 
@@ -106,8 +106,15 @@ class Graph:
         if isinstance(self.features, pd.DataFrame):
             for name, column in self.features.items():
                 add(name)
-                numeric = column.dtype.kind == "f"
-                add(column.to_numpy(float, na_value=np.nan) if numeric else as_text(column).to_pylist())
+                if column.dtype.kind == "f":
+                    add(column.to_numpy(float, na_value=np.nan))
+                elif holds_lists(column):
+                    for cell in column.array:
+                        add(
+                            cell if isinstance(cell, np.ndarray) and cell.dtype != object else cell_text(cell)
+                        )
+                else:
+                    add(as_text(column).to_pylist())
         elif scipy.sparse.issparse(self.features):
             matrix = self.features.tocsr().sorted_indices()
             for array in (matrix.shape, matrix.indptr.astype(int), matrix.indices.astype(int), matrix.data):

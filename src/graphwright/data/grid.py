@@ -106,15 +106,13 @@ def find_start(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
     width = max(filled)
     start = next(row for row, count in enumerate(filled) if count > width / 2 or _is_indexed(rows[row]))
     for row in range(start + 1, min(start + 10, len(rows))):
-        signs = (
-            not filled[row - 1],
-            filled[row] > max(filled[start:row]),
-            count_known(rows[row], known) > count_known(rows[start], known),
-        )
-        if filled[row] >= filled[start] and sum(signs) >= 2:
+        gain = count_known(rows[row], known) - count_known(rows[start], known)
+        signs = (not filled[row - 1], filled[row] > max(filled[start:row]), gain > 0)
+        if filled[row] >= filled[start] and gain >= 0 and sum(signs) >= 2 and not _is_indexed(rows[start]):
             start = row
     return start
 
 
 def _is_indexed(row: Sequence[str]) -> bool:
-    return len(row) == 2 and not row[0] and bool(row[1])
+    """Recognise the header above a saved index, whose first cell alone is blank."""
+    return len(row) > 1 and not row[0] and all(row[1:])

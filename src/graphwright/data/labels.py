@@ -1,6 +1,7 @@
 """Turning labels into class codes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -50,6 +51,10 @@ def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, .
             f"{where} has {n_classes:,} different values on {counted(len(filled), 'node')}, so they are not "
             "classes. Name a column of classes with --label, or group the values into ranges first."
         )
+    positions, spelled = distinct(text)
+    composed = [unicodedata.normalize("NFC", name) for name in spelled]
+    if len(set(composed)) < len(spelled):  # one name, with its accents stored in two ways
+        text = pa.array(composed, text.type).take(positions)
     labels, classes = code_text(text)
     notes = [
         f"The label {quoted(name)} is a class of {counted((labels == code).sum(), 'node')}. "

@@ -38,7 +38,9 @@ def node_table(
     if options.node_header is not None:
         headless = options.node_header == 0
     else:
-        headless = not count_known(first, known) and (first[0].isdigit() or _holds(ends(), first[:1]))
+        headless = not count_known(first, known) and (
+            first[0].isdigit() or _is_first_of_a_class(opened) or _holds(ends(), first[:1])
+        )
     if not headless:
         return opened.table()
     return opened.table(["id", "label"][: len(first)] if len(first) <= 2 else _numbered(len(first)))
@@ -51,7 +53,10 @@ def edge_table(opened: Table | Grid, known: set[str], options: TableOptions, ids
     first = opened.first_row()
     if not any(first):
         blank = pa.array([], pa.large_string())
-        return replace(opened, columns=[blank, blank], lines=opened.lines[:0]).table(END_NAMES[0])
+        notes = (f"{opened.name} is empty, so the graph has no edges.",)
+        return replace(opened, columns=[blank, blank], lines=opened.lines[:0], notes=notes).table(
+            END_NAMES[0]
+        )
     if options.edge_header is not None:
         headless = options.edge_header == 0
     elif count_known(first, known) >= 2:
@@ -90,10 +95,8 @@ def id_column(
         return found
     first, *others = names.names
     if others and first == UNNAMED.format(0):  # a saved index, which may or may not be the ids
-        return max(
-            (first, others[0]),
-            key=lambda name: pc.sum(pc.is_in(ends(), as_text(table.frame[name]))).as_py() or 0,
-        )
+        hits = [pc.is_in(ends(), as_text(table.frame[name])).true_count for name in (first, others[0])]
+        return others[0] if hits[1] > hits[0] else first
     return first
 
 
@@ -134,6 +137,13 @@ def id_text(table: Table, column: str) -> pa.Array:
             f"number. Export or load the column {quoted(column)} as text."
         )
     return text
+
+
+def _is_first_of_a_class(grid: Grid) -> bool:
+    """Say whether the first row is an id that occurs once and a label that occurs again."""
+    first = grid.first_row()
+    again = [_holds(column[1:], [cell]) for column, cell in zip(grid.columns[:3], first, strict=False)]
+    return again == [False, True]
 
 
 def _numbered(width: int) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from graphwright.data.cells import as_text, sample
+from graphwright.data.cells import as_text, holds_lists, sample
 from graphwright.data.dates import order_evidence, parse_dates
 from graphwright.data.grid import Table
 from graphwright.data.numbers import decimal_evidence, is_typed_number, parse_numbers
@@ -48,7 +48,7 @@ def settle_notation(
             choices = (
                 options.decimal if kind == "number" else options.date_order,
                 next(iter(elsewhere)) if len(elsewhere) == 1 else None,
-                "." if kind == "number" and "." in cell and table.separator != ";" else None,
+                _customary(kind, cell, table.separator),
                 stored.get(name),
             )
             way = next((choice for choice in choices if choice in _WAYS[kind]), None)
@@ -71,13 +71,20 @@ def settle_notation(
     return notation, notes
 
 
+def _customary(kind: str, cell: str, separator: str | None) -> str | None:
+    """Return the reading that custom leaves no doubt about: 1.234 beside commas, or 01.02.2024."""
+    if kind == "date":
+        return "dmy" if "." in cell[:3] else None
+    return "." if "." in cell and separator != ";" else None
+
+
 def _written_kind(column: pd.Series, given: str | None) -> str | None:
     """Return ``number`` or ``date`` for a column that holds them as text."""
-    if is_typed_number(column) or column.dtype.kind == "M":
+    if is_typed_number(column) or column.dtype.kind == "M" or holds_lists(column):
         return None
     if given is not None:
         return given if given in _WAYS else None
-    if column.dtype == object and any(map(pd.api.types.is_list_like, column.dropna().head(1))):
-        return None
     cells = sample(column)
-    return "number" if parse_numbers(cells).fits() else "date" if parse_dates(cells).fits() else None
+    if parse_numbers(cells).fits():
+        return "number"
+    return "date" if any(parse_dates(cells, order).fits() for order in _WAYS["date"]) else None

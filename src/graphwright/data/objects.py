@@ -70,9 +70,8 @@ def from_networkx(graph: Any, options: TableOptions) -> Graph:
     nodes = pd.DataFrame([{_ID: str(node), **row} for node, row in graph.nodes(data=True)], dtype=object)
     rows = [{_SOURCE: str(start), _TARGET: str(end), **row} for start, end, row in graph.edges(data=True)]
     edges = pd.DataFrame(rows, dtype=object) if rows else pd.DataFrame(columns=[_SOURCE, _TARGET])
-    ignore = (*options.ignore, "id") if "id" in nodes and options.label != "id" else options.ignore
     directed = graph.is_directed() if options.directed is None else options.directed
-    options = replace(options, id=_ID, source=_SOURCE, target=_TARGET, directed=directed, ignore=ignore)
+    options = replace(options, id=_ID, source=_SOURCE, target=_TARGET, directed=directed)
     return read_tables(nodes, edges, options, {})
 
 

@@ -1,6 +1,6 @@
 """A graph from a node table and an edge table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -17,7 +17,7 @@ from graphwright.data.graph import Graph
 from graphwright.data.grid import UNNAMED, Grid, Table
 from graphwright.data.labels import array_labels, code_text, text_labels
 from graphwright.data.limits import check_limit
-from graphwright.data.names import Names
+from graphwright.data.names import Names, role_key
 from graphwright.data.notation import settle_notation
 from graphwright.data.numbers import parse_numbers
 from graphwright.data.options import TableOptions
@@ -45,6 +45,7 @@ def read_tables(
     )
     if nodes.frame.empty:
         raise InputError(f"{nodes.name} has no rows. It needs one for each node.")
+    check_limit("nodes", len(nodes.frame), nodes.name)
     notes = list(nodes.notes)
     names = Names(nodes.frame.columns, nodes.name)
     id_name = layout.id_column(nodes, options, stored, ends)
@@ -53,7 +54,11 @@ def read_tables(
         raise InputError(f"{quoted(label)} is both the id and the label. Name the ids' column with --id.")
     if options.id is None and names.find("id") != id_name:
         notes.append(f"{nodes.name}: the ids are in column {quoted(id_name)}. Pass --id to use another.")
-    nodes, ids = _unique_nodes(nodes, id_name, duplicate_ids, notes)
+    if label is None and not stored:
+        notes.append(f"{nodes.name} has no column called label. Pass --label one of: {listed(names.names)}.")
+    nodes, ids = _unique_nodes(
+        _without_total(nodes, id_name, label, ends, notes), id_name, duplicate_ids, notes
+    )
     if label is None:
         labels, classes, label_notes = array_labels(None, len(ids), nodes.name)
     else:
@@ -61,6 +66,7 @@ def read_tables(
 
     links = layout.edge_table(opened_edges(), known["edges"], options, ids)
     opened_edges.cache_clear()
+    check_limit("edges", len(links.frame), links.name)
     notes += [*label_notes, *links.notes]
     ignored = _ignored(names, Names(links.frame.columns, links.name), options, stored)
     features = _feature_names(nodes, ids, {id_name, label, *ignored}, notes)
@@ -94,6 +100,19 @@ def read_tables(
             "kinds": {name: kinds[name] for name in features if name in kinds},
         },
     )
+
+
+def _without_total(
+    nodes: Table, id_name: str, label: str | None, ends: Callable[[], pa.Array], notes: list[str]
+) -> Table:
+    """Drop a spreadsheet's last row of totals, which has no label and no edge."""
+    name = as_text(nodes.frame[id_name].tail(1))[0].as_py()
+    if name.lower().rstrip(":") not in ("total", "totals", "grand total") or len(nodes.frame) == 1:
+        return nodes
+    if (label and as_text(nodes.frame[label].tail(1))[0].as_py()) or pc.equal(ends(), name).true_count:
+        return nodes
+    notes.append(f"{nodes.place(-1)}: dropped {quoted(name)} as a row of totals.")
+    return nodes.keep(nodes.lines != nodes.lines[-1])
 
 
 def _unique_nodes(nodes: Table, column: str, policy: str | None, notes: list[str]) -> tuple[Table, pa.Array]:
@@ -136,6 +155,8 @@ def _feature_names(nodes: Table, ids: pa.Array, taken: set[str | None], notes: l
         column = nodes.frame[name]
         if name == UNNAMED.format(0):
             notes.append(f"{nodes.name}: the first column has no name, and is left out as a saved index.")
+        elif role_key(name) == "id":
+            notes.append(f"{nodes.name}: column {quoted(name)} is an id, and is left out.")
         elif len(ids) > 10 and as_text(column.head(10)).equals(ids[:10]) and as_text(column).equals(ids):
             notes.append(f"{nodes.name}: column {quoted(name)} repeats the ids, and is left out.")
         else:
@@ -160,7 +181,7 @@ def _link(
         ids = pa.concat_arrays([ids, new])
         check_limit("nodes", len(ids), "The graph")
         edges = rows_among(ids)
-    unknown = (edges < 0).any(axis=0)
+    unknown = (edges[0] < 0) | (edges[1] < 0)
     if not unknown.any():
         return links, edges, ids
     row, count = int(unknown.argmax()), counted(unknown.sum(), "such edge")
