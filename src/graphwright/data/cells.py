@@ -31,6 +31,8 @@ def cell_text(value: object) -> str:
         return str(int(value))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        return cell_text(value.total_seconds())
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
@@ -38,6 +40,8 @@ def cell_text(value: object) -> str:
 
 def as_text(column: pd.Series) -> pa.Array:
     """Return a column as trimmed text, in which a missing cell is blank."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = pd.Series(column.to_numpy())
     if isinstance(column.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(column.dtype):
         text = pa.array(column, from_pandas=True).cast(pa.large_string()).fill_null("")
     else:
@@ -91,7 +95,7 @@ def holds_lists(column: pd.Series) -> bool:
 
 def sample(column: pd.Series) -> pd.Series:
     """Return a few thousand cells at most, evenly spread over those that are not missing."""
-    if len(column) <= _SAMPLE:
+    if len(column) <= 2 * _SAMPLE:
         return column
     lists = holds_lists(column)
     rows = np.flatnonzero(column.notna() if lists else ~is_missing(pc.utf8_lower(as_text(column))))

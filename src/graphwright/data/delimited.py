@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -103,6 +102,8 @@ def _separator(data: bytes, name: str, known: Collection[str], header: int | Non
         return " " if all(" " in line or "\t" in line for line in bare) else ","
     if len(candidates) == 1:
         return candidates[0]
+    import clevercsv  # slow to import, and seldom needed
+
     dialect = clevercsv.Detector().detect("\n".join(sample)[:20_000], delimiters=candidates)
     if dialect is None or not dialect.delimiter:
         marks = " or ".join(map(quoted, candidates))
@@ -186,7 +187,7 @@ def _read_regular(data: bytes, separator: str, width: int) -> list[pa.Array] | N
         )
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != data.count(b"\n"):
+    if table.num_rows != data.count(b"\n") or "\n" in table.columns[-1][-1].as_py():
         return None
     columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
     return None if pc.any(pc.match_substring_regex(columns[0][1:], r"^[#%]+(\s|$)")).as_py() else columns

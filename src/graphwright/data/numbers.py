@@ -72,10 +72,15 @@ def decimal_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     text = as_text(column)
     if _plain(text) is None:
         text = _tidy(folded(text))
-    point, comma = matches(text, _PATTERNS["."]), matches(text, _PATTERNS[","])
-    proved = {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
-    doubtful = np.flatnonzero(matches(text, _AMBIGUOUS))
-    return proved, int(doubtful[0]) if len(doubtful) else None
+        point, comma = matches(text, _PATTERNS["."]), matches(text, _PATTERNS[","])
+    else:
+        point = as_mask(pc.match_substring(text, "."))
+        if not point.any():
+            return set(), None
+        comma = np.zeros_like(point)
+    doubtful = matches(text, _AMBIGUOUS)
+    only = {".": point & ~comma & ~doubtful, ",": comma & ~point}
+    return {mark for mark in only if only[mark].any()}, int(doubtful.argmax()) if doubtful.any() else None
 
 
 def _plain(text: pa.Array) -> np.ndarray | None:
