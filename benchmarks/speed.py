@@ -10,7 +10,6 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,9 +82,9 @@ class StockGcn(torch.nn.Module):
 
 
 def fixed_epochs(task: Task, features: torch.Tensor, sparse: bool) -> list[Epoch]:
-    settings = FixedSettings()
+    settings = FixedSettings(scaling="as-given")
     ours = Network(
-        replace(fixed_architecture("gcn", settings), input_dropout=0), task.inputs.n_features, task.n_classes
+        fixed_architecture("gcn", settings), task.inputs.n_features, task.n_classes
     )
     stock = StockGcn(task, features.to_sparse_csr() if sparse else features, settings.width)
     pairs = [(network, settings.training.build(network.parameters())) for network in (ours, stock)]

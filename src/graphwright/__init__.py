@@ -1,1 +1,31 @@
-"""Designs and trains the graph neural network that suits a graph, and labels its nodes."""
+"""Designs and trains the graph neural network that suits a graph, and labels its nodes.
+
+The names here are the public interface. Everything else may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from graphwright.errors import InputError
+
+if TYPE_CHECKING:
+    from graphwright.classifier import NodeClassifier
+    from graphwright.data.graph import Graph
+    from graphwright.data.options import TableOptions
+    from graphwright.federated import FederatedClassifier
+
+__all__ = ["FederatedClassifier", "Graph", "InputError", "NodeClassifier", "TableOptions"]
+
+# Imported on first use, so that `graphwright --help` does not wait for torch.
+_MODULES = {
+    "FederatedClassifier": "federated",
+    "Graph": "data.graph",
+    "NodeClassifier": "classifier",
+    "TableOptions": "data.options",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'graphwright' has no attribute {name!r}")
+    return getattr(import_module(f"graphwright.{_MODULES[name]}"), name)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def record(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that checks its fields against their annotations."""
-    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
     return pydantic.dataclasses.dataclass(frozen=True, config=config)(cls)  # type: ignore[return-value]
 
 
@@ -25,6 +25,11 @@ _adapter = cache(pydantic.TypeAdapter)
 
 def to_json(value: Any) -> Any:
     return _adapter(type(value)).dump_python(value, mode="json")
+
+
+def to_plain(value: Any) -> Any:
+    """Return JSON values, with any tensors left as they are."""
+    return _adapter(type(value)).dump_python(value)
 
 
 def from_json(cls: type[T], data: Any, what: str) -> T:
@@ -36,7 +41,8 @@ def from_json(cls: type[T], data: Any, what: str) -> T:
         name = ".".join(map(str, problem["loc"]))
         value = "" if isinstance(problem["input"], dict) else f"={problem['input']!r}"
         reason = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{what} {name}{value} is not valid: {reason[0].lower()}{reason[1:]}.") from None
+        subject = f"{what} {name}{value}" if name else what.removesuffix("'s")
+        raise InputError(f"{subject} is not valid: {reason[0].lower()}{reason[1:]}.") from None
 
 
 def with_settings(defaults: T, changes: Mapping[str, Any]) -> T:

@@ -69,11 +69,15 @@ class Supernet(nn.Module):
     def derive(self) -> Architecture:
         """Return the architecture that is left once every place has one option."""
         chosen = {place: option for place, (option,) in self.active.items()}
-        template = self.network.architecture
-        layers = [
-            replace(layer, operator=chosen[f"layer_{k}"], skip=chosen.get(f"skip_{k}") != "zero")
-            for k, layer in enumerate(template.layers, 1)
-        ]
-        while not layers[-1].skip:
-            layers.pop()
-        return replace(template, layers=tuple(layers), join=chosen["join"])  # type: ignore[arg-type]
+        return fill_in(self.network.architecture, chosen)
+
+
+def fill_in(template: Architecture, chosen: Mapping[str, str]) -> Architecture:
+    """Return the template with an option at each place. Layers that nothing reads are left out."""
+    layers = [
+        replace(layer, operator=chosen[f"layer_{k}"], skip=chosen.get(f"skip_{k}") != "zero")
+        for k, layer in enumerate(template.layers, 1)
+    ]
+    while not layers[-1].skip:
+        layers.pop()
+    return replace(template, layers=tuple(layers), join=chosen["join"])  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """Auto-HeG (Zheng et al., WWW 2023): a supernet that shrinks, leave-one-out selection, then tuning."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,8 +12,8 @@ from graphwright.nn.supernet import Supernet
 from graphwright.records import from_json, to_json
 from graphwright.search.selection import select
 from graphwright.search.settings import AutoHegSettings, SpaceSettings
-from graphwright.search.trials import Trials, best_of
-from graphwright.search.tuning import tune
+from graphwright.search.trials import Trials
+from graphwright.search.tuning import train_and_tune
 from graphwright.training.checkpoint import optimiser_state, restore_optimiser, weights_of
 from graphwright.training.control import Control
 from graphwright.training.loop import Training, step
@@ -170,21 +171,11 @@ def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict
             control.shortened(f"the search to {number} of {settings.searches} supernets")
             break
         title = "supernet" if settings.searches == 1 else f"supernet {number + 1}"
-        if not (found := control.checkpoint.get(title)):
-            with control.timed("supernet"):
-                search = _Search(trials.task, settings, derive_seed(trials.seed, "supernet", number), title)
-                found = search.run(searching.share(1 / (settings.searches - number)))
-            control.checkpoint.put(title, found)
-        searches.append(found)
+        search = _Search(trials.task, settings, derive_seed(trials.seed, "supernet", number), title)
+        with control.timed("supernet"):
+            share = searching.share(1 / (settings.searches - number))
+            searches.append(control.checkpoint.remember(title, partial(search.run, share)))
 
     architectures = [from_json(Architecture, found["architecture"], "the checkpoint's") for found in searches]
-    with control.timed("training"):
-        tried = [
-            trials.run(
-                "training", number, len(searches), architecture, settings.training, control.at_least_briefly()
-            )
-            for number, architecture in enumerate(architectures)
-        ]
-    with control.timed("tuning"):
-        tune(trials, (best_of(tried) or tried[0]).architecture, settings.training, settings.trials, control)
+    train_and_tune(trials, architectures, settings.training, settings.trials, control)
     return {"searches": searches}

@@ -1,9 +1,11 @@
 """The settings of each method. ``--set``, the estimator and the saved run all derive from these."""
 
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
+from graphwright.data.encoding import Encoder
 from graphwright.data.hops import Direction
 from graphwright.nn.architecture import Architecture, HopLimit, Layer, OperatorName, Rate, Scaling, Width
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
@@ -35,15 +37,32 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 
 
 @record
-class Settings:
-    """What every method has: how the graph is read, and the first network's size and training."""
+class NetworkSettings:
+    """How the graph is read, and the size and training of the networks until tuning changes them."""
+
+    SPARSE_SCALING: ClassVar[Scaling] = "unit-sum"
 
     direction: Direction = "undirected"
-    scaling: Scaling = "as-given"
+    scaling: Scaling | Literal["auto"] = "auto"
     width: Width = 32
     dropout: Rate = 0.5
+    input_dropout: Rate = 0.0
     learning_rate: LearningRate = 5e-3
     weight_decay: Decay = 3e-4
+
+    def suited_to(self, encoder: Encoder) -> Self:
+        """Settle ``scaling=auto``. A sparse matrix, such as word counts, is all that the encoder leaves unscaled."""
+        if self.scaling != "auto":
+            return self
+        return replace(self, scaling=self.SPARSE_SCALING if encoder.matrix and encoder.sparse else "as-given")
+
+    def architecture(self, layers: list[Layer], **rest: Any) -> Architecture:
+        shared = {name: getattr(self, name) for name in ("direction", "scaling", "width", "dropout", "input_dropout")}
+        return Architecture(tuple(layers), **shared, **rest)
+
+
+@record
+class Settings(NetworkSettings):
     epochs: Count = 1000
     patience: Count = 100
     trials: Natural = 100
@@ -52,20 +71,10 @@ class Settings:
     def training(self) -> Training:
         return Training(self.learning_rate, self.weight_decay, epochs=self.epochs, patience=self.patience)
 
-    def architecture(self, layers: list[Layer], **rest: Any) -> Architecture:
-        return Architecture(
-            tuple(layers),
-            width=self.width,
-            dropout=self.dropout,
-            scaling=self.scaling,
-            direction=self.direction,
-            **rest,
-        )
-
 
 @record
 class FixedSettings(Settings):
-    layers: Annotated[int, Field(ge=1, le=64)] = 2
+    layers: Annotated[int, Field(ge=1, le=64)] | None = None  # None: the network's usual depth
     width: Width = 64
     learning_rate: LearningRate = 0.01
     weight_decay: Decay = 5e-4

@@ -39,7 +39,10 @@ class Trials:
 
     @property
     def best(self) -> Trial | None:
-        return best_of(self.done)
+        return _best(self.done)
+
+    def best_in(self, stage: str) -> Trial | None:
+        return _best([trial for trial in self.done if trial.stage == stage])
 
     def network(self, architecture: Architecture, seed: int = 0) -> Network:
         return Network(architecture, self.task.inputs.n_features, self.task.n_classes, seed).to(
@@ -96,7 +99,7 @@ class Trials:
         return trial
 
 
-def best_of(trials: list[Trial]) -> Trial | None:
+def _best(trials: list[Trial]) -> Trial | None:
     """Return the first of the trials that did best on validation."""
     return max(
         (trial for trial in trials if trial.standing), key=lambda trial: trial.standing or (), default=None

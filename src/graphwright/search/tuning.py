@@ -41,7 +41,7 @@ def _apply(
     )
 
 
-def tune(
+def _tune(
     trials: Trials, architecture: Architecture, training: Training, count: int, control: Control
 ) -> None:
     """Run ``count`` trials that TPE proposes, or as many as the time allows."""
@@ -61,3 +61,20 @@ def tune(
         ).standing
         # A diverged trial counts as the worst, so that TPE steers away from it. The loss only breaks ties.
         study.tell(asked, standing.score + 1e-6 * max(standing.negative_loss, -100) if standing else -1.0)
+
+
+def train_and_tune(
+    trials: Trials, architectures: list[Architecture], training: Training, count: int, control: Control
+) -> None:
+    """Train each architecture from scratch, then tune the best for ``count`` trials."""
+    with control.timed("training"):
+        brief = control.at_least_briefly()
+        tried = [
+            trials.run("training", number, len(architectures), architecture, training, brief)
+            for number, architecture in enumerate(architectures)
+        ]
+    if any(trial.status == "cut short" for trial in tried):
+        control.shortened("the training")
+    if count:
+        with control.timed("tuning"):
+            _tune(trials, (trials.best_in("training") or tried[0]).architecture, training, count, control)

@@ -1,17 +1,15 @@
 """The state from which a killed search goes on."""
 
-import json
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from graphwright.files import write_atomically
+from graphwright.training.packing import pack, unpack
 
 _INTERVAL = 2.0  # seconds between writes, unless they are slow
 _SHARE_OF_TIME = 0.05
@@ -24,26 +22,25 @@ class Checkpoint:
     it finds, and so ends where an unbroken one would. Without a path, nothing is written.
     """
 
-    def __init__(self, path: Path | None = None, frozen: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, path: Path | None = None, frozen: Callable[[], bool] = lambda: False, resume: bool = True) -> None:
         self._path, self._frozen = path, frozen
         self._states: dict[str, Any] = {}
         self._started = time.monotonic()
         self._next_write = self._started + _INTERVAL
         self.earlier_seconds = 0.0  # the work that the file held when it was opened
-        if path is not None and path.exists():
-            with safetensors.safe_open(path, "pt") as file:
-                saved = json.loads(
-                    file.metadata()["states"],
-                    object_hook=lambda item: (
-                        file.get_tensor(item["$tensor"]).clone() if "$tensor" in item else item
-                    ),
-                )
+        if resume and path is not None and path.exists():
+            saved = unpack(path.read_bytes())
             self._states, self.earlier_seconds = saved["states"], saved["seconds"]
 
     @property
     def due(self) -> bool:
         """Whether a running step should put its state now."""
         return self._path is not None and time.monotonic() >= self._next_write and not self._frozen()
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it holds no more than its first state, which says what it is for."""
+        return len(self._states) <= 1
 
     def get(self, name: str) -> Any:
         return self._states.get(name)
@@ -57,20 +54,18 @@ class Checkpoint:
         if self.due:
             self.write()
 
+    def remember(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Return a step's saved result, or compute and keep it."""
+        if name not in self._states:
+            self.put(name, compute())
+        return self._states[name]
+
     def write(self) -> None:
         if self._path is None or self._frozen():
             return
         start = time.monotonic()
-        tensors: dict[str, Tensor] = {}
-
-        def refer(tensor: Tensor) -> dict[str, str]:
-            name = str(len(tensors))
-            tensors[name] = tensor.to("cpu", copy=True).contiguous()
-            return {"$tensor": name}
-
         seconds = self.earlier_seconds + start - self._started
-        text = json.dumps({"states": self._states, "seconds": seconds}, default=refer)
-        write_atomically(self._path, safetensors.torch.save(tensors, {"states": text}))
+        write_atomically(self._path, pack({"states": self._states, "seconds": seconds}))
         end = time.monotonic()
         self._next_write = end + max(_INTERVAL, (end - start) / _SHARE_OF_TIME)
 

@@ -43,15 +43,15 @@ class Control:
 
     def share(self, fraction: float) -> Self:
         """Return the control of a step that may take this fraction of the remaining time."""
+        return self.lasting(fraction * self.remaining)
+
+    def lasting(self, seconds: float | None) -> Self:
         now = time.monotonic()
-        return replace(self, started=now, deadline=now + fraction * self.remaining)
+        return replace(self, started=now, deadline=math.inf if seconds is None else now + seconds)
 
     def at_least_briefly(self) -> Self:
         """Return a control with a second or two even if the time is up, for the model that every run must end with."""
-        if self.remaining > _BRIEFLY:
-            return self
-        now = time.monotonic()
-        return replace(self, started=now, deadline=now + _BRIEFLY, interrupt=threading.Event())
+        return self if self.remaining > _BRIEFLY else replace(self.lasting(_BRIEFLY), interrupt=threading.Event())
 
     def report(self, step: str, done: float) -> None:
         self.progress(step, min(1.0, max(done, self.used)))

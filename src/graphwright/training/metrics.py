@@ -6,6 +6,23 @@ import numpy as np
 
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
+RANKING = ("roc_auc", "average_precision")
+
+
+def positive_class(class_counts: np.ndarray) -> int | None:
+    """Return the rarer of two classes, or None with more classes."""
+    return int(class_counts[1] <= class_counts[0]) if len(class_counts) == 2 else None
+
+
+def default_metric(class_counts: np.ndarray) -> Metric:
+    """Return accuracy, unless a class is so rare that never predicting it would hardly lower that.
+
+    Rare means under a fifth of an even share. With several classes, one of under ten nodes is too small to score.
+    """
+    rare = class_counts < class_counts.mean() / 5
+    if len(class_counts) == 2:
+        return "average_precision" if rare.any() else "accuracy"
+    return "macro_f1" if (rare & (class_counts >= 10)).any() else "accuracy"
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
@@ -31,12 +48,15 @@ def flagged(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nd
     return scores[order][last], hits, last + 1 - hits
 
 
-def ranking(metric: Metric, positive: np.ndarray, scores: np.ndarray) -> float:
-    """Return the ROC AUC or the average precision of one class."""
-    _, hits, misses = flagged(positive, scores)
+def from_curve(metric: Metric, hits: np.ndarray, misses: np.ndarray) -> float:
+    """Return the ROC AUC or the average precision, from the positives and negatives that reach each falling score."""
     if metric == "roc_auc":
         return float(np.trapezoid(np.append(0, hits / hits[-1]), np.append(0, misses / misses[-1])))
-    return float(np.diff(hits, prepend=0) @ (hits / (hits + misses)) / hits[-1])
+    return float(np.diff(hits, prepend=0) @ (hits / np.maximum(hits + misses, 1)) / hits[-1])
+
+
+def ranking(metric: Metric, positive: np.ndarray, scores: np.ndarray) -> float:
+    return from_curve(metric, *flagged(positive, scores)[1:])
 
 
 def score(
@@ -48,7 +68,7 @@ def score(
     """
     if not len(labels):
         return None
-    if metric not in ("roc_auc", "average_precision"):
+    if metric not in RANKING:
         return from_confusion(metric, confusion(labels, predicted, probabilities.shape[1]))
     counts = np.bincount(labels, minlength=probabilities.shape[1])
     classes = [

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphwright.nn.inputs import Inputs
-from graphwright.training.metrics import Metric, micro_auc, score
+from graphwright.training.metrics import Metric, micro_auc, positive_class, score
 
 
 class Labelled(NamedTuple):
@@ -36,6 +36,7 @@ class Task:
     train: Labelled
     validation: Labelled
     metric: Metric = "accuracy"
+    wider_counts: np.ndarray | None = None  # the class sizes of a whole federation
 
     @property
     def device(self) -> torch.device:
@@ -48,17 +49,13 @@ class Task:
 
     @cached_property
     def class_counts(self) -> np.ndarray:
+        if self.wider_counts is not None:
+            return self.wider_counts
         return np.bincount(self.known.labels.numpy(force=True), minlength=self.n_classes)
 
-    @property
-    def positive(self) -> int | None:
-        """The rarer of two classes, or None with more classes."""
-        return int(self.class_counts[1] <= self.class_counts[0]) if self.n_classes == 2 else None
-
-    def on_all_labels(self) -> Self:
-        return replace(
-            self, train=self.known, validation=Labelled(self.known.rows[:0], self.known.labels[:0])
-        )
+    def trained_on(self, part: Labelled) -> Self:
+        """Return the task with other training nodes, and none for validation."""
+        return replace(self, train=part, validation=Labelled(part.rows[:0], part.labels[:0]))
 
     def loss(self, network: nn.Module, part: Labelled) -> Tensor:
         return F.cross_entropy(network(self.inputs, part.rows), part.labels)
@@ -69,16 +66,17 @@ class Task:
         with torch.no_grad():
             return network(self.inputs, part.rows)
 
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return provisional classes. Under a metric that weighs classes alike, the final rule will favour rare ones too."""
+        favour = {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(self.metric, 0.0)
+        return (probabilities / self.class_counts.clip(1) ** favour).argmax(1)
+
     def validate(self, network: nn.Module) -> Standing:
         logits = self.logits(network, self.validation)
         loss = float(F.cross_entropy(logits, self.validation.labels))
         probabilities = logits.softmax(1).numpy(force=True)
-        # Metrics that weigh all classes alike get a decision rule that favours rare ones, as the final model's will.
-        favour = {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(self.metric, 0.0)
-        predicted = (probabilities / self.class_counts.clip(1) ** favour).argmax(1)
-        value = score(
-            self.metric, self.validation.labels.numpy(force=True), probabilities, predicted, self.positive
-        )
+        labels, predicted = self.validation.labels.numpy(force=True), self.decide(probabilities)
+        value = score(self.metric, labels, probabilities, predicted, positive_class(self.class_counts))
         return Standing(value or 0.0, -loss)
 
     def feedback(self, network: nn.Module) -> dict[str, float | None]:

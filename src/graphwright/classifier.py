@@ -1,0 +1,187 @@
+"""The estimator for one graph."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from graphwright.data.graph import Graph
+from graphwright.errors import InputError
+from graphwright.kernels.blocks import cores
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.inputs import Inputs
+from graphwright.records import from_json
+from graphwright.runs.fitting import fit
+from graphwright.runs.folder import check_free, write_folder
+from graphwright.runs.run import Run, recipe_of
+from graphwright.runs.session import Options, Session, SplitSpec
+from graphwright.search.methods import Method
+from graphwright.training.control import Progress
+
+PathLike = str | os.PathLike[str]
+
+
+def check_graph(graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"expected a Graph, not a {type(graph).__name__}.\n"
+            "Make one with Graph.from_tables, Graph.from_pyg, Graph.from_networkx, Graph.from_scipy or Graph.load."
+        )
+
+
+def _read_recipe(architecture: Mapping[str, Any] | PathLike | None) -> Any:
+    if architecture is None or isinstance(architecture, Mapping):
+        return architecture
+    try:
+        return json.loads(Path(architecture).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {architecture} ({error}).\nName the architecture.json of a run.") from error
+
+
+class NodeClassifier:
+    """Designs and trains a graph neural network, and labels nodes with it.
+
+    Args:
+        method: ``autoheg`` (the default), one of its baselines, or a fixed network such as ``gcn``.
+        time_limit: Seconds. The schedule is shortened to fit, and ``result_["notes"]`` says so.
+        metric: What the search maximises. By default accuracy, or one that suits a rare class.
+        seed: Without a time limit, the data, the settings and the seed decide the result on the CPU.
+        jobs: Cores to use; by default all.
+        device: ``auto``, or a torch device.
+        settings: Changes to the method's settings, by name.
+        architecture: A run's ``architecture.json`` or a fitted model's ``architecture_``, to train with no search.
+        llm: The model that the ``llm`` method asks. Nothing is sent anywhere without it.
+
+    Raises:
+        InputError: Here and in the methods, whenever the data or the choices are wrong.
+    """
+
+    def __init__(
+        self,
+        method: str | None = None,
+        *,
+        time_limit: float | None = None,
+        metric: str | None = None,
+        seed: int = 0,
+        jobs: int | None = None,
+        device: str = "auto",
+        settings: Mapping[str, Any] | None = None,
+        architecture: Mapping[str, Any] | PathLike | None = None,
+        llm: str | None = None,
+    ) -> None:
+        choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
+        self._options = from_json(Options, choices, "the option")
+        self._method = Method.choose(method, settings or {}, _read_recipe(architecture), llm)
+        self._fitted: Run | None = None
+
+    def fit(
+        self,
+        graph: Graph,
+        split: SplitSpec = None,
+        *,
+        out: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Search and train. Ctrl-C ends the search early and keeps the best model so far.
+
+        Args:
+            split: The number of a split that came with the graph, a column, or fractions such as ``"0.6/0.2/0.2"``.
+                Without one, a fifth of the labels is held out for the score, and the model is then refitted on all.
+            out: A run folder, for checkpoints during the search and the model after it.
+            resume: Continue the run in ``out``.
+            overwrite: Replace the run in ``out``.
+            progress: Called with a step's name and the share of it that is done.
+        """
+        check_graph(graph)
+        return self._fit(graph, split, Session.of(out, resume, overwrite, progress))
+
+    def _fit(self, graph: Graph, split: SplitSpec, session: Session) -> Self:
+        self._fitted = fit(graph, split, self._method, self._options, session)
+        return self
+
+    def predict_proba(self, graph: Graph) -> np.ndarray:
+        """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``."""
+        with cores(self._options.jobs):
+            return self._run.model.probabilities(self.inputs(graph))
+
+    def predict(self, graph: Graph) -> np.ndarray:
+        """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class."""
+        return self.classes_[self._run.model.decide(self.predict_proba(graph))]
+
+    def inputs(self, graph: Graph) -> Inputs:
+        """Return the argument on which ``network_`` gives the graph's logits."""
+        check_graph(graph)
+        return self._run.model.inputs(graph)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """Return every trial with its validation score and its cost, best first."""
+        rows = [
+            {
+                "architecture": str(from_json(Architecture, trial["architecture"], "the saved")),
+                "score": trial["standing"][0] if trial["standing"] else np.nan,
+                "loss": -trial["standing"][1] if trial["standing"] else np.nan,
+                **{name: trial[name] for name in ("seconds", "status", "stage", "origin", "best_epoch")},
+                **{name: trial["architecture"][name] for name in ("width", "dropout")},
+                **{name: trial["training"][name] for name in ("learning_rate", "weight_decay", "optimiser")},
+            }
+            for trial in self._run.search["trials"]
+        ]
+        return ranked(rows)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a run folder."""
+        files = self._run.files()
+        check_free(Path(path), overwrite)
+        write_folder(Path(path), files)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open a run folder, or a site's folder in a federated run."""
+        return cls._of(Run.load(Path(path)))
+
+    @classmethod
+    def _of(cls, run: Run) -> Self:
+        """Return a fitted estimator whose `fit` trains the run's architecture anew."""
+        estimator = cls(architecture=recipe_of(run.model))
+        estimator._fitted = run
+        return estimator
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The class names: text for tables, and integers for graphs whose labels came as an array of them."""
+        model = self._run.model
+        numbered = model.encoder.matrix is not None and all(name.isdecimal() and name == str(int(name)) for name in model.classes)
+        return np.array(model.classes, dtype=np.int64 if numbered else object)
+
+    @property
+    def result_(self) -> dict[str, Any]:
+        """What ``result.json`` holds: the scores, the times and the notes."""
+        return self._run.result
+
+    @property
+    def architecture_(self) -> dict[str, Any]:
+        """What ``architecture.json`` holds."""
+        return recipe_of(self._run.model)
+
+    @property
+    def network_(self) -> torch.nn.Module:
+        """The fitted network or, of several, the leading one. Call it on ``inputs(graph)``."""
+        return self._run.model.members[0].network
+
+    @property
+    def _run(self) -> Run:
+        if self._fitted is None:
+            raise InputError("this NodeClassifier is not fitted.\nCall fit, or open a run with NodeClassifier.load.")
+        return self._fitted
+
+
+def ranked(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    return table.sort_values(["score", "loss"], ascending=[False, True], ignore_index=True) if rows else table

@@ -1,0 +1,21 @@
+"""The command line. Commands import the library when they run, so that ``--help`` answers at once."""
+
+import os
+import sys
+
+from graphwright.cli.commands import app
+from graphwright.cli.terminal import say
+from graphwright.errors import InputError
+
+
+def main() -> None:
+    # An idle OpenMP thread spins for milliseconds by default, which starves the others when cores are shared.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    try:
+        app()
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        say(f"error: {error.strerror or error}: {error.filename}.\nCheck the path, its permissions and the free space.")
+        sys.exit(2)

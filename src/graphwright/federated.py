@@ -1,0 +1,187 @@
+"""The estimator for a federation."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked
+from graphwright.data.graph import Graph
+from graphwright.data.splits import Split, make_split
+from graphwright.errors import InputError
+from graphwright.federation.partitions import Partition, partition
+from graphwright.federation.settings import FederationSettings
+from graphwright.records import from_json, record, to_json, with_settings
+from graphwright.runs.federating import FederatedRun, Labelling, federate
+from graphwright.runs.folder import check_free, write_folder
+from graphwright.runs.session import Options, Session, SplitSpec
+from graphwright.search.asking import Asker
+from graphwright.search.controllers import connect
+from graphwright.training.control import Progress
+
+_MOST_SITES = 100
+_SITE_NAME = re.compile(r"\w[\w .+-]{0,99}")
+
+
+@record
+class _Layout:
+    controller: Literal["llm", "random", "evolution", "rl"]
+    clients: Annotated[int, Field(ge=1, le=_MOST_SITES)] | None
+    partition: Partition | None
+
+
+def _restricted(split: Split, rows: np.ndarray) -> Split:
+    parts = (np.flatnonzero(np.isin(rows, part)) for part in (split.train, split.validation, split.test))
+    return Split(*parts, split.column)  # type: ignore[call-arg, arg-type]
+
+
+def site_names(sources: Sequence[str]) -> list[str]:
+    """Name sites after their files or folders or, if those names are not distinct and usable, by number."""
+    names = [path.name if path.is_dir() else path.stem for path in (Path(source).resolve() for source in sources)]
+    if len({name.casefold() for name in names}) == len(names) and all(map(_SITE_NAME.fullmatch, names)):
+        return names
+    return [str(k) for k in range(1, len(names) + 1)]
+
+
+class FederatedClassifier:
+    """Designs a network for each site of a federation with PFGNAS, and trains them together. No rows leave a site.
+
+    Args:
+        controller: ``evolution``, ``random``, ``rl`` or ``llm``. By default ``llm`` if one is named, else ``evolution``.
+        llm: A model on the server that the ``openai`` client is set up for, or ``hf:NAME`` to run one in process.
+        clients: The number of sites to cut one graph into; 3 by default.
+        partition: How to cut it: ``louvain`` (the default), ``metis`` or ``dirichlet``.
+
+    The other arguments are those of `NodeClassifier`. The time limit covers the baselines too.
+    """
+
+    def __init__(
+        self,
+        controller: str | None = None,
+        *,
+        llm: str | None = None,
+        clients: int | None = None,
+        partition: str | None = None,
+        time_limit: float | None = None,
+        metric: str | None = None,
+        seed: int = 0,
+        jobs: int | None = None,
+        device: str = "auto",
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
+        self._options = from_json(Options, choices, "the option")
+        self._defaulted = controller is None and llm is None
+        layout = {"controller": controller or ("llm" if llm else "evolution"), "clients": clients, "partition": partition}
+        self._layout, self._llm = from_json(_Layout, layout, "the option"), llm
+        if (self._layout.controller == "llm") != (llm is not None):
+            raise InputError("--controller llm and --llm MODEL go together. Pass both, or neither.")
+        self._settings = with_settings(FederationSettings(), settings or {})
+        if "beta" in (settings or {}) and partition != "dirichlet":
+            raise InputError("the setting beta belongs to the Dirichlet partition.\nPass --partition dirichlet.")
+        self._fitted: FederatedRun | None = None
+
+    def fit(
+        self,
+        graphs: Graph | Sequence[Graph] | Mapping[str, Graph],
+        split: SplitSpec = None,
+        *,
+        out: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Search and train, on one graph to be cut into sites or on one graph per site, by name if you like.
+
+        The other arguments are those of `NodeClassifier.fit`.
+        """
+        return self._fit(graphs, split, Session.of(out, resume, overwrite, progress))
+
+    def _fit(self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph], split: SplitSpec, session: Session) -> Self:
+        session.check()
+        seed, layout = self._options.seed, self._layout
+        sites, whole = self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
+        if self._defaulted:
+            session.tell("No --llm was named, so the controller is evolution.")
+        asker = Asker(layout.controller, connect(self._llm, seed=seed) if self._llm else None, seed)
+        data = {name: graph.fingerprint() for name, (graph, _) in sites.items()}
+        request = {**to_json(layout), "llm": self._llm, "split": split, **to_json(self._settings), "data": data}
+        self._fitted = federate(sites, whole, split is None, self._settings, asker, self._options, session, request)
+        return self
+
+    def _cut(self, graph: Graph, spec: SplitSpec) -> tuple[dict[str, Labelling], Labelling]:
+        seed, layout = self._options.seed, self._layout
+        split = make_split(graph, spec, seed)
+        parts = partition(graph, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
+        sites = {str(k): (graph.subgraph(rows), _restricted(split, rows)) for k, rows in enumerate(parts, 1)}
+        return sites, (graph, split)
+
+    def _named(self, graphs: Sequence[Graph] | Mapping[str, Graph], spec: SplitSpec) -> dict[str, Labelling]:
+        if self._layout.clients or self._layout.partition:
+            raise InputError("--clients and --partition cut one graph into sites.\nLeave them out, or give one GRAPH.")
+        if not isinstance(graphs, Mapping | list | tuple):
+            check_graph(graphs)
+        named = dict(graphs) if isinstance(graphs, Mapping) else {str(k): graph for k, graph in enumerate(graphs, 1)}
+        if not 1 <= len(named) <= _MOST_SITES:
+            raise InputError(f"a federation has 1 to {_MOST_SITES} sites, not {len(named)}.\nGive one graph for each.")
+        sites = {}
+        for name, graph in named.items():
+            check_graph(graph)
+            if not isinstance(name, str) or not _SITE_NAME.fullmatch(name):
+                raise InputError(f"the site name {name!r} cannot name a folder.\nUse letters, digits, spaces, . + - and _.")
+            try:
+                sites[name] = graph, make_split(graph, spec, self._options.seed)
+            except InputError as error:
+                raise InputError(f"site {name}: {error}") from error
+        return sites
+
+    def predict_proba(self, graph: Graph, site: str) -> np.ndarray:
+        """Return the probabilities of one site's model, in the order of ``sites_[site].classes_``."""
+        return self._site(site).predict_proba(graph)
+
+    def predict(self, graph: Graph, site: str) -> np.ndarray:
+        """Return each node's class by one site's model."""
+        return self._site(site).predict(graph)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """Return every candidate with its pooled validation score and its cost, best first."""
+        shown = ("architectures", "score", "loss", "seconds", "status", "iteration", "origin")
+        return ranked([{name: entry[name] for name in shown} for entry in self._run.search["candidates"]])
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a run folder, with one for each site under ``sites/``."""
+        files = self._run.files()
+        check_free(Path(path), overwrite)
+        write_folder(Path(path), files)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open a federated run's folder."""
+        estimator = cls()
+        estimator._fitted = FederatedRun.load(Path(path))
+        return estimator
+
+    @property
+    def sites_(self) -> dict[str, NodeClassifier]:
+        """Each site's fitted model."""
+        return {name: NodeClassifier._of(run) for name, run in self._run.sites.items()}
+
+    @property
+    def result_(self) -> dict[str, Any]:
+        """What ``result.json`` holds: pooled and per-site scores, the baselines, the times and the notes."""
+        return self._run.result
+
+    def _site(self, name: str) -> NodeClassifier:
+        if str(name) not in self._run.sites:
+            raise InputError(f"there is no site {name!r}.\nThe sites are: {', '.join(self._run.sites)}.")
+        return NodeClassifier._of(self._run.sites[str(name)])
+
+    @property
+    def _run(self) -> FederatedRun:
+        if self._fitted is None:
+            raise InputError("this FederatedClassifier is not fitted.\nCall fit, or open a run with FederatedClassifier.load.")
+        return self._fitted

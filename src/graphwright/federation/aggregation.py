@@ -1,0 +1,29 @@
+"""Combining the sites' weights."""
+
+from collections.abc import Sequence
+
+import torch
+
+from graphwright.federation.messages import Weights
+from graphwright.federation.settings import Aggregation
+
+
+def average(before: Weights, updates: Sequence[Weights], sizes: Sequence[float], rule: Aggregation) -> Weights:
+    """Return the mean of the sites' tensors, weighted by the sites' sizes (PFGNAS, Eq. 8).
+
+    Args:
+        updates: The tensors that each site trained.
+        rule: ``all-sites`` counts a site that did not train a tensor with its value from ``before``.
+            ``users`` leaves that site out.
+    """
+    after = dict(before)
+    for name, old in before.items():
+        trained = [(update[name], size) for update, size in zip(updates, sizes, strict=True) if name in update]
+        if trained:
+            users = sum(size for _, size in trained)
+            total = sum(sizes) if rule == "all-sites" else users
+            mean = old * ((total - users) / total) if total > users else torch.zeros_like(old)
+            for tensor, size in trained:
+                mean.add_(tensor, alpha=size / total)
+            after[name] = mean
+    return after

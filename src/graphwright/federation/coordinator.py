@@ -1,0 +1,178 @@
+"""The course of a federated run: agree, train the baselines, search, choose, and only then score."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphwright.data.encoding import Encoder
+from graphwright.data.labels import natural_order
+from graphwright.errors import InputError
+from graphwright.federation import messages, rivals
+from graphwright.federation.links import Links
+from graphwright.federation.pfgnas import Search
+from graphwright.federation.rounds import Federated, Rounds
+from graphwright.federation.settings import FederationSettings
+from graphwright.federation.tally import Tally
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.parameters import derive_seed
+from graphwright.records import from_json, to_plain
+from graphwright.search.asking import Asker
+from graphwright.search.fixed import fixed_architecture
+from graphwright.training.control import Control
+from graphwright.training.metrics import Metric, default_metric, positive_class
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """All that a coordinator knows at the end."""
+
+    metric: Metric
+    positive: int | None
+    chosen: str
+    tallies: list[messages.Tallies]  # each site's, of ``result``, the baselines and ``majority``
+    refitted: bool
+    record: dict[str, Any]  # the candidates, the finalists and the LLM's transcript
+
+
+class Coordinator:
+    def __init__(self, links: Links, settings: FederationSettings, asker: Asker, metric: Metric | None) -> None:
+        self.links, self.asker = links, asker
+        self.sites: list[messages.Description] = links.exchange(messages.Describe(asker.seed))
+        totals = sum((Counter(site.classes) for site in self.sites), Counter[str]())
+        if len(totals) < 2 or not any(site.training_nodes for site in self.sites):
+            raise InputError(
+                "the sites together have training labels of fewer than two classes.\n"
+                "Label nodes of at least two classes, or check --label and --split."
+            )
+        if not any(site.validation_nodes for site in self.sites):
+            raise InputError("no site has a validation label.\nLabel more nodes, or give validation a share in --split.")
+        classes = natural_order(totals)
+        counts = np.array([totals[name] for name in classes])
+        self.encoder, metric = Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts)
+        links.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
+        self.settings, sizes = settings.suited_to(self.encoder), [site.nodes for site in self.sites]
+        self.rounds = Rounds(
+            links, self.settings, sizes, self.encoder.n_features, len(classes), metric, positive_class(counts), asker.seed
+        )
+
+    def run(self, control: Control, refit: bool) -> Conclusion:
+        self.links.traffic = control.checkpoint.remember("traffic", lambda: self.links.traffic)
+        choosing = control.share(0.85 if refit else 0.97)
+        with control.timed("baselines"):
+            baselines, fedavg = self._baselines(choosing)
+        with control.timed("search"):
+            search = Search(self.rounds, self.sites, choosing.share(0.6))
+            transcript = search.run(self.asker)
+        with control.timed("finalists"):
+            entries = search.finalists()
+            candidates = {f"finalist {k}": search.architectures(entry["candidate"]) for k, entry in enumerate(entries, 1)}
+            if not candidates and not fedavg:
+                candidates = {"fallback": self._everywhere("gcn")}
+                choosing = choosing.at_least_briefly()
+            trained = self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg) | fedavg
+        if not trained:
+            raise InputError("every candidate diverged.\nLower the rate with --set learning_rate=0.001, and check the features.")
+
+        with control.timed("scoring"):
+            options = {name: [found] for name, found in trained.items()}
+            if self.settings.ensemble and len(trained) > 1:
+                options["ensemble"] = sorted(trained.values(), key=lambda found: found.standing or (), reverse=True)
+            standings = {name: self.rounds.standing(self._keep("result", parts)) for name, parts in options.items()}
+            chosen = max(standings, key=standings.__getitem__)
+            self._keep("result", options[chosen], self.settings.fine_tune)
+            tallies = self.links.exchange(messages.Score(("result", *baselines, "majority")))
+        refitted = False
+        if refit:
+            with control.timed("refit"):
+                refitted = self._refit(options[chosen], control)
+        finalists = [
+            {"name": name, "score": standing.score, "loss": -standing.negative_loss}
+            | ({} if name == "ensemble" else {"architectures": [*map(str, trained[name].architectures)]})
+            for name, standing in standings.items()
+        ]
+        record = {"candidates": search.history, "finalists": finalists, "transcript": transcript}
+        return Conclusion(self.rounds.metric, self.rounds.positive, chosen, tallies, refitted, record)
+
+    def _everywhere(self, network: str) -> list[Architecture]:
+        return [fixed_architecture(network, self.settings)] * len(self.sites)
+
+    def _baselines(self, control: Control) -> tuple[list[str], dict[str, Federated]]:
+        """Have the sites keep each baseline. Return their names, and FedAvg's network, which competes at the end."""
+        settings, done, fedavg = self.settings, [], {}
+        if "fedavg" in settings.baselines:
+            networks = {f"fedavg {name}": self._everywhere(name) for name in settings.networks}
+            if trained := self._train_each("baseline: FedAvg", networks, control.share(0.25), first_anyway=True):
+                name = max(trained, key=lambda name: trained[name].standing or ())
+                fedavg = {name: trained[name]}
+                self._keep("fedavg", [trained[name]])
+                done.append("fedavg")
+        if "local" in settings.baselines:
+            seconds = control.share(0.2).remaining / len(self.sites)
+            architectures = tuple(fixed_architecture(name, settings) for name in settings.networks)
+            control.report("baseline: each site alone", 0.0)
+            self.links.exchange(
+                messages.TrainAlone(architectures, settings.training, self.rounds.seed, seconds if math.isfinite(seconds) else None)
+            )
+            control.report("baseline: each site alone", 1.0)
+            done.append("local")
+        if "fedpub" in settings.baselines:
+            control.checkpoint.remember("fedpub", lambda: rivals.fedpub(self.rounds, control.share(0.15)))
+            done.append("fedpub")
+        if "darts" in settings.baselines:
+            share = control.share(0.3)
+            found = control.checkpoint.remember("darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8))))
+            network = {"darts network": [from_json(Architecture, found, "the checkpoint's")] * len(self.sites)}
+            if trained := self._train_each("baseline: FL+DARTS network", network, share, first_anyway=True):
+                self._keep("darts", [*trained.values()])
+                done.append("darts")
+        return done, fedavg
+
+    def _train_each(
+        self, step: str, candidates: Mapping[str, Sequence[Architecture]], control: Control, first_anyway: bool
+    ) -> dict[str, Federated]:
+        """Train each from scratch for the full rounds, with equal shares of the time."""
+        trained, rounds = {}, self.settings.rounds
+        for k, (job, architectures) in enumerate(candidates.items()):
+            saved = control.checkpoint.get(job)
+            if saved is None and (not control.expired or (first_anyway and k == 0)):
+                share = control.share(1 / (len(candidates) - k))
+                found = self.rounds.train(
+                    job, architectures, rounds, share, "best", on_round=lambda done, k=k: control.report(step, (k + done) / len(candidates))  # type: ignore[misc]
+                )
+                saved = {"found": found and to_plain(found), "cut short": share.expired}
+                control.checkpoint.put(job, saved)
+            if saved is None or saved["cut short"]:
+                control.shortened(f"the rounds of the {step.replace('baseline: ', 'baseline ')}")
+            if saved and saved["found"]:
+                trained[job] = from_json(Federated, saved["found"], "the checkpoint's")
+        return trained
+
+    def _keep(self, name: str, parts: Sequence[Federated], fine_tune: int = 0) -> list[Tally]:
+        requests = [
+            messages.Keep(
+                name,
+                tuple(self.rounds.part(found, site) for found in parts),
+                self.settings.training,
+                fine_tune,
+                derive_seed(self.rounds.seed, "fine-tuning", site),
+            )
+            for site in range(len(self.sites))
+        ]
+        return [reply.validation[name] for reply in self.links.exchange(requests)]
+
+    def _refit(self, parts: Sequence[Federated], control: Control) -> bool:
+        """Train the chosen networks again on every label, each for the rounds that did best on validation."""
+        again = []
+        for k, part in enumerate(parts):
+            found = None if control.expired else self.rounds.train(f"refit {k}", part.architectures, part.round, control, "refit")
+            if found is None or found.round < part.round:
+                control.notes.append("The refit on every label did not finish, so the saved models are the ones that were scored.")
+                return False
+            again.append(found)
+            control.report("refit", (k + 1) / len(parts))
+        self._keep("refit", again)
+        return True

@@ -1,0 +1,122 @@
+"""Everything that passes between a coordinator and a site, and its form as bytes."""
+
+from typing import Any, Literal
+
+from torch import Tensor
+
+from graphwright.federation.tally import Tally
+from graphwright.nn.architecture import Architecture
+from graphwright.records import from_json, record, to_plain
+from graphwright.training.loop import Training
+from graphwright.training.metrics import Metric
+from graphwright.training.packing import pack, unpack
+
+Weights = dict[str, Tensor]
+
+
+@record
+class Describe:
+    """Asks for a `Description`."""
+
+    seed: int
+
+
+@record
+class Description:
+    nodes: int
+    training_nodes: int
+    validation_nodes: int
+    classes: dict[str, int]  # the number of training and validation labels of each
+    columns: dict[str, Any]  # names, kinds and numeric moments
+    profile: dict[str, float | None]  # size, density, mean shortest path, homophily
+
+
+@record
+class Agree:
+    """Sets the encoding and the classes that all sites use. The answer is `Done`."""
+
+    encoder: dict[str, Any]
+    classes: tuple[str, ...]
+    class_counts: tuple[int, ...]
+    metric: Metric
+
+
+@record
+class Train:
+    """One round of a job, answered by `Trained`. A site keeps its optimiser's state until the job changes."""
+
+    job: str
+    round: int
+    architecture: Architecture
+    training: Training
+    weights: Weights
+    steps: int
+    seed: int
+    validate: bool  # whether to score the weights as they arrive
+    kind: Literal["network", "darts", "fedpub", "refit"] = "network"
+    operators: tuple[str, ...] = ()  # for darts, the options of each layer
+
+
+@record
+class Trained:
+    weights: Weights  # empty if the site has no training label, or took no step
+    validation: Tally | None
+
+
+@record
+class TrainAlone:
+    """Has a site train each network on its own data and keep the best as ``local``. The answer is `Done`."""
+
+    architectures: tuple[Architecture, ...]
+    training: Training
+    seed: int
+    seconds: float | None
+
+
+@record
+class Part:
+    architecture: Architecture
+    weights: Weights
+
+
+@record
+class Keep:
+    """Has a site keep the mean of these networks as a model. The answer is `Tallies` on validation."""
+
+    name: str
+    parts: tuple[Part, ...]
+    training: Training
+    fine_tune: int = 0  # epochs
+    seed: int = 0
+
+
+@record
+class Score:
+    """Asks for `Tallies` on the test nodes. It is sent once, when every choice is final."""
+
+    names: tuple[str, ...]
+
+
+@record
+class Tallies:
+    validation: dict[str, Tally]
+    test: dict[str, Tally]
+
+
+@record
+class Done:
+    pass
+
+
+Request = Describe | Agree | Train | TrainAlone | Keep | Score
+Reply = Description | Trained | Tallies | Done
+_KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Reply.__args__)}
+
+
+def encode(message: Request | Reply) -> bytes:
+    return pack([type(message).__name__, to_plain(message)])
+
+
+def decode(content: bytes) -> Any:
+    kind, fields = unpack(content)
+    return from_json(_KINDS[kind], fields, f"the message {kind}'s")

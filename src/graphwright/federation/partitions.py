@@ -1,0 +1,61 @@
+"""Cutting one graph into sites, to simulate a federation."""
+
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from graphwright.data.graph import Graph
+from graphwright.data.hops import adjacency, hop_set
+from graphwright.errors import InputError
+
+
+Partition = Literal["dirichlet", "louvain", "metis"]
+PARTITIONS = get_args(Partition)
+
+
+def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int) -> list[np.ndarray]:
+    """Return each site's rows. No site is empty."""
+    if sites > graph.n_nodes:
+        raise InputError(f"{graph.n_nodes} nodes cannot make {sites} sites.\nLower --clients.")
+    if kind == "dirichlet":
+        owner = _dirichlet(graph.labels, sites, beta, np.random.default_rng(seed))
+    else:
+        # METIS can crash on repeated edges and self-loops, and a one-hop set has neither.
+        links = hop_set(adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes))
+        owner = _louvain(links, sites, seed) if kind == "louvain" else _metis(links, sites, seed)
+    for empty in np.flatnonzero(np.bincount(owner, minlength=sites) == 0):
+        largest = np.flatnonzero(owner == np.bincount(owner).argmax())
+        owner[np.random.default_rng(seed).permutation(largest)[: len(largest) // 2]] = empty
+    return [np.flatnonzero(owner == site) for site in range(sites)]
+
+
+def _dirichlet(labels: np.ndarray, sites: int, beta: float, random: np.random.Generator) -> np.ndarray:
+    """Deal out each class, and the unlabelled nodes, in shares drawn from Dirichlet(β)."""
+    owner = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        rows = random.permutation(np.flatnonzero(labels == label))
+        ends = np.cumsum(random.dirichlet([beta] * sites))[:-1] * len(rows)
+        owner[rows] = np.searchsorted(ends, np.arange(len(rows)) + 0.5)
+    return owner
+
+
+def _louvain(links: csr_array, sites: int, seed: int) -> np.ndarray:
+    """Give each community, largest first, to the site that has the fewest nodes."""
+    import networkx
+
+    communities = networkx.community.louvain_communities(networkx.from_scipy_sparse_array(links), seed=seed)
+    owner, sizes = np.empty(links.shape[0], np.int64), np.zeros(sites)
+    for community in sorted(communities, key=len, reverse=True):
+        owner[list(community)] = site = sizes.argmin()
+        sizes[site] += len(community)
+    return owner
+
+
+def _metis(links: csr_array, sites: int, seed: int) -> np.ndarray:
+    try:
+        import pymetis
+    except ImportError as error:
+        raise InputError("--partition metis needs pymetis.\nInstall it with: pip install pymetis") from error
+    rows = pymetis.CSRAdjacency(links.indptr.astype(np.int64), links.indices.astype(np.int64))
+    return np.array(pymetis.part_graph(sites, rows, options=pymetis.Options(seed=seed % 2**31))[1], np.int64)

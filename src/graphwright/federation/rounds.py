@@ -1,0 +1,121 @@
+"""Federated averaging of one candidate: each site trains its own path through the supernet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from graphwright.federation.aggregation import average
+from graphwright.federation.links import Links
+from graphwright.federation.messages import Part, Train, Trained, Weights
+from graphwright.federation.settings import FederationSettings
+from graphwright.federation.tally import Tally
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.network import Network
+from graphwright.nn.parameters import derive_seed
+from graphwright.records import record
+from graphwright.training.control import Control
+from graphwright.training.metrics import Metric
+from graphwright.training.task import Standing
+
+
+@record
+class Federated:
+    """A candidate after training."""
+
+    architectures: tuple[Architecture, ...]  # one for each site
+    weights: Weights  # of all their paths
+    round: int  # after which these weights stood
+    standing: Standing | None  # on the pooled validation nodes
+    tallies: tuple[Tally, ...]  # each site's, on validation
+
+
+@dataclass
+class Rounds:
+    links: Links
+    settings: FederationSettings
+    sizes: Sequence[int]
+    n_features: int
+    n_classes: int
+    metric: Metric
+    positive: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._paths: dict[Architecture, list[str]] = {}
+
+    def path(self, architecture: Architecture) -> list[str]:
+        """Return the names of the tensors that an architecture uses (PFGNAS, Eq. 6)."""
+        if architecture not in self._paths:
+            self._paths[architecture] = [*Network(architecture, 1, self.n_classes).state_dict()]
+        return self._paths[architecture]
+
+    def fresh(self, architectures: Sequence[Architecture], seed: int) -> Weights:
+        """Return untrained weights for these paths."""
+        networks = (Network(architecture, self.n_features, self.n_classes, seed) for architecture in set(architectures))
+        return dict(sorted({name: x for network in networks for name, x in network.state_dict().items()}.items()))
+
+    def part(self, trained: Federated, site: int) -> Part:
+        architecture = trained.architectures[site]
+        return Part(architecture, {name: trained.weights[name] for name in self.path(architecture)})
+
+    def standing(self, tallies: Sequence[Tally]) -> Standing:
+        return Tally.pooled(tallies).standing(self.metric, self.positive)
+
+    def exchange(
+        self,
+        job: str,
+        number: int,
+        architectures: Sequence[Architecture],
+        weights: Sequence[Weights],
+        steps: int,
+        validate: bool,
+        **rest: Any,
+    ) -> list[Trained]:
+        training = self.settings.training
+        return self.links.exchange(
+            [
+                Train(job, number, architecture, training, own, steps, derive_seed(self.seed, job, site), validate, **rest)
+                for site, (architecture, own) in enumerate(zip(architectures, weights, strict=True))
+            ]
+        )
+
+    def train(
+        self,
+        job: str,
+        architectures: Sequence[Architecture],
+        rounds: int,
+        control: Control,
+        keep: Literal["best", "last", "refit"],
+        start: Weights | None = None,
+        on_round: Callable[[float], None] = lambda done: None,
+    ) -> Federated | None:
+        """Run the rounds, or as many as the time allows but at least one. Return None if the weights diverge at once.
+
+        Args:
+            keep: The round of the best pooled validation score, or the last. ``refit`` trains on every label.
+            start: The weights to start from, in place of new ones.
+        """
+        weights = start or self.fresh(architectures, derive_seed(self.seed, job))
+        best = None
+        for number in range(rounds + 1):
+            last = number == rounds or (number > 0 and control.expired)
+            if last and keep == "refit":
+                return Federated(tuple(architectures), weights, number, None, ())
+            # A round's weights are scored when they arrive for the next, which saves an exchange.
+            validate = last or (keep == "best" and number > 0)
+            paths = [{name: weights[name] for name in self.path(architecture)} for architecture in architectures]
+            steps = 0 if last else self.settings.local_steps
+            kind = "refit" if keep == "refit" else "network"
+            replies = self.exchange(job, number, architectures, paths, steps, validate, kind=kind)
+            if validate:
+                tallies = tuple(reply.validation for reply in replies if reply.validation is not None)
+                standing = self.standing(tallies)
+                if best is None or best.standing is None or standing > best.standing:
+                    best = Federated(tuple(architectures), weights, number, standing, tallies)
+            if last:
+                break
+            weights = average(weights, [reply.weights for reply in replies], self.sizes, self.settings.aggregation)
+            if not all(x.sum().isfinite() for x in weights.values()):
+                break
+            on_round((number + 1) / rounds)
+        return best

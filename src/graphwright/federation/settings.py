@@ -1,0 +1,49 @@
+"""The settings of a federated search."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from graphwright.nn.architecture import Rate, Width
+from graphwright.records import record
+from graphwright.search.fixed import FIXED
+from graphwright.search.settings import Natural, NetworkSettings, PromptParts, Temperature, listed
+from graphwright.training.loop import Count, Decay, Training
+
+Aggregation = Literal["all-sites", "users"]
+Baselines = Annotated[
+    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...], BeforeValidator(lambda value: listed(value or ()))
+]
+
+
+@record
+class FederationSettings(NetworkSettings):
+    width: Width = 64
+    input_dropout: Rate = 0.5
+    weight_decay: Decay = 5e-4
+    layers: Annotated[int, Field(ge=1, le=8)] = 3
+    heterophilic: bool = False  # adds Auto-HeG's heterophilic operators to the space
+    shared: bool = False  # one architecture for all sites (PFGNAS-O)
+    aggregation: Aggregation = "users"
+    local_steps: Count = 4
+    rounds: Count = 100  # for a finalist or a baseline
+    candidate_rounds: Count = 10
+    iterations: Count = 15
+    candidates: Count = 10
+    finalists: Count = 3
+    warm_start: bool = True  # first tries each operator in every layer of every site
+    ensemble: bool = True  # also considers the mean of the finalists and FedAvg's network
+    fine_tune: Natural = 20  # local epochs at the end, which a site keeps only if they help it
+    baselines: Baselines = ("local", "fedavg")
+    networks: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)] = tuple(FIXED)
+    beta: Annotated[float, Field(gt=0)] = 10.0  # of the Dirichlet partition: smaller gives more label skew
+    prompt: PromptParts = ("task", "space", "strategy", "history")
+    temperature: Temperature = 0.5
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.networks if name not in FIXED]:
+            raise ValueError(f"networks cannot hold {unknown[0]!r}; the fixed networks are {', '.join(FIXED)}")
+
+    @property
+    def training(self) -> Training:
+        return Training(self.learning_rate, self.weight_decay, epochs=self.rounds * self.local_steps)

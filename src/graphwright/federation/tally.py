@@ -1,0 +1,76 @@
+"""Counts from which a coordinator can pool the sites' scores without learning any node's."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import scipy.special
+import torch
+from torch import Tensor
+
+from graphwright.records import record
+from graphwright.training.metrics import METRICS, RANKING, Metric, confusion, from_confusion, from_curve
+from graphwright.training.task import Standing
+
+_BINS, _REACH = 240, 12.0  # log-odds from -12 to 12, in steps of 0.1
+
+
+@record
+class Tally:
+    """
+    Attributes:
+        confusion: ``(n_classes + 1, n_classes + 1)``. The extra row counts nodes of a class that no site has
+            training or validation labels of, and these are always wrong.
+        histogram: ``(n_classes, 2, bins)``: for each class, how its probability is spread over the other nodes
+            and over its own, highest first.
+        loss: The sum of the cross-entropies.
+    """
+
+    confusion: Tensor
+    histogram: Tensor
+    loss: float
+
+    @classmethod
+    def of(cls, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray) -> Self:
+        n_classes = probabilities.shape[1]
+        own = labels[:, None] == np.arange(n_classes)
+        place = (_REACH - scipy.special.logit(np.nan_to_num(probabilities))) * (_BINS / (2 * _REACH))
+        cells = (2 * np.arange(n_classes) + own) * _BINS + place.clip(0, _BINS - 1).astype(np.int64)
+        histogram = np.bincount(cells.ravel(), minlength=n_classes * 2 * _BINS).reshape(n_classes, 2, _BINS)
+        counts = (torch.tensor(x, dtype=torch.int32) for x in (confusion(labels, predicted, n_classes + 1), histogram))
+        loss = float(-np.log(probabilities[own].clip(1e-12)).sum())
+        return cls(*counts, loss if math.isfinite(loss) else 1e30)  # type: ignore[call-arg, arg-type]
+
+    @classmethod
+    def pooled(cls, tallies: Sequence[Self]) -> Self:
+        return cls(
+            torch.stack([tally.confusion for tally in tallies]).sum(0),
+            torch.stack([tally.histogram for tally in tallies]).sum(0),
+            sum(tally.loss for tally in tallies),
+        )
+
+    @property
+    def nodes(self) -> int:
+        return int(self.confusion.sum())
+
+    def score(self, metric: Metric, positive: int | None = None) -> float | None:
+        """As `metrics.score`, with ranking metrics to the resolution of the histogram."""
+        if metric not in RANKING:
+            return from_confusion(metric, self.confusion.numpy()) if self.nodes else None
+        curves = self.histogram.numpy().cumsum(2)
+        curves = curves if positive is None else curves[positive : positive + 1]
+        scores = [from_curve(metric, hits, misses) for misses, hits in curves if hits[-1] and misses[-1]]
+        return float(np.mean(scores)) if scores else None
+
+    @property
+    def micro_auc(self) -> float | None:
+        misses, hits = self.histogram.numpy().sum(0).cumsum(1)
+        return from_curve("roc_auc", hits, misses) if hits[-1] else None
+
+    def scores(self, positive: int | None) -> dict[str, float] | None:
+        scores = {str(metric): self.score(metric, positive) for metric in METRICS} | {"micro_auc": self.micro_auc}
+        return {name: value for name, value in scores.items() if value is not None} or None
+
+    def standing(self, metric: Metric, positive: int | None) -> Standing:
+        return Standing(self.score(metric, positive) or 0.0, -self.loss / max(1, self.nodes))

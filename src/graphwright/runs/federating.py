@@ -1,0 +1,147 @@
+"""A federation in one process: from graphs to a model for each site."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from graphwright.data.encoding import giveaways
+from graphwright.data.graph import Graph
+from graphwright.data.splits import Split
+from graphwright.errors import InputError
+from graphwright.federation.coordinator import Conclusion, Coordinator
+from graphwright.federation.links import InProcess
+from graphwright.federation.settings import FederationSettings
+from graphwright.federation.site import Site
+from graphwright.federation.tally import Tally
+from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
+from graphwright.runs.run import Run, is_needed
+from graphwright.runs.session import Options, Session, device_named
+from graphwright.search.asking import Asker
+from graphwright.training.control import Control
+from graphwright.training.scoring import all_scores, assess, wilson
+
+Labelling = tuple[Graph, Split]
+_PARTS = ("validation", "test")
+
+
+@dataclass(frozen=True)
+class FederatedRun:
+    result: dict[str, Any]
+    search: dict[str, Any]
+    sites: dict[str, Run]
+
+    def files(self) -> dict[str, bytes]:
+        files = {"result.json": as_json(self.result), "search.json": as_json(self.search)}
+        for site, run in self.sites.items():
+            files |= {f"sites/{site}/{name}": content for name, content in run.files().items()}
+        return {**files, MANIFEST: manifest("federation", files)}
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        kind, files = read_folder(path, is_needed)
+        if kind != "federation":
+            raise InputError(f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load.")
+        result, sites = json.loads(files["result.json"]), {}
+        for site in result["sites"]:
+            prefix = f"sites/{site}/"
+            sites[site] = Run.from_files({name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)})
+        return cls(result, json.loads(files["search.json"]), sites)
+
+
+def federate(
+    labellings: Mapping[str, Labelling],
+    whole: Labelling | None,
+    refit: bool,
+    settings: FederationSettings,
+    asker: Asker,
+    options: Options,
+    session: Session,
+    request: Mapping[str, Any],
+) -> FederatedRun:
+    """Run PFGNAS. ``whole`` is the graph that the sites were cut from, if any."""
+    device = device_named(options.device)
+
+    def work(control: Control) -> FederatedRun:
+        sites = [Site(name, graph, split, device, control) for name, (graph, split) in labellings.items()]
+        links = InProcess([site.handle for site in sites])
+        coordinator = Coordinator(links, settings, asker, options.metric)
+        session.tell_guesses(coordinator.encoder)
+        warnings = []
+        for site in sites:
+            found = giveaways(site.graph, np.union1d(site.split.train, site.split.validation), [site.split.column])
+            warnings += [f"Site {site.name}: {warning}" for warning in found]
+        for warning in warnings:
+            session.tell(f"Warning: {warning}")
+        conclusion = coordinator.run(control, refit)
+
+        runs = {site.name: _site_run(site, conclusion, k) for k, site in enumerate(sites)}
+        scores = {name: _pooled(conclusion, name, range(len(sites))) for name in conclusion.tallies[0].test}
+        for name in scores.keys() - {"majority"} if whole else ():
+            scores[name] |= _on_whole_graph(sites, name, *whole)  # type: ignore[misc]
+        tested = sum(tallies.test["result"].nodes for tallies in conclusion.tallies)
+        shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
+        result = {
+            "method": "pfgnas",
+            "controller": asker.controller,
+            "metric": conclusion.metric,
+            "scores": scores["result"],
+            "accuracy_interval": wilson(scores["result"]["test"]["accuracy"], tested) if tested else None,
+            "baselines": {name: found for name, found in scores.items() if name != "result"},
+            "chosen": conclusion.chosen,
+            "candidates": len(conclusion.record["candidates"]),
+            "sites": {name: {key: run.result[key] for key in shown} for name, run in runs.items()},
+            "refitted": conclusion.refitted,
+            "bytes": links.traffic,
+            "tokens": {
+                kind: sum(exchange[f"{kind}_tokens"] or 0 for exchange in conclusion.record["transcript"])
+                for kind in ("prompt", "completion")
+            },
+            "warnings": warnings,
+        }
+        return FederatedRun(result, conclusion.record, runs)
+
+    return session.run(options, request, work, FederatedRun.load)
+
+
+def _pooled(conclusion: Conclusion, name: str, sites: Sequence[int]) -> dict[str, Any]:
+    tallies = {part: [getattr(conclusion.tallies[site], part)[name] for site in sites] for part in _PARTS}
+    return {part: Tally.pooled(found).scores(conclusion.positive) for part, found in tallies.items()}
+
+
+def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
+    """Return what a site keeps for itself."""
+    scored = site.models["result"]
+    # A class that only this site's test nodes have gets a column of zeros.
+    unknown = [name for name in site.graph.classes if name not in scored.classes]
+    classes = (*scored.classes, *unknown)
+    labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
+    scored, final = (replace(site.models[name], classes=classes) for name in ("result", "refit" if conclusion.refitted else "result"))
+    baselines = [name for name in conclusion.tallies[number].test if name != "result"]
+    result = {
+        "method": "pfgnas",
+        **assess(scored, scored.probabilities(site.task.inputs), labels, site.split, conclusion.metric),
+        "architecture": " + ".join(f"{member.network.architecture}" for member in scored.members),
+        "baselines": {name: _pooled(conclusion, name, [number]) for name in baselines},
+        "fine_tuned": any(site.tuned_epochs),
+        "refitted": conclusion.refitted,
+        "loading_notes": list(site.graph.notes),
+    }
+    return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []})
+
+
+def _on_whole_graph(sites: Sequence[Site], name: str, graph: Graph, split: Split) -> dict[str, Any]:
+    """Score the size-weighted mean of the sites' models on the uncut graph, which only a simulation has."""
+    models = [site.models[name] for site in sites]
+    inputs, sizes = models[0].inputs(graph), [site.graph.n_nodes for site in sites]
+    mean = np.average([model.probabilities(inputs) for model in models], axis=0, weights=sizes)
+    unknown = [label for label in graph.classes if label not in models[0].classes]
+    judge = replace(models[int(np.argmax(sizes))], classes=(*models[0].classes, *unknown))
+    labels, mean = np.array([*map(judge.classes.index, graph.classes)])[graph.labels], np.pad(mean, ((0, 0), (0, len(unknown))))
+    return {
+        "whole_graph": all_scores(judge, labels[split.test], mean[split.test]),
+        "whole_graph_validation": all_scores(judge, labels[split.validation], mean[split.validation]),
+    }

@@ -1,0 +1,129 @@
+"""Run folders on disk: claiming one, writing it whole, and checking it when it is read."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from graphwright.errors import InputError
+from graphwright.files import write_atomically
+from graphwright.training.checkpoint import Checkpoint
+
+FORMAT = 1
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+_STAGING = ".staging"
+
+
+def as_json(value: Any) -> bytes:
+    return (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def manifest(kind: str, files: Mapping[str, bytes]) -> bytes:
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    return as_json({"format": FORMAT, "graphwright": version("graphwright"), "kind": kind, "files": digests})
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    """Refuse a place where writing a run would replace something that the user did not ask to replace."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file, and a run is a folder.\nChoose another --out.")
+    if not path.exists() or all(item.name.startswith(".") for item in path.iterdir()):
+        return
+    if not (path / MANIFEST).exists() and not (path / CHECKPOINT).exists():
+        raise InputError(f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out.")
+    if not overwrite and (path / CHECKPOINT).exists():
+        raise InputError(f"{path} holds an unfinished run.\nPass --resume to continue it, or --overwrite to start again.")
+    if not overwrite:
+        raise InputError(f"{path} already holds a run.\nChoose another --out, or pass --overwrite to replace it.")
+
+
+def check_same(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    now = json.loads(json.dumps(now))
+    if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
+        changes = [
+            "the data" if name == "data" else f"{name} (was {json.dumps(before.get(name))})" for name in changed
+        ]
+        raise InputError(
+            f"cannot resume {path}, because these have changed: {', '.join(changes)}.\n"
+            "Repeat the original command with --resume, or pass --overwrite to start again."
+        )
+
+
+def open_checkpoint(path: Path, request: Mapping[str, Any], resume: bool, frozen: Callable[[], bool]) -> Checkpoint:
+    """Return the folder's checkpoint if it was made for the same request, or else start one."""
+    file, request = path / CHECKPOINT, {**request, "graphwright": version("graphwright")}
+    try:
+        checkpoint = Checkpoint(file, frozen, resume)
+    except (SafetensorError, ValueError, KeyError) as error:
+        raise InputError(f"{file} is damaged.\nPass --overwrite in place of --resume to start again.") from error
+    check_same(path, checkpoint.remember("request", lambda: json.loads(json.dumps(request))), request)
+    checkpoint.write()
+    return checkpoint
+
+
+def write_folder(path: Path, files: Mapping[str, bytes], finished: bool = True) -> None:
+    """Write every file aside first, so that a full disk leaves an earlier run whole. The manifest moves in last."""
+    try:
+        earlier = set(_read_manifest(path)["files"])
+    except InputError:
+        earlier = set()
+    staging = path / _STAGING
+    try:
+        for name, content in files.items():
+            write_atomically(staging / name, content)
+        for name in sorted(files, key=lambda name: name == MANIFEST):
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).replace(path / name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    for name in earlier - set(files):
+        (path / name).unlink(missing_ok=True)
+        for parent in Path(name).parents[:-1]:
+            if (path / parent).is_dir() and not any((path / parent).iterdir()):
+                (path / parent).rmdir()
+    if finished:
+        (path / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _damaged(path: Path, what: str) -> InputError:
+    return InputError(f"the run folder {path} is damaged: {what}.\nRestore it from a copy, or fit again.")
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    if not (path / MANIFEST).is_file():
+        if (path / CHECKPOINT).exists():
+            raise InputError(f"the run in {path} has not finished.\nRepeat its command with --resume.")
+        raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote.")
+    try:
+        listing = json.loads((path / MANIFEST).read_bytes())
+        newer = listing["format"] > FORMAT
+        if not newer:
+            inside = [(path / name).resolve().is_relative_to(path.resolve()) for name in listing["files"].keys()]  # noqa: SIM118
+            if not (listing["kind"] and all(inside)):
+                raise ValueError
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(path, f"{MANIFEST} cannot be read") from error
+    if newer:
+        raise InputError(
+            f"{path} was written by a newer Graphwright, in format {listing['format']}. This one reads up to "
+            f"format {FORMAT}.\nUpgrade Graphwright to open it."
+        )
+    return listing
+
+
+def read_folder(path: Path, needed: Callable[[str], bool]) -> tuple[str, dict[str, bytes]]:
+    """Return a run's kind, and those of its files that are as they were written. The needed ones must be."""
+    listing, files = _read_manifest(path), {}
+    for name, digest in listing["files"].items():
+        content = (path / name).read_bytes() if (path / name).is_file() else None
+        if content is not None and hashlib.sha256(content).hexdigest() == digest:
+            files[name] = content
+        elif needed(name):
+            raise _damaged(path, f"{name} is {'missing' if content is None else 'not as it was written'}")
+    return listing["kind"], files

@@ -1,0 +1,103 @@
+"""The content of a run: a model, its result, and the files around them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+
+from graphwright.data.graph import Graph
+from graphwright.data.splits import Split
+from graphwright.errors import InputError
+from graphwright.records import to_json
+from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
+from graphwright.search.methods import Recipe
+from graphwright.training.model import Model
+
+PREDICTIONS = "predictions.csv"
+_HEADER = b"id,prediction,"
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    # Python's csv module quotes a lone carriage return only if it is part of the line ending.
+    ending = "\r\n" if any("\r" in "".join(column) for _, column in table.select_dtypes(exclude="number").items()) else "\n"
+    return table.to_csv(index=False, lineterminator=ending).encode()
+
+
+def predictions_csv(model: Model, ids: np.ndarray, probabilities: np.ndarray) -> bytes:
+    names = np.array(model.classes, dtype=object)[model.decide(probabilities)]
+    columns = {f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)}
+    return _as_csv(pd.DataFrame({"id": ids, "prediction": names, **columns}))
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """Let new predictions replace earlier ones, and nothing else unless the user asks."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder.\nName the CSV file to write, such as {path / PREDICTIONS}.")
+    if path.is_file() and not overwrite:
+        with path.open("rb") as file:
+            start = file.read(len(_HEADER))
+        if start not in (b"", _HEADER) or (path.name == PREDICTIONS and (path.parent / MANIFEST).exists()):
+            raise InputError(f"{path} exists.\nChoose another --out, or pass --overwrite to replace it.")
+
+
+def _split_csv(ids: np.ndarray, split: Split) -> bytes:
+    parts = np.full(len(ids), "", dtype=object)
+    parts[split.train], parts[split.validation], parts[split.test] = "train", "validation", "test"
+    return _as_csv(pd.DataFrame({"id": ids, "split": parts}))
+
+
+def is_needed(name: str) -> bool:
+    return PurePosixPath(name).name in ("model.json", "weights.safetensors", "result.json", "search.json")
+
+
+def recipe_of(model: Model) -> dict[str, Any]:
+    """Return the architecture and training of the model's first member, as JSON."""
+    return to_json(Recipe(model.members[0].network.architecture, model.members[0].training))
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    result: dict[str, Any]
+    search: dict[str, Any]  # the trials, and whatever else the method recorded
+    extras: Mapping[str, bytes]  # files that nothing reads back
+
+    @classmethod
+    def of(
+        cls, model: Model, graph: Graph, split: Split, probabilities: np.ndarray, result: dict[str, Any], search: dict[str, Any]
+    ) -> Self:
+        extras = {
+            PREDICTIONS: predictions_csv(model, graph.ids, probabilities),
+            "split.csv": _split_csv(graph.ids, split),
+            "architecture.json": as_json(recipe_of(model)),
+        }
+        return cls(model, result, search, extras)
+
+    def files(self) -> dict[str, bytes]:
+        described, tensors = self.model.to_parts()
+        files = {
+            **self.extras,
+            "model.json": as_json(described),
+            "weights.safetensors": safetensors.torch.save(tensors),
+            "result.json": as_json(self.result),
+            "search.json": as_json(self.search),
+        }
+        return {**files, MANIFEST: manifest("model", files)}
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self:
+        model = Model.from_parts(json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"]))
+        extras = {name: content for name, content in files.items() if not is_needed(name) and name != MANIFEST}
+        return cls(model, json.loads(files["result.json"]), json.loads(files["search.json"]), extras)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        kind, files = read_folder(path, is_needed)
+        if kind != "model":
+            raise InputError(f"{path} is a federation, with a model for each site.\nName a folder in {path / 'sites'}.")
+        return cls.from_files(files)

@@ -1,0 +1,122 @@
+"""What surrounds any run: the clock, the cores, Ctrl-C, the checkpoint and the folder."""
+
+import json
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Protocol, Self, TypeVar
+
+import torch
+from pydantic import Field
+
+from graphwright.data.encoding import Encoder
+from graphwright.data.wording import quoted
+from graphwright.errors import InputError
+from graphwright.kernels.blocks import cores
+from graphwright.records import record
+from graphwright.runs.folder import CHECKPOINT, MANIFEST, check_free, check_same, open_checkpoint, write_folder
+from graphwright.training.checkpoint import Checkpoint
+from graphwright.training.control import Control, Progress, stop_on_ctrl_c
+from graphwright.training.metrics import Metric
+
+SplitSpec = int | str | tuple[float, float, float] | None
+
+
+@record
+class Options:
+    """The choices that every kind of run has."""
+
+    time_limit: Annotated[float, Field(gt=0)] | None = None
+    metric: Metric | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    jobs: Annotated[int, Field(ge=1)] | None = None
+    device: str = "auto"
+
+
+def device_named(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"the device {name!r} is not available here.\nPass --device auto or --device cpu.") from error
+    return torch.device(name)
+
+
+class Saveable(Protocol):
+    @property
+    def result(self) -> dict[str, Any]: ...
+    def files(self) -> dict[str, bytes]: ...
+
+
+R = TypeVar("R", bound=Saveable)
+
+
+@dataclass(frozen=True)
+class Session:
+    out: Path | None = None
+    resume: bool = False
+    overwrite: bool = False
+    progress: Progress = lambda step, done: None
+    tell: Callable[[str], None] = lambda message: None  # for what the user should know before the search ends
+    started: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, out: str | PathLike[str] | None, resume: bool, overwrite: bool, progress: Progress | None) -> Self:
+        return cls(None if out is None else Path(out), resume, overwrite, progress or cls.progress)
+
+    def tell_guesses(self, encoder: Encoder) -> None:
+        for column, kind, reason in encoder.guesses:
+            self.tell(f"Column {quoted(column)}: {kind} ({reason}).")
+
+    def check(self) -> None:
+        if self.resume and (self.out is None or self.overwrite):
+            raise InputError("--resume needs the run's folder as --out, and cannot go with --overwrite.")
+        if self.out is not None:
+            check_free(self.out, self.overwrite or self.resume)
+
+    def run(self, options: Options, request: Mapping[str, Any], work: Callable[[Control], R], load: Callable[[Path], R]) -> R:
+        """Do the work and save it.
+
+        Args:
+            request: Everything that the result depends on. A resumed run must have been given the same.
+            load: Reads the folder, if it turns out to hold the finished run.
+        """
+        self.check()
+        request = {**request, "metric": options.metric, "seed": options.seed}
+        interrupt, checkpoint = threading.Event(), Checkpoint()
+        if self.out is not None:
+            if self.resume and (self.out / MANIFEST).exists() and not (self.out / CHECKPOINT).exists():
+                finished = load(self.out)
+                check_same(self.out, finished.result["request"], request)
+                return finished
+            # After Ctrl-C the search takes short cuts to finish, and a resumed run must not inherit those.
+            checkpoint = open_checkpoint(self.out, request, self.resume, interrupt.is_set)
+        started = self.started - checkpoint.earlier_seconds
+        control = Control(started + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress)
+        control.seconds["loading"] = time.monotonic() - self.started
+        if checkpoint.earlier_seconds:
+            control.seconds["before_resuming"] = checkpoint.earlier_seconds
+        try:
+            with cores(options.jobs), stop_on_ctrl_c(interrupt):
+                run = work(control)
+        except InputError:
+            if self.out is not None and checkpoint.is_new:
+                (self.out / CHECKPOINT).unlink(missing_ok=True)  # so that the corrected command is not refused
+            raise
+        seconds = {"total": time.monotonic() - started, **control.seconds}
+        run.result.update(
+            seconds={phase: round(spent, 3) for phase, spent in seconds.items()},
+            time_limit=options.time_limit,
+            interrupted=interrupt.is_set(),
+            notes=list(dict.fromkeys(control.notes)),
+            request=json.loads(json.dumps(request)),
+        )
+        if self.out is not None:
+            checkpoint.write()
+            write_folder(self.out, run.files(), finished=not interrupt.is_set())
+        return run

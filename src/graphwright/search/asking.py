@@ -1,0 +1,79 @@
+"""A search by a controller, for one graph or for a federation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from graphwright.search.controllers import FALLBACK, Feedback, LanguageModel, Proposal, Space, make_controller
+from graphwright.training.control import Control
+
+
+class Budget(Protocol):
+    @property
+    def iterations(self) -> int: ...
+    @property
+    def candidates(self) -> int: ...
+    @property
+    def prompt(self) -> Sequence[str]: ...
+    @property
+    def temperature(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Asker:
+    controller: str
+    llm: LanguageModel | None
+    seed: int
+
+    def search(
+        self,
+        space: Space,
+        profiles: Sequence[Mapping[str, Any]],
+        budget: Budget,
+        evaluate: Callable[[int, int, Proposal], Feedback | None],
+        control: Control,
+        first: Sequence[Proposal] = (),
+    ) -> list[dict[str, Any]]:
+        """Ask, evaluate and tell until the budget or the time is spent, and return the LLM's transcript.
+
+        Args:
+            evaluate: Takes the iteration, the candidate's number in the search, and the candidate. After a resume
+                it is called for the finished candidates again, and must answer from memory.
+            first: Candidates to evaluate before the controller is asked, as iteration 0.
+        """
+
+        def save(_: object) -> None:
+            control.checkpoint.put("transcript", list(controller.transcript))
+
+        replay = control.checkpoint.get("transcript") or ()
+        controller = make_controller(
+            self.controller,
+            space,
+            seed=self.seed,
+            llm=self.llm,
+            profiles=profiles,
+            prompt_parts=budget.prompt,
+            temperature=budget.temperature,
+            replay=replay,
+            on_exchange=save,
+        )
+        origins: list[str] = []
+        planned = len(first) + budget.iterations * budget.candidates
+        for iteration in range(budget.iterations + 1):
+            if control.expired:
+                break
+            proposals = controller.ask(budget.candidates, stop=lambda: control.expired) if iteration else first
+            for proposal in proposals:
+                if control.expired:
+                    break
+                controller.tell(proposal, evaluate(iteration, len(origins), proposal))
+                origins.append(proposal.origin)
+                control.report("search", len(origins) / planned)
+        if control.expired and len(origins) < planned:
+            control.shortened(f"the search to {len(origins)} of {planned} candidates")
+        if stand_ins := origins.count(FALLBACK):
+            control.notes.append(
+                f"{stand_ins} of {len(origins)} candidates are random stand-ins for replies that the LLM did not give."
+            )
+        control.report("search", 1.0)
+        return max(controller.transcript, list(replay), key=len)

@@ -1,0 +1,49 @@
+"""GraphNAS, SNAG and LLM search on one graph: a controller proposes, and each candidate trains from scratch."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphwright.data.statistics import site_profile
+from graphwright.nn.supernet import fill_in
+from graphwright.search.asking import Asker
+from graphwright.search.autoheg import options_of
+from graphwright.search.controllers import Feedback, Proposal, Space
+from graphwright.search.settings import ControllerSettings
+from graphwright.search.trials import Trials
+from graphwright.search.tuning import train_and_tune
+from graphwright.training.control import Control
+
+
+def profile_of(edges: np.ndarray, n_nodes: int, rows: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any]:
+    """Return the figures about a graph that go into a prompt, from the labels of its training ``rows`` alone."""
+    known = np.full(n_nodes, -1)
+    known[rows] = labels
+    profile = site_profile(edges, n_nodes, known, seed)
+    profile["homophily"] = profile.pop("edge_homophily")
+    return profile
+
+
+def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, control: Control) -> dict[str, Any]:
+    options, template = options_of(settings, settings.macro), settings.template()
+    options.pop(f"skip_{settings.layers}", None)  # the last layer always reaches the output
+    brief = replace(settings.training, epochs=settings.candidate_epochs)
+    searching = control.share(0.6 if settings.trials else 0.8)
+
+    def evaluate(iteration: int, number: int, proposal: Proposal) -> Feedback | None:
+        architecture = fill_in(template, dict(zip(options, proposal.candidate[0], strict=True)))
+        total = settings.iterations * settings.candidates
+        trial = trials.run("search", number, total, architecture, brief, searching, proposal.origin)
+        if trial.standing is None:
+            return None
+        accuracy, auc = trial.scores["accuracy"] or 0.0, trial.scores["micro_auc"]
+        return Feedback(accuracy, auc, (accuracy,), (auc,), trial.standing.score)
+
+    inputs, (rows, labels) = trials.task.inputs, (x.numpy(force=True) for x in trials.task.train)
+    with control.timed("search"):
+        profile = profile_of(inputs.links("undirected"), inputs.n_nodes, rows, labels, trials.seed)
+        transcript = asker.search(Space(options), [profile], settings, evaluate, searching)
+    best = trials.best_in("search")
+    train_and_tune(trials, [best.architecture if best else template], settings.training, settings.trials, control)
+    return {"transcript": transcript}

@@ -1,0 +1,90 @@
+"""Final scoring: the only code that meets test labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graphwright.data.splits import Split
+from graphwright.training.metrics import METRICS, Metric, confusion, micro_auc, score
+from graphwright.training.model import Model
+
+_Z = 1.96
+_RESAMPLES = 200
+_MOST_RESAMPLED = 5000  # nodes; a larger set's spread is scaled from a sample of this size
+_TOP_SHARES = (0.01, 0.05, 0.1)
+
+
+def all_scores(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float] | None:
+    """Return every metric that these labels define, or None if there are none."""
+    predicted = model.decide(probabilities)
+    scores = {str(metric): score(metric, labels, probabilities, predicted, model.positive) for metric in METRICS}
+    scores["micro_auc"] = micro_auc(labels, probabilities)
+    return {name: value for name, value in scores.items() if value is not None} or None
+
+
+def wilson(share: float, count: int) -> list[float]:
+    """Return the 95% interval of a proportion."""
+    middle, half = share + _Z**2 / (2 * count), _Z * math.sqrt(share * (1 - share) / count + (_Z / count) ** 2 / 4)
+    return [min(1.0, max(0.0, (middle + side * half) / (1 + _Z**2 / count))) for side in (-1, 1)]
+
+
+def interval(model: Model, metric: Metric, labels: np.ndarray, probabilities: np.ndarray) -> list[float] | None:
+    """Return a 95% interval for the score on other nodes like these: Wilson's for accuracy, else by bootstrap."""
+    predicted = model.decide(probabilities)
+    value = score(metric, labels, probabilities, predicted, model.positive)
+    if value is None or metric == "accuracy":
+        return None if value is None else wilson(value, len(labels))
+    size = min(len(labels), _MOST_RESAMPLED)
+    samples = np.random.default_rng(0).integers(0, len(labels), (_RESAMPLES, size))
+    scores = [score(metric, labels[rows], probabilities[rows], predicted[rows], model.positive) for rows in samples]
+    low, middle, high = np.quantile([x for x in scores if x is not None], [0.025, 0.5, 0.975])
+    shrink = math.sqrt(size / len(labels))
+    return [max(0.0, value - shrink * float(middle - low)), min(1.0, value + shrink * float(high - middle))]
+
+
+def _per_class(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> list[dict[str, Any]]:
+    counts = confusion(labels, model.decide(probabilities), len(model.classes))
+    columns = counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist()
+    return [
+        {
+            "class": name,
+            "nodes": true,
+            "predicted": predicted,
+            "precision": right / predicted if predicted else None,
+            "recall": right / true if true else None,
+        }
+        for name, right, true, predicted in zip(model.classes, *columns, strict=True)
+    ]
+
+
+def _top_ranked(name: str, is_class: np.ndarray, scores: np.ndarray) -> list[dict[str, Any]]:
+    hits = np.cumsum(is_class[np.argsort(-scores, kind="stable")]).tolist()
+    sizes = sorted({math.ceil(share * len(hits)) for share in _TOP_SHARES} | {hits[-1]}) if hits[-1] else []
+    return [{"class": name, "top": k, "precision": hits[k - 1] / k, "recall": hits[k - 1] / hits[-1]} for k in sizes]
+
+
+def assess(model: Model, probabilities: np.ndarray, labels: np.ndarray, split: Split, metric: Metric) -> dict[str, Any]:
+    """Return the scores part of ``result.json``. Details are of the test nodes or, without any, the validation nodes."""
+    parts = {"validation": split.validation, "test": split.test}
+    on = "test" if len(split.test) else "validation"
+    true, likely = labels[parts[on]], probabilities[parts[on]]
+    counts = np.bincount(labels[split.train], minlength=len(model.classes))
+    details = None
+    if len(true):
+        rarest = min(model.learned, key=lambda c: counts[c] or math.inf) if model.positive is None else model.positive
+        details = {
+            "on": on,
+            "interval": interval(model, metric, true, likely),
+            "majority_accuracy": float(np.mean(true == counts.argmax())) if counts.any() else None,
+            "per_class": _per_class(model, true, likely),
+            "top_ranked": _top_ranked(model.classes[rarest], true == rarest, likely[:, rarest]),
+        }
+    return {
+        "metric": metric,
+        "scores": {name: all_scores(model, labels[rows], probabilities[rows]) for name, rows in parts.items()},
+        "nodes": {"all": len(labels), "train": len(split.train), **{name: len(rows) for name, rows in parts.items()}},
+        "positive_class": None if model.positive is None else model.classes[model.positive],
+        "threshold": model.decision.threshold,
+        "details": details,
+    }
