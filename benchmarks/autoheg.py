@@ -1,6 +1,6 @@
 """Auto-HeG's accuracy under its paper's protocol, `search-once`: search and tune on split 0, retrain on all ten.
 
-python -m benchmarks.autoheg [--trials 30] [--set NAME=VALUE]... GRAPH...
+python -m benchmarks.autoheg [--trials 20] [--set NAME=VALUE]... GRAPH...
 
 A GRAPH is a benchmark's name or an .npz file. Finished graphs are skipped, and an unfinished search resumes.
 """
@@ -13,7 +13,9 @@ from benchmarks import results
 from graphwright import Graph, NodeClassifier
 
 
-def search_once(graph: Graph, folder: Path, settings: dict, seed: int, jobs: int, parts: tuple[str, ...]) -> dict:
+def search_once(
+    graph: Graph, folder: Path, settings: dict, seed: int, jobs: int, parts: tuple[str, ...]
+) -> dict:
     found = NodeClassifier("autoheg", metric="accuracy", seed=seed, jobs=jobs, settings=settings)
     found.fit(graph, 0, out=folder, resume=True)
     scores = [
@@ -22,21 +24,32 @@ def search_once(graph: Graph, folder: Path, settings: dict, seed: int, jobs: int
         .result_["scores"]
         for split in range(10)
     ]
-    result = {"protocol": "search-once", "seed": seed, "settings": settings, "architecture": found.result_["architecture"]}
+    result = {
+        "protocol": "search-once",
+        "seed": seed,
+        "settings": settings,
+        "architecture": found.result_["architecture"],
+    }
     for part in parts:
         percent = [round(100 * score[part]["accuracy"], 2) for score in scores]
-        result[part] = {"mean": round(statistics.mean(percent), 2), "deviation": round(statistics.pstdev(percent), 2), "splits": percent}
+        result[part] = {
+            "mean": round(statistics.mean(percent), 2),
+            "deviation": round(statistics.pstdev(percent), 2),
+            "splits": percent,
+        }
     return result | {"recipe": found.architecture_}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", nargs="+")
-    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--set", action="append", default=[], dest="changes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--validation-only", action="store_true", help="for comparing designs: print, and store nothing")
+    parser.add_argument(
+        "--validation-only", action="store_true", help="for comparing designs: print, and store nothing"
+    )
     arguments = parser.parse_args()
     settings = {"direction": "as-given", "hop_limit": None, "trials": arguments.trials}
     settings |= dict(change.split("=", 1) for change in arguments.changes)

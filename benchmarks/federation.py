@@ -41,14 +41,19 @@ def with_table_1_split(name: str, seed: int) -> Graph:
 
 
 def largest_component(graph: Graph) -> Graph:
-    _, component = scipy.sparse.csgraph.connected_components(adjacency(graph.edges, graph.n_nodes, "undirected"))
+    _, component = scipy.sparse.csgraph.connected_components(
+        adjacency(graph.edges, graph.n_nodes, "undirected")
+    )
     return graph.subgraph(component == np.bincount(component).argmax())
 
 
 def prepare(setting: str, seed: int) -> tuple[object, object, dict, dict]:
     """Return the graphs, the split, the estimator's arguments and its settings."""
     if setting == "mixed-homophily":
-        sites = [planted_classes(600, homophily, seed, site) for site, homophily in enumerate((0.9, 0.9, 0.25, 0.0))]
+        sites = [
+            planted_classes(600, homophily, seed, site)
+            for site, homophily in enumerate((0.9, 0.9, 0.25, 0.0))
+        ]
         return sites, "0.3/0.3/0.4", {}, {}
     if setting == "fedpub-cora-10":
         return largest_component(Graph.load("cora")), "0.2/0.4/0.4", {"clients": 10, "partition": "metis"}, {}
@@ -78,7 +83,9 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], dest="changes")
     parser.add_argument("--time-limit", type=float)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--validation-only", action="store_true", help="for comparing designs: print, and store nothing")
+    parser.add_argument(
+        "--validation-only", action="store_true", help="for comparing designs: print, and store nothing"
+    )
     arguments = parser.parse_args()
     for setting in arguments.settings:
         for seed in arguments.seeds:
@@ -97,12 +104,21 @@ def main() -> None:
                 settings=settings | dict(change.split("=", 1) for change in arguments.changes),
                 **layout,
             )
-            folder = None if arguments.validation_only else Path("runs/benchmarks/federation") / key.replace("/", "-")
+            folder = (
+                None
+                if arguments.validation_only
+                else Path("runs/benchmarks/federation") / key.replace("/", "-")
+            )
             found = model.fit(graphs, split, out=folder, resume=folder is not None).result_
             result = {name: found[name] for name in ("chosen", "candidates", "time_limit", "notes")}
-            result |= {"seconds": round(found["seconds"]["total"]), "origins": Counter(model.leaderboard().get("origin", []))}
+            result |= {
+                "seconds": round(found["seconds"]["total"]),
+                "origins": Counter(model.leaderboard().get("origin", [])),
+            }
             for part in ("validation",) if arguments.validation_only else ("validation", "test"):
-                result[part] = {name or "pfgnas": percentages(found, name, part) for name in (None, *found["baselines"])}
+                result[part] = {
+                    name or "pfgnas": percentages(found, name, part) for name in (None, *found["baselines"])
+                }
             print(key, result, flush=True)
             if arguments.validation_only:
                 print(found["seconds"], *model._run.search["finalists"], sep="\n", flush=True)

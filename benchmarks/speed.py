@@ -83,9 +83,7 @@ class StockGcn(torch.nn.Module):
 
 def fixed_epochs(task: Task, features: torch.Tensor, sparse: bool) -> list[Epoch]:
     settings = FixedSettings(scaling="as-given")
-    ours = Network(
-        fixed_architecture("gcn", settings), task.inputs.n_features, task.n_classes
-    )
+    ours = Network(fixed_architecture("gcn", settings), task.inputs.n_features, task.n_classes)
     stock = StockGcn(task, features.to_sparse_csr() if sparse else features, settings.width)
     pairs = [(network, settings.training.build(network.parameters())) for network in (ours, stock)]
     return [lambda pair=pair: step(*pair, task, task.train) for pair in pairs]
@@ -139,7 +137,10 @@ def main() -> None:
         ours, stock = (task.logits(supernet, task.validation) for supernet in pair)
         torch.testing.assert_close(ours, stock, rtol=1e-3, atol=1e-3 * float(stock.abs().max()))
         epochs = [Alternation(supernet, task, SETTINGS.training).epoch for supernet in pair]
-        result = {"threads": arguments.threads, "supernet": side_by_side(*epochs, arguments.threads, 3)}
+        result = {
+            "threads": arguments.threads,
+            "supernet": side_by_side(*epochs, arguments.threads, max(2, 4000 // task.inputs.n_nodes)),
+        }
         for label, sparse in (("gcn", False), ("gcn_with_csr_features", True)):
             result[label] = side_by_side(*fixed_epochs(task, features, sparse), arguments.threads, 20)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:

@@ -40,7 +40,9 @@ def _read_recipe(architecture: Mapping[str, Any] | PathLike | None) -> Any:
     try:
         return json.loads(Path(architecture).read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {architecture} ({error}).\nName the architecture.json of a run.") from error
+        raise InputError(
+            f"cannot read {architecture} ({error}).\nName the architecture.json of a run."
+        ) from error
 
 
 class NodeClassifier:
@@ -157,7 +159,9 @@ class NodeClassifier:
     def classes_(self) -> np.ndarray:
         """The class names: text for tables, and integers for graphs whose labels came as an array of them."""
         model = self._run.model
-        numbered = model.encoder.matrix is not None and all(name.isdecimal() and name == str(int(name)) for name in model.classes)
+        numbered = model.encoder.matrix is not None and all(
+            name.isdecimal() and name == str(int(name)) for name in model.classes
+        )
         return np.array(model.classes, dtype=np.int64 if numbered else object)
 
     @property
@@ -178,7 +182,9 @@ class NodeClassifier:
     @property
     def _run(self) -> Run:
         if self._fitted is None:
-            raise InputError("this NodeClassifier is not fitted.\nCall fit, or open a run with NodeClassifier.load.")
+            raise InputError(
+                "this NodeClassifier is not fitted.\nCall fit, or open a run with NodeClassifier.load."
+            )
         return self._fitted
 
 

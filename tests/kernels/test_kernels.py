@@ -8,7 +8,8 @@ import torch
 from graphwright.kernels.attention import Score, attend
 from graphwright.kernels.blocks import cores
 from graphwright.kernels.dense import linear
-from graphwright.kernels.elementwise import ACTIVATIONS, Dropout, lstm_step, mix
+from graphwright.kernels.elementwise import ACTIVATIONS, Dropout, mix
+from graphwright.kernels.lstm import lstm_step
 from graphwright.kernels.sparse import Sparse, maximum, product
 
 

@@ -1,11 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from torch.func import functional_call
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.stock import apply_operator, stock_operator, stock_weights
 from graphwright.kernels.elementwise import NO_DROPOUT
+from graphwright.kernels.tape import Tape
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC, OPERATORS, Signal
 
@@ -43,7 +45,10 @@ def compare(name, edges, direction, dtype, loops=False):
     leaves = [state.requires_grad_(), initial.requires_grad_(), *ours.parameters()]
 
     neighbours = inputs.neighbourhood(1, direction, None, loops)
-    found = ours(Signal(state, initial, neighbours, neighbours, lambda: NO_DROPOUT))
+    tape = Tape()
+    (found,) = tape.finish(
+        ours(Signal(tape.start(state), tape.start(initial), neighbours, neighbours, lambda: NO_DROPOUT))
+    )
     weights = {f"layer.{key}": x for key, x in stock_weights(name, dict(ours.named_parameters())).items()}
     stock = Stock(stock_operator(name, WIDTH, 0.0, loops)).to(dtype)
     assert set(weights) <= set(stock.state_dict())
@@ -73,23 +78,21 @@ def test_the_space_has_the_papers_operators():
     assert (len(HOMOPHILIC), len(HETEROPHILIC)) == (11, 7)
 
 
-class Largest(TorchDispatchMode):
-    size = 0
-
-    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        out = function(*arguments, **(keywords or {}))
-        self.size = max(self.size, out.numel() if isinstance(out, torch.Tensor) else 0)
-        return out
-
-
 @pytest.mark.parametrize("name", OPERATORS)
-def test_no_tensor_grows_with_the_edges(name):
-    def largest_tensor(n_edges, nodes=400):
+def test_memory_does_not_grow_with_the_edges(name):
+    def peak_bytes(n_edges, nodes=400):
         inputs = inputs_of(np.random.default_rng(0).integers(0, nodes, (2, n_edges)), nodes)
-        neighbours, state = inputs.neighbourhood(1, "undirected", None, False), torch.ones(nodes, WIDTH)
-        signal = Signal(state.requires_grad_(), state, neighbours, neighbours, lambda: NO_DROPOUT)
-        with Largest() as largest:
-            OPERATORS[name](WIDTH)(signal).sum().backward()
-        return largest.size
+        neighbours, operator = inputs.neighbourhood(1, "undirected", None, False), OPERATORS[name](WIDTH)
+        for second in (False, True):  # the first pass builds the matrices
+            if second:
+                tracemalloc.start()
+            tape = Tape()
+            state = tape.start(torch.ones(nodes, WIDTH, requires_grad=True))
+            (out,) = tape.finish(operator(Signal(state, state, neighbours, neighbours, lambda: NO_DROPOUT)))
+            out.sum().backward()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert out.grad_fn.name() == "_ReplayBackward"  # so no torch operation ran out of tracemalloc's sight
+        return peak
 
-    assert 0 < largest_tensor(100) == largest_tensor(60_000) < 400 * 400
+    assert peak_bytes(60_000) < peak_bytes(100) + 60_000  # under a byte per edge

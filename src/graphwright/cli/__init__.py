@@ -17,5 +17,7 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(2)
     except OSError as error:
-        say(f"error: {error.strerror or error}: {error.filename}.\nCheck the path, its permissions and the free space.")
+        say(
+            f"error: {error.strerror or error}: {error.filename}.\nCheck the path, its permissions and the free space."
+        )
         sys.exit(2)

@@ -13,10 +13,18 @@ _METRICS = {
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
 }
-_BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub": "FED-PUB", "majority": "majority"}
+_BASELINES = {
+    "local": "alone",
+    "fedavg": "FedAvg",
+    "darts": "FL+DARTS",
+    "fedpub": "FED-PUB",
+    "majority": "majority",
+}
 _MOST_CLASSES = 12  # shown in a table
 _REFITTED = "The score was measured before the refit: the saved {} then trained again on every label."
-_NO_TEST = "There are no test labels. Validation labels guided the choices, so this score is on the high side."
+_NO_TEST = (
+    "There are no test labels. Validation labels guided the choices, so this score is on the high side."
+)
 
 
 def _percent(share: float | None) -> str:
@@ -44,14 +52,28 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         headline += " (95% interval {} to {})".format(*(_score(metric, end) for end in details["interval"]))
     floor = f"{_percent(scores['accuracy'])}; always naming the commonest class gives {_percent(details['majority_accuracy'])}"
     method = f"{result['method']}, in {duration(result['seconds']['total'])}"
-    lines = ["", *table([("Method", method), ("Architecture", result["architecture"]), ("Score", headline), ("Accuracy", floor)], 2)]
+    lines = [
+        "",
+        *table(
+            [
+                ("Method", method),
+                ("Architecture", result["architecture"]),
+                ("Score", headline),
+                ("Accuracy", floor),
+            ],
+            2,
+        ),
+    ]
     if details["on"] != "test":
         lines += ["", _NO_TEST]
     if result["refitted"]:
         lines += ["", _REFITTED.format("model was")]
     if metric != "accuracy":
         lines += _by_class(result)
-    files = [(out / "predictions.csv", "a class and probabilities for every node"), (out / "result.json", "all scores and times")]
+    files = [
+        (out / "predictions.csv", "a class and probabilities for every node"),
+        (out / "result.json", "all scores and times"),
+    ]
     reuse = f"To label another graph: graphwright predict {out} GRAPH --out FILE"
     return "\n".join([*lines, *_remarks(result), "", *table(files, 2), "", reuse])
 
@@ -59,7 +81,10 @@ def fitted(result: dict[str, Any], out: Path) -> str:
 def _by_class(result: dict[str, Any]) -> list[str]:
     details = result["details"]
     rarest = sorted((row for row in details["per_class"] if row["nodes"]), key=lambda row: row["nodes"])
-    rows = [(row["class"], f"{row['nodes']:,}", _percent(row["precision"]), _percent(row["recall"])) for row in rarest]
+    rows = [
+        (row["class"], f"{row['nodes']:,}", _percent(row["precision"]), _percent(row["recall"]))
+        for row in rarest
+    ]
     title = "class" if len(rows) <= _MOST_CLASSES else "rarest classes"
     lines = ["", *table([(title, "nodes", "precision", "recall"), *rows[:_MOST_CLASSES]])]
     if top := details["top_ranked"]:
@@ -67,7 +92,10 @@ def _by_class(result: dict[str, Any]) -> list[str]:
         lines += ["", *table([(f'ranked as "{top[0]["class"]}"', "precision", "recall"), *rows])]
     if result["threshold"] is not None:
         name, threshold = printable(result["positive_class"]), result["threshold"]
-        lines += ["", f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.']
+        lines += [
+            "",
+            f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.',
+        ]
     return lines
 
 
@@ -76,7 +104,9 @@ def federated(result: dict[str, Any], out: Path) -> str:
     baselines = [name for name in _BASELINES if name in result["baselines"]]
 
     def row(name: str, nodes: str, found: dict[str, Any], part: str) -> list[str]:
-        own, *others = (scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines)))
+        own, *others = (
+            scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines))
+        )
         auc = own.get("roc_auc" if metric != "accuracy" else "micro_auc")
         return [name, nodes, _number(auc), *(_score(metric, scores.get(metric)) for scores in (own, *others))]
 
@@ -92,13 +122,24 @@ def federated(result: dict[str, Any], out: Path) -> str:
         f"PFGNAS with the {result['controller']} controller tried {result['candidates']} candidates in "
         f"{duration(result['seconds']['total'])}, and sent {sent:,.1f} MB. It chose: {result['chosen']}.",
         "",
-        *table([(name, site["architecture"] + " (fine-tuned)" * site["fine_tuned"]) for name, site in sites.items()], 2),
+        *table(
+            [
+                (name, site["architecture"] + " (fine-tuned)" * site["fine_tuned"])
+                for name, site in sites.items()
+            ],
+            2,
+        ),
         "",
         f"{_METRICS[metric][0].upper()}{_METRICS[metric][1:]}, beside the baselines:",
         *table(rows),
     ]
     if result["accuracy_interval"]:
-        lines += ["", "The 95% interval of the pooled accuracy is {} to {}.".format(*map(_percent, result["accuracy_interval"]))]
+        lines += [
+            "",
+            "The 95% interval of the pooled accuracy is {} to {}.".format(
+                *map(_percent, result["accuracy_interval"])
+            ),
+        ]
     if part != "test":
         lines += ["", _NO_TEST]
     if result["refitted"]:
@@ -109,13 +150,20 @@ def federated(result: dict[str, Any], out: Path) -> str:
 
 def inspected(figures: dict[str, Any]) -> str:
     sizes = [
-        ("Nodes", f"{figures['nodes']:,}, of which {figures['labelled']:,} are labelled and {figures['isolated_nodes']:,} isolated"),
+        (
+            "Nodes",
+            f"{figures['nodes']:,}, of which {figures['labelled']:,} are labelled and {figures['isolated_nodes']:,} isolated",
+        ),
         (
             "Edges",
             f"{figures['edges']:,}, {'directed' if figures['directed'] else 'undirected'}{', weighted' * figures['weighted']}; "
             f"{figures['repeated_edges']:,} repeats and {figures['self_loops']:,} self-loops",
         ),
-        *([("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90))] if figures["edge_types"] else []),
+        *(
+            [("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90))]
+            if figures["edge_types"]
+            else []
+        ),
         ("Components", f"{figures['components']:,}; the largest has {figures['largest_component']:,} nodes"),
         ("Homophily", ", ".join(f"{name} {_number(value)}" for name, value in figures["homophily"].items())),
     ]
@@ -124,10 +172,20 @@ def inspected(figures: dict[str, Any]) -> str:
     if classes := figures["classes"]:
         few = len(classes) <= _MOST_CLASSES
         rows = [
-            [name, f"{size:,}", _percent(size / max(1, figures["labelled"])), *([f"{x:.2f}" for x in links] if few else [f"{links[k]:.2f}"])]
-            for k, ((name, size), links) in enumerate(zip(classes.items(), figures["class_connections"], strict=True))
+            [
+                name,
+                f"{size:,}",
+                _percent(size / max(1, figures["labelled"])),
+                *([f"{x:.2f}" for x in links] if few else [f"{links[k]:.2f}"]),
+            ]
+            for k, ((name, size), links) in enumerate(
+                zip(classes.items(), figures["class_connections"], strict=True)
+            )
         ]
         ends = [f"→ {name[:12]}" for name in classes] if few else ["→ itself"]
         lines += ["", *table([["class", "nodes", "share", *ends], *rows])]
-        lines.append("  (→: the share of the class's edges that end in that class" + (")" if few else "; --json has the whole matrix)"))
+        lines.append(
+            "  (→: the share of the class's edges that end in that class"
+            + (")" if few else "; --json has the whole matrix)")
+        )
     return "\n".join([*lines, "", textwrap.fill(printable(figures["reading"]), 100)])

@@ -27,7 +27,10 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
-        "  " + "  ".join(cell.ljust(widths[k]) if k < left else cell.rjust(widths[k]) for k, cell in enumerate(row)).rstrip()
+        "  "
+        + "  ".join(
+            cell.ljust(widths[k]) if k < left else cell.rjust(widths[k]) for k, cell in enumerate(row)
+        ).rstrip()
         for row in cells
     ]
 
@@ -53,7 +56,9 @@ def progress_bars() -> Iterator[Callable[[str, float], None]]:
         progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
         progress.TextColumn("{task.fields[word]}"),
     )
-    with progress.Progress(*columns, console=Console(stderr=True, markup=False), refresh_per_second=4, speed_estimate_period=120) as bars:
+    with progress.Progress(
+        *columns, console=Console(stderr=True, markup=False), refresh_per_second=4, speed_estimate_period=120
+    ) as bars:
         tasks: dict[str, progress.TaskID] = {}
         updated = 0.0
 

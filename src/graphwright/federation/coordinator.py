@@ -39,7 +39,9 @@ class Conclusion:
 
 
 class Coordinator:
-    def __init__(self, links: Links, settings: FederationSettings, asker: Asker, metric: Metric | None) -> None:
+    def __init__(
+        self, links: Links, settings: FederationSettings, asker: Asker, metric: Metric | None
+    ) -> None:
         self.links, self.asker = links, asker
         self.sites: list[messages.Description] = links.exchange(messages.Describe(asker.seed))
         totals = sum((Counter(site.classes) for site in self.sites), Counter[str]())
@@ -49,14 +51,26 @@ class Coordinator:
                 "Label nodes of at least two classes, or check --label and --split."
             )
         if not any(site.validation_nodes for site in self.sites):
-            raise InputError("no site has a validation label.\nLabel more nodes, or give validation a share in --split.")
+            raise InputError(
+                "no site has a validation label.\nLabel more nodes, or give validation a share in --split."
+            )
         classes = natural_order(totals)
         counts = np.array([totals[name] for name in classes])
-        self.encoder, metric = Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts)
+        self.encoder, metric = (
+            Encoder.agree([site.columns for site in self.sites]),
+            metric or default_metric(counts),
+        )
         links.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
         self.settings, sizes = settings.suited_to(self.encoder), [site.nodes for site in self.sites]
         self.rounds = Rounds(
-            links, self.settings, sizes, self.encoder.n_features, len(classes), metric, positive_class(counts), asker.seed
+            links,
+            self.settings,
+            sizes,
+            self.encoder.n_features,
+            len(classes),
+            metric,
+            positive_class(counts),
+            asker.seed,
         )
 
     def run(self, control: Control, refit: bool) -> Conclusion:
@@ -69,19 +83,31 @@ class Coordinator:
             transcript = search.run(self.asker)
         with control.timed("finalists"):
             entries = search.finalists()
-            candidates = {f"finalist {k}": search.architectures(entry["candidate"]) for k, entry in enumerate(entries, 1)}
+            candidates = {
+                f"finalist {k}": search.architectures(entry["candidate"])
+                for k, entry in enumerate(entries, 1)
+            }
             if not candidates and not fedavg:
                 candidates = {"fallback": self._everywhere("gcn")}
                 choosing = choosing.at_least_briefly()
-            trained = self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg) | fedavg
+            trained = (
+                self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg)
+                | fedavg
+            )
         if not trained:
-            raise InputError("every candidate diverged.\nLower the rate with --set learning_rate=0.001, and check the features.")
+            raise InputError(
+                "every candidate diverged.\nLower the rate with --set learning_rate=0.001, and check the features."
+            )
 
         with control.timed("scoring"):
             options = {name: [found] for name, found in trained.items()}
             if self.settings.ensemble and len(trained) > 1:
-                options["ensemble"] = sorted(trained.values(), key=lambda found: found.standing or (), reverse=True)
-            standings = {name: self.rounds.standing(self._keep("result", parts)) for name, parts in options.items()}
+                options["ensemble"] = sorted(
+                    trained.values(), key=lambda found: found.standing or (), reverse=True
+                )
+            standings = {
+                name: self.rounds.standing(self._keep("result", parts)) for name, parts in options.items()
+            }
             chosen = max(standings, key=standings.__getitem__)
             self._keep("result", options[chosen], self.settings.fine_tune)
             tallies = self.links.exchange(messages.Score(("result", *baselines, "majority")))
@@ -105,7 +131,9 @@ class Coordinator:
         settings, done, fedavg = self.settings, [], {}
         if "fedavg" in settings.baselines:
             networks = {f"fedavg {name}": self._everywhere(name) for name in settings.networks}
-            if trained := self._train_each("baseline: FedAvg", networks, control.share(0.25), first_anyway=True):
+            if trained := self._train_each(
+                "baseline: FedAvg", networks, control.share(0.25), first_anyway=True
+            ):
                 name = max(trained, key=lambda name: trained[name].standing or ())
                 fedavg = {name: trained[name]}
                 self._keep("fedavg", [trained[name]])
@@ -115,7 +143,12 @@ class Coordinator:
             architectures = tuple(fixed_architecture(name, settings) for name in settings.networks)
             control.report("baseline: each site alone", 0.0)
             self.links.exchange(
-                messages.TrainAlone(architectures, settings.training, self.rounds.seed, seconds if math.isfinite(seconds) else None)
+                messages.TrainAlone(
+                    architectures,
+                    settings.training,
+                    self.rounds.seed,
+                    seconds if math.isfinite(seconds) else None,
+                )
             )
             control.report("baseline: each site alone", 1.0)
             done.append("local")
@@ -124,15 +157,23 @@ class Coordinator:
             done.append("fedpub")
         if "darts" in settings.baselines:
             share = control.share(0.3)
-            found = control.checkpoint.remember("darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8))))
-            network = {"darts network": [from_json(Architecture, found, "the checkpoint's")] * len(self.sites)}
+            found = control.checkpoint.remember(
+                "darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8)))
+            )
+            network = {
+                "darts network": [from_json(Architecture, found, "the checkpoint's")] * len(self.sites)
+            }
             if trained := self._train_each("baseline: FL+DARTS network", network, share, first_anyway=True):
                 self._keep("darts", [*trained.values()])
                 done.append("darts")
         return done, fedavg
 
     def _train_each(
-        self, step: str, candidates: Mapping[str, Sequence[Architecture]], control: Control, first_anyway: bool
+        self,
+        step: str,
+        candidates: Mapping[str, Sequence[Architecture]],
+        control: Control,
+        first_anyway: bool,
     ) -> dict[str, Federated]:
         """Train each from scratch for the full rounds, with equal shares of the time."""
         trained, rounds = {}, self.settings.rounds
@@ -141,7 +182,12 @@ class Coordinator:
             if saved is None and (not control.expired or (first_anyway and k == 0)):
                 share = control.share(1 / (len(candidates) - k))
                 found = self.rounds.train(
-                    job, architectures, rounds, share, "best", on_round=lambda done, k=k: control.report(step, (k + done) / len(candidates))  # type: ignore[misc]
+                    job,
+                    architectures,
+                    rounds,
+                    share,
+                    "best",
+                    on_round=lambda done, k=k: control.report(step, (k + done) / len(candidates)),  # type: ignore[misc]
                 )
                 saved = {"found": found and to_plain(found), "cut short": share.expired}
                 control.checkpoint.put(job, saved)
@@ -168,9 +214,15 @@ class Coordinator:
         """Train the chosen networks again on every label, each for the rounds that did best on validation."""
         again = []
         for k, part in enumerate(parts):
-            found = None if control.expired else self.rounds.train(f"refit {k}", part.architectures, part.round, control, "refit")
+            found = (
+                None
+                if control.expired
+                else self.rounds.train(f"refit {k}", part.architectures, part.round, control, "refit")
+            )
             if found is None or found.round < part.round:
-                control.notes.append("The refit on every label did not finish, so the saved models are the ones that were scored.")
+                control.notes.append(
+                    "The refit on every label did not finish, so the saved models are the ones that were scored."
+                )
                 return False
             again.append(found)
             control.report("refit", (k + 1) / len(parts))

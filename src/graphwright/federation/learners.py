@@ -17,9 +17,13 @@ from graphwright.training.task import Task
 _FEDPUB_PENALTY = 1e-3  # of both of its regularisers
 
 
-def darts_supernet(template: Architecture, operators: tuple[str, ...], n_features: int, n_classes: int, seed: int) -> Supernet:
+def darts_supernet(
+    template: Architecture, operators: tuple[str, ...], n_features: int, n_classes: int, seed: int
+) -> Supernet:
     options = {f"layer_{k}": operators for k in range(1, len(template.layers) + 1)}
-    return Supernet(template, {**options, "join": (template.join,)}, n_features, n_classes, seed, gumbel=False)
+    return Supernet(
+        template, {**options, "join": (template.join,)}, n_features, n_classes, seed, gumbel=False
+    )
 
 
 class Learner:
@@ -59,7 +63,9 @@ class DartsLearner(Learner):
         self.alternation = Alternation(self.model, task, request.training)
 
     def _build(self, request: Train) -> nn.Module:
-        return darts_supernet(request.architecture, request.operators, self.task.inputs.n_features, self.task.n_classes, 0)
+        return darts_supernet(
+            request.architecture, request.operators, self.task.inputs.n_features, self.task.n_classes, 0
+        )
 
     def _step(self) -> None:
         if len(self.task.validation.rows):
@@ -75,7 +81,10 @@ class _Masked(nn.Module):
         self.masks = nn.ParameterList(torch.ones_like(parameter) for parameter in network.parameters())
 
     def effective(self) -> Weights:
-        return {name: x * mask for (name, x), mask in zip(self.network.named_parameters(), self.masks, strict=True)}
+        return {
+            name: x * mask
+            for (name, x), mask in zip(self.network.named_parameters(), self.masks, strict=True)
+        }
 
     def forward(self, *arguments: Any) -> Tensor:
         return torch.func.functional_call(self.network, self.effective(), arguments)

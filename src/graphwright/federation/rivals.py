@@ -6,8 +6,8 @@ import torch.nn.functional as F
 
 from graphwright.federation.aggregation import average
 from graphwright.federation.learners import darts_supernet
-from graphwright.federation.space import architecture_of, layers_of, uniform_design
 from graphwright.federation.rounds import Rounds
+from graphwright.federation.space import architecture_of, layers_of, uniform_design
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
@@ -29,7 +29,14 @@ def darts(rounds: Rounds, control: Control) -> Architecture:
         if control.expired:
             break
         replies = rounds.exchange(
-            "darts", number, [template] * sites, [weights] * sites, settings.local_steps, False, kind="darts", operators=tuple(options)
+            "darts",
+            number,
+            [template] * sites,
+            [weights] * sites,
+            settings.local_steps,
+            False,
+            kind="darts",
+            operators=tuple(options),
         )
         weights = average(weights, [reply.weights for reply in replies], rounds.sizes, "users")
         control.report("baseline: FL+DARTS", (number + 1) / settings.rounds / 2)
@@ -41,9 +48,13 @@ def darts(rounds: Rounds, control: Control) -> Architecture:
 def _probe(n_features: int, seed: int) -> Inputs:
     """Return a random graph of a few communities, with random features. It is no site's data."""
     random, n_nodes = np.random.default_rng(seed), _BLOCKS * _BLOCK_SIZE
-    block, first, second = np.nonzero(np.triu(random.random((_BLOCKS, _BLOCK_SIZE, _BLOCK_SIZE)) < _BLOCK_DENSITY, 1))
+    block, first, second = np.nonzero(
+        np.triu(random.random((_BLOCKS, _BLOCK_SIZE, _BLOCK_SIZE)) < _BLOCK_DENSITY, 1)
+    )
     edges = np.stack([first, second]) + block * _BLOCK_SIZE
-    return Inputs(random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str))
+    return Inputs(
+        random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str)
+    )
 
 
 def fedpub(rounds: Rounds, control: Control) -> None:
@@ -53,14 +64,19 @@ def fedpub(rounds: Rounds, control: Control) -> None:
     """
     settings, sites = rounds.settings, rounds.links.sites
     architecture = fixed_architecture("gcn", settings)
-    probe, reader = _probe(rounds.n_features, rounds.seed), Network(architecture, rounds.n_features, rounds.n_classes).eval()
+    probe, reader = (
+        _probe(rounds.n_features, rounds.seed),
+        Network(architecture, rounds.n_features, rounds.n_classes).eval(),
+    )
     embeddings: list[torch.Tensor] = []
     reader.classifier.register_forward_pre_hook(lambda _, states: embeddings.append(states[0].mean(0)))
     weights = [rounds.fresh([architecture], rounds.seed)] * sites
     for number in range(settings.rounds):
         if number and control.expired:
             break
-        replies = rounds.exchange("fedpub", number, [architecture] * sites, weights, settings.local_steps, False, kind="fedpub")
+        replies = rounds.exchange(
+            "fedpub", number, [architecture] * sites, weights, settings.local_steps, False, kind="fedpub"
+        )
         updates = [reply.weights for reply in replies]
         embeddings.clear()
         for update, before in zip(updates, weights, strict=True):
@@ -69,5 +85,7 @@ def fedpub(rounds: Rounds, control: Control) -> None:
                 reader(probe)
         directions = F.normalize(torch.stack(embeddings), dim=1)
         shares = (_SHARPNESS * directions @ directions.T).softmax(1).tolist()
-        weights = [average(before, updates, share, "users") for before, share in zip(weights, shares, strict=True)]
+        weights = [
+            average(before, updates, share, "users") for before, share in zip(weights, shares, strict=True)
+        ]
         control.report("baseline: FED-PUB", (number + 1) / settings.rounds)

@@ -1,5 +1,6 @@
 """Federated averaging of one candidate: each site trains its own path through the supernet."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -51,8 +52,13 @@ class Rounds:
 
     def fresh(self, architectures: Sequence[Architecture], seed: int) -> Weights:
         """Return untrained weights for these paths."""
-        networks = (Network(architecture, self.n_features, self.n_classes, seed) for architecture in set(architectures))
-        return dict(sorted({name: x for network in networks for name, x in network.state_dict().items()}.items()))
+        networks = (
+            Network(architecture, self.n_features, self.n_classes, seed)
+            for architecture in set(architectures)
+        )
+        return dict(
+            sorted({name: x for network in networks for name, x in network.state_dict().items()}.items())
+        )
 
     def part(self, trained: Federated, site: int) -> Part:
         architecture = trained.architectures[site]
@@ -74,7 +80,17 @@ class Rounds:
         training = self.settings.training
         return self.links.exchange(
             [
-                Train(job, number, architecture, training, own, steps, derive_seed(self.seed, job, site), validate, **rest)
+                Train(
+                    job,
+                    number,
+                    architecture,
+                    training,
+                    own,
+                    steps,
+                    derive_seed(self.seed, job, site),
+                    validate,
+                    **rest,
+                )
                 for site, (architecture, own) in enumerate(zip(architectures, weights, strict=True))
             ]
         )
@@ -96,14 +112,16 @@ class Rounds:
             start: The weights to start from, in place of new ones.
         """
         weights = start or self.fresh(architectures, derive_seed(self.seed, job))
-        best = None
+        best, lowest_loss, improved = None, math.inf, 0
         for number in range(rounds + 1):
             last = number == rounds or (number > 0 and control.expired)
             if last and keep == "refit":
                 return Federated(tuple(architectures), weights, number, None, ())
             # A round's weights are scored when they arrive for the next, which saves an exchange.
             validate = last or (keep == "best" and number > 0)
-            paths = [{name: weights[name] for name in self.path(architecture)} for architecture in architectures]
+            paths = [
+                {name: weights[name] for name in self.path(architecture)} for architecture in architectures
+            ]
             steps = 0 if last else self.settings.local_steps
             kind = "refit" if keep == "refit" else "network"
             replies = self.exchange(job, number, architectures, paths, steps, validate, kind=kind)
@@ -112,9 +130,14 @@ class Rounds:
                 standing = self.standing(tallies)
                 if best is None or best.standing is None or standing > best.standing:
                     best = Federated(tuple(architectures), weights, number, standing, tallies)
-            if last:
+                    improved = number
+                if -standing.negative_loss < lowest_loss:
+                    lowest_loss, improved = -standing.negative_loss, number
+            if last or (keep == "best" and number - improved >= self.settings.patience):
                 break
-            weights = average(weights, [reply.weights for reply in replies], self.sizes, self.settings.aggregation)
+            weights = average(
+                weights, [reply.weights for reply in replies], self.sizes, self.settings.aggregation
+            )
             if not all(x.sum().isfinite() for x in weights.values()):
                 break
             on_round((number + 1) / rounds)

@@ -12,7 +12,8 @@ from graphwright.training.loop import Count, Decay, Training
 
 Aggregation = Literal["all-sites", "users"]
 Baselines = Annotated[
-    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...], BeforeValidator(lambda value: listed(value or ()))
+    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...],
+    BeforeValidator(lambda value: listed(value or ())),
 ]
 
 
@@ -26,7 +27,8 @@ class FederationSettings(NetworkSettings):
     shared: bool = False  # one architecture for all sites (PFGNAS-O)
     aggregation: Aggregation = "users"
     local_steps: Count = 4
-    rounds: Count = 100  # for a finalist or a baseline
+    rounds: Count = 100  # at most, for a finalist or a baseline
+    patience: Count = 25  # rounds in which neither its pooled validation score nor its loss improves
     candidate_rounds: Count = 10
     iterations: Count = 15
     candidates: Count = 10
@@ -42,8 +44,11 @@ class FederationSettings(NetworkSettings):
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.networks if name not in FIXED]:
-            raise ValueError(f"networks cannot hold {unknown[0]!r}; the fixed networks are {', '.join(FIXED)}")
+            raise ValueError(
+                f"networks cannot hold {unknown[0]!r}; the fixed networks are {', '.join(FIXED)}"
+            )
 
     @property
     def training(self) -> Training:
-        return Training(self.learning_rate, self.weight_decay, epochs=self.rounds * self.local_steps)
+        epochs, patience = self.rounds * self.local_steps, self.patience * self.local_steps
+        return Training(self.learning_rate, self.weight_decay, epochs=epochs, patience=patience)

@@ -65,12 +65,16 @@ class Site:
             case messages.Score():
                 self._scored = True
                 parts = self.split.validation, self.split.test
-                return messages.Tallies(*({name: self._tally(name, rows) for name in request.names} for rows in parts))
+                return messages.Tallies(
+                    *({name: self._tally(name, rows) for name in request.names} for rows in parts)
+                )
         return messages.Done()
 
     def _describe(self, seed: int) -> messages.Description:
         graph, split = self.graph, self.split
-        present, counts = np.unique(graph.labels[np.union1d(split.train, split.validation)], return_counts=True)
+        present, counts = np.unique(
+            graph.labels[np.union1d(split.train, split.validation)], return_counts=True
+        )
         return messages.Description(
             graph.n_nodes,
             len(split.train),
@@ -83,10 +87,16 @@ class Site:
     def _agree(self, agreed: messages.Agree) -> None:
         self._agreed, self._encoder = agreed, Encoder.from_json(agreed.encoder)
         position = {name: k for k, name in enumerate(agreed.classes)}
-        self.labels = np.array([*(position.get(name, len(position)) for name in self.graph.classes), -1])[self.graph.labels]
+        self.labels = np.array([*(position.get(name, len(position)) for name in self.graph.classes), -1])[
+            self.graph.labels
+        ]
         inputs = Inputs(self._encoder.transform(self.graph), self.graph.edges, self.graph.ids)
-        train, validation = (Labelled.of(rows, self.labels, self._device) for rows in (self.split.train, self.split.validation))
-        self.task = Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
+        train, validation = (
+            Labelled.of(rows, self.labels, self._device) for rows in (self.split.train, self.split.validation)
+        )
+        self.task = Task(
+            inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts)
+        )
         for name in ("local", "fedpub"):  # the models that only this site has, if a run is resumed
             if saved := self._control.checkpoint.get(f"site {self.name} {name}"):
                 self._keep(from_json(messages.Keep, saved["model"], "the checkpoint's"))
@@ -94,7 +104,9 @@ class Site:
     def _on_every_label(self) -> Task:
         assert self._scored, "test labels are for training only once the score is taken"
         rows = np.sort(np.concatenate([self.split.train, self.split.validation, self.split.test]))
-        return self.task.trained_on(Labelled.of(rows[self.labels[rows] < self.task.n_classes], self.labels, self._device))
+        return self.task.trained_on(
+            Labelled.of(rows[self.labels[rows] < self.task.n_classes], self.labels, self._device)
+        )
 
     def _train(self, request: messages.Train) -> messages.Trained:
         if self._learner is None or self._learner.job != request.job or request.round == 0:
@@ -109,10 +121,14 @@ class Site:
         if isinstance(learner, FedPubLearner):
             masked = {name: x.detach() for name, x in learner.model.effective().items()}
             standing = self.task.validate(learner.model) if len(self.split.validation) else None
-            self._offer("fedpub", Part(request.architecture, masked), request.training, standing, request.round == 0)
+            self._offer(
+                "fedpub", Part(request.architecture, masked), request.training, standing, request.round == 0
+            )
         return messages.Trained(weights, tally)
 
-    def _offer(self, name: str, part: Part, training: Training, standing: Standing | None, first: bool) -> None:
+    def _offer(
+        self, name: str, part: Part, training: Training, standing: Standing | None, first: bool
+    ) -> None:
         """Keep a private model if it is the first, the best on validation, or the latest of a site that cannot tell."""
         key = f"site {self.name} {name}"
         saved = self._control.checkpoint.get(key)
@@ -127,14 +143,24 @@ class Site:
         architectures = request.architectures if len(task.validation.rows) else request.architectures[:1]
 
         def attempt(number: int) -> bool:
-            network = Network(architectures[number], task.inputs.n_features, task.n_classes, request.seed).to(task.device)
+            network = Network(architectures[number], task.inputs.n_features, task.n_classes, request.seed).to(
+                task.device
+            )
             weights, standing = network.state_dict(), None
             if len(task.train.rows):
-                outcome = train(network, task, request.training, request.seed, whole.share(1 / (len(architectures) - number)))
+                outcome = train(
+                    network,
+                    task,
+                    request.training,
+                    request.seed,
+                    whole.share(1 / (len(architectures) - number)),
+                )
                 weights, standing = outcome.weights or weights, outcome.standing
             if len(task.validation.rows):
                 standing = standing or Standing(-1.0, 0.0)
-            self._offer("local", Part(architectures[number], weights), request.training, standing, number == 0)
+            self._offer(
+                "local", Part(architectures[number], weights), request.training, standing, number == 0
+            )
             return True
 
         for number in range(len(architectures)):
@@ -144,16 +170,27 @@ class Site:
     def _keep(self, request: messages.Keep) -> None:
         networks = [network_with(part.architecture, part.weights) for part in request.parts]
         if request.name == "refit":
-            tuned = [self._tune(network, epochs, self._on_every_label(), request)[0] for network, epochs in zip(networks, self.tuned_epochs, strict=True)]
+            tuned = [
+                self._tune(network, epochs, self._on_every_label(), request)[0]
+                for network, epochs in zip(networks, self.tuned_epochs, strict=True)
+            ]
             self.models["refit"] = replace(self.models["result"], members=_members(tuned, request.training))
             return
         model, self.tuned_epochs = self._model(networks, request.training), [0] * len(networks)
         self.models[request.name] = model
         if request.fine_tune and len(self.task.train.rows) and len(self.task.validation.rows):
             before = self._tally(request.name, self.split.validation).score(self.task.metric, model.positive)
-            tuned, epochs = map(list, zip(*(self._tune(network, request.fine_tune, self.task, request) for network in networks), strict=True))
+            tuned, epochs = map(
+                list,
+                zip(
+                    *(self._tune(network, request.fine_tune, self.task, request) for network in networks),
+                    strict=True,
+                ),
+            )
             self.models[request.name] = self._model(tuned, request.training)
-            if (self._tally(request.name, self.split.validation).score(self.task.metric, model.positive) or 0) > (before or 0):
+            if (
+                self._tally(request.name, self.split.validation).score(self.task.metric, model.positive) or 0
+            ) > (before or 0):
                 self.tuned_epochs = epochs
             else:
                 self.models[request.name] = model
@@ -165,13 +202,19 @@ class Site:
         training = replace(request.training, epochs=epochs, learning_rate=request.training.learning_rate / 5)
         copy = network_with(network.architecture, network.state_dict()).to(task.device)
         outcome = train(copy, task, training, request.seed, replace(self._control, checkpoint=Checkpoint()))
-        return (network_with(network.architecture, outcome.weights), outcome.epoch) if outcome.weights else (network, 0)
+        return (
+            (network_with(network.architecture, outcome.weights), outcome.epoch)
+            if outcome.weights
+            else (network, 0)
+        )
 
     def _model(self, networks: Sequence[Network], training: Training) -> Model:
         task, rows, members = self.task, self.split.validation, _members(networks, training)
         decision = Decision((1.0,) * task.n_classes, positive_class(task.class_counts))
         if task.metric != "accuracy":
-            decision = choose_decision(task.metric, task.class_counts, self.labels[rows], blend(members, task.inputs)[rows])
+            decision = choose_decision(
+                task.metric, task.class_counts, self.labels[rows], blend(members, task.inputs)[rows]
+            )
         learned = tuple(range(task.n_classes))
         return Model(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
 
@@ -179,7 +222,12 @@ class Site:
         """Tally a kept model. The name ``majority`` stands for always naming the site's commonest training class."""
         if name == "majority":
             counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
-            likely = np.tile(counts / counts.sum() if counts.any() else self.task.class_counts / self.task.class_counts.sum(), (len(rows), 1))
+            likely = np.tile(
+                counts / counts.sum()
+                if counts.any()
+                else self.task.class_counts / self.task.class_counts.sum(),
+                (len(rows), 1),
+            )
             return Tally.of(self.labels[rows], likely, likely.argmax(1))
         likely = self.models[name].probabilities(self.task.inputs)[rows]
         return Tally.of(self.labels[rows], likely, self.models[name].decide(likely))

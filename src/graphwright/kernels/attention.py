@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphwright.kernels.blocks import array, blocks_for, empty, even_share, is_tuned, kernel, sparse_share
+from graphwright.kernels.blocks import blocks_for, empty, even_share, kernel, sparse_share, sum_of_blocks
 from graphwright.kernels.elementwise import NO_DROPOUT, Dropout
 from graphwright.kernels.lanes import (
     LANES,
@@ -30,6 +30,7 @@ from graphwright.kernels.lanes import (
     where_greater,
 )
 from graphwright.kernels.sparse import Sparse
+from graphwright.kernels.tape import Backward, M, is_tuned, run
 
 HEADS = LANES
 _SLOPE = 0.2
@@ -56,7 +57,7 @@ _ADDITIVE, _SYMMETRIC, _COSINE, _SOURCE, _GENERALISED, _MIXED, _ONE_HEAD, _GATE 
 _S, _T = 0, LANES  # where s·z and t·z stand in a row of `ends`
 
 
-def attend(matrix: Sparse, z: Tensor, vectors: Tensor, score: Score, dropout: Dropout = NO_DROPOUT) -> Tensor:
+def attend(matrix: Sparse, z: M, vectors: Tensor, score: Score, dropout: Dropout = NO_DROPOUT) -> M:
     """Return, for each row of a square matrix, the attention-weighted sum of the rows of ``z`` that it lists.
 
     Args:
@@ -65,18 +66,18 @@ def attend(matrix: Sparse, z: Tensor, vectors: Tensor, score: Score, dropout: Dr
         dropout: Applied to the attention weights. The one-head scores take none.
     """
     matrix.check(z)
-    if matrix.shape[0] != len(z) or z.shape[1] % HEADS or vectors.shape != (score.vectors, z.shape[1]):
+    if matrix.shape[0] != z.shape[0] or z.shape[1] % HEADS or vectors.shape != (score.vectors, z.shape[1]):
         raise ValueError(
             f"cannot attend with shapes {matrix.shape}, {tuple(z.shape)} and {tuple(vectors.shape)}"
         )
     if score >= Score.ONE_HEAD:
         dropout = NO_DROPOUT
     if is_tuned(z):
-        return _Attend.apply(z, vectors, matrix, int(score), dropout)
+        return run(_attend, [z, vectors], matrix, int(score), dropout)[0]
     return _attend_plainly(matrix, z, vectors, score, dropout)
 
 
-def _attend_plainly(matrix: Sparse, z: Tensor, vectors: Tensor, score: Score, dropout: Dropout) -> Tensor:
+def _attend_plainly(matrix: Sparse, z: Any, vectors: Tensor, score: Score, dropout: Dropout) -> Any:
     i, j, values = matrix.entries(z.device)
     heads = 1 if score >= Score.ONE_HEAD else HEADS
     z, vectors = z.unflatten(1, (-1, heads)), vectors.unflatten(1, (-1, heads))
@@ -298,29 +299,22 @@ def _scatter(
                 add_to(d_vectors, sums + k, c, d_end * load(z, node, c))
 
 
-class _Attend(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, z: Tensor, vectors: Tensor, matrix: Sparse, kind: int, dropout: Dropout) -> Tensor:
-        rows, width = z.shape
-        ends, softmax, out = empty(rows, 2 * LANES), empty(rows, 2 * LANES), empty(rows, width)
-        inputs = array(z), array(vectors), ends
-        if kind not in (_COSINE, _GENERALISED):
-            _project(blocks_for(rows * width), kind, *inputs)
-        _gather(
-            matrix.blocks(4 * width), kind, *matrix.arrays, *inputs, dropout.seed, dropout.cut, out, softmax
-        )
-        result = torch.from_numpy(out)
-        ctx.save_for_backward(z, vectors, result, torch.from_numpy(ends), torch.from_numpy(softmax))
-        ctx.matrix, ctx.kind, ctx.dropout = matrix, kind, dropout
-        return result
+def _attend(
+    _: list[bool], z: np.ndarray, vectors: np.ndarray, matrix: Sparse, kind: int, dropout: Dropout
+) -> tuple[list[np.ndarray], Backward]:
+    rows, width = z.shape
+    blocks = matrix.blocks(12 * width)
+    ends, softmax, out = empty(rows, 2 * LANES), empty(rows, 2 * LANES), empty(rows, width)
+    if kind not in (_COSINE, _GENERALISED):
+        _project(blocks_for(rows * width), kind, z, vectors, ends)
+    shared = z, vectors, ends, dropout.seed, dropout.cut, out, softmax
+    _gather(blocks, kind, *matrix.arrays, *shared)
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        z, vectors, out, ends, softmax = map(array, ctx.saved_tensors)
-        blocks, dz = ctx.matrix.blocks(4 * z.shape[1]), empty(*z.shape)
-        d_vectors = torch.zeros(blocks, *vectors.shape)
-        inputs = z, vectors, ends, ctx.dropout.seed, ctx.dropout.cut, out, softmax, array(gradient)
-        outputs = empty(len(z), LANES), dz, d_vectors.flatten(0, 1).numpy()
-        _scatter(blocks, ctx.kind, False, *ctx.matrix.arrays, *inputs, *outputs)
-        _scatter(blocks, ctx.kind, True, *ctx.matrix.transposed.arrays, *inputs, *outputs)
-        return torch.from_numpy(dz), d_vectors.sum(0), None, None, None
+    def backward(gradient: np.ndarray) -> list[np.ndarray]:
+        dz, d_vectors = empty(rows, width), np.zeros((blocks, *vectors.shape), np.float32)
+        arguments = *shared, gradient, empty(rows, LANES), dz, d_vectors.reshape(-1, width)
+        _scatter(blocks, kind, False, *matrix.arrays, *arguments)
+        _scatter(blocks, kind, True, *matrix.transposed.arrays, *arguments)
+        return [dz, sum_of_blocks(d_vectors)]
+
+    return [out], backward

@@ -13,17 +13,18 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from torch import Tensor
 
 from graphwright.kernels import lanes
 from graphwright.kernels.lanes import inline
 
-_WORK_PER_BLOCK = 20_000  # values touched: about as long as waking a thread takes
+_WORK_PER_BLOCK = 32_000  # values touched: about as long as waking a thread takes
 _MOST_BLOCKS = 64
 _ROW_COST = 4  # starting a row costs about as much as this many of its entries
 
 # numba renews a cached kernel when its own file changes, but not when a file that it calls into does.
 _SHARED_CODE = zlib.crc32(Path(lanes.__file__).read_bytes() + Path(__file__).read_bytes())
+
+NOTHING = np.empty((0, lanes.LANES), np.float32)  # stands for an argument that a kernel should skip
 
 _body: Callable[..., None]  # bound anew for each kernel
 
@@ -56,7 +57,9 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
 
 def blocks_for(work: int) -> int:
     """Return the number of blocks for a job that touches ``work`` values: a power of two."""
-    return min(_MOST_BLOCKS, 1 << max(0, (work // _WORK_PER_BLOCK).bit_length() - 1))
+    if work < 2 * _WORK_PER_BLOCK:
+        return 1
+    return min(_MOST_BLOCKS, 1 << (work // _WORK_PER_BLOCK).bit_length() - 1)
 
 
 @inline
@@ -83,18 +86,24 @@ def sparse_share(block: int, blocks: int, starts: np.ndarray) -> range:
     return range(_first_row(block, blocks, starts), _first_row(block + 1, blocks, starts))
 
 
-def is_tuned(tensor: Tensor) -> bool:
-    """Tell whether the kernels serve this matrix. Any other device, type or width takes the plain torch path."""
-    return tensor.is_cpu and tensor.dtype is torch.float32 and tensor.shape[-1] % lanes.LANES == 0
-
-
-def array(tensor: Tensor) -> np.ndarray:
-    return tensor.contiguous().numpy(force=True)
+@numba.njit(cache=True)
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    return np.empty((rows, columns), np.float32)
 
 
 def empty(rows: int, columns: int) -> np.ndarray:
-    # torch aligns its memory to cache lines, and numpy does not.
-    return torch.empty(rows, columns, dtype=torch.float32, device="cpu").numpy()
+    """numba aligns its memory to whole vectors, which is worth its slower call for all but small matrices."""
+    return (
+        np.empty((rows, columns), np.float32) if rows * columns < _WORK_PER_BLOCK else _aligned(rows, columns)
+    )
+
+
+def sum_of_rows(matrix: np.ndarray) -> np.ndarray:
+    return np.einsum("ij->j", matrix)[None]  # several times quicker than `sum` on narrow rows
+
+
+def sum_of_blocks(partial: np.ndarray) -> np.ndarray:
+    return partial[0] if len(partial) == 1 else partial.sum(0)
 
 
 @contextmanager
@@ -103,7 +112,8 @@ def cores(count: int | None) -> Iterator[None]:
 
     torch splits its sums by the number of threads, which would make results depend on the machine.
     """
-    kernel_threads, torch_threads = numba.get_num_threads(), torch.get_num_threads()
+    torch_threads = torch.get_num_threads()  # first, because starting numba's threads changes it
+    kernel_threads = numba.get_num_threads()
     most = numba.config.NUMBA_NUM_THREADS
     numba.set_num_threads(min(count or most, most))
     torch.set_num_threads(1)

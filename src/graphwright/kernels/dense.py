@@ -4,27 +4,30 @@ A BLAS library splits these sums by its number of threads. Here they are split b
 can work and the result stays the same on any number of them.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphwright.kernels.blocks import array, blocks_for, empty, is_tuned, kernel
+from graphwright.kernels.blocks import blocks_for, empty, kernel, sum_of_blocks, sum_of_rows
 from graphwright.kernels.lanes import LANES, inline, load, store
+from graphwright.kernels.tape import Backward, M, Value, is_tuned, run
 
-_SMALLEST = 1_000_000  # multiplications; below this, torch's lower cost per call wins
+_SMALLEST = 1_000_000  # multiplications; below this, torch is quicker than starting a tape
 _CHUNK = 128  # rows of the tall matrices that stay in the cache while a weight gradient is summed
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(x: M, weight: Tensor, bias: Tensor | None = None) -> M:
     """Return ``x @ weight + bias`` for shapes ``(rows, inputs)``, ``(inputs, outputs)`` and ``(1, outputs)``."""
-    if len(x) * weight.numel() >= _SMALLEST and is_tuned(weight) and x.dtype is weight.dtype:
-        if x.shape[1] != len(weight) or (bias is not None and bias.shape != (1, weight.shape[1])):
-            raise ValueError(f"cannot multiply shapes {tuple(x.shape)} and {tuple(weight.shape)}")
-        if not x.requires_grad or is_tuned(x):
-            return _Linear.apply(x, weight, bias)
-    return x @ weight if bias is None else torch.addmm(bias, x, weight)
+    inputs, outputs = weight.shape
+    if x.shape[1] != inputs or (bias is not None and bias.shape != (1, outputs)):
+        raise ValueError(f"cannot multiply shapes {tuple(x.shape)} and {(inputs, outputs)}")
+    if not isinstance(x, Value):
+        served = is_tuned(weight) and x.dtype is weight.dtype and (is_tuned(x) or not x.requires_grad)
+        if not served or x.shape[0] * inputs * outputs < _SMALLEST:
+            return x @ weight if bias is None else torch.addmm(bias, x, weight)  # type: ignore[return-value]
+    elif outputs % LANES:
+        raise ValueError(f"a tape holds no matrix of shape {(x.shape[0], outputs)}")
+    return run(_linear, [x, weight] if bias is None else [x, weight, bias])[0]
 
 
 @inline
@@ -93,31 +96,23 @@ def _weight_gradient(
             _tile(x_transposed, gradient, inner, _four_rows(row, inputs), sums, sums, block * inputs)
 
 
-def _times(x: np.ndarray, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _times(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     out = empty(len(x), weight.shape[1])
-    start = np.zeros((1, weight.shape[1]), np.float32) if bias is None else array(bias)
-    _affine(blocks_for(len(x) * weight.numel() // 16), x, array(weight), start, out)
-    return torch.from_numpy(out)
+    start = np.zeros((1, weight.shape[1]), np.float32) if bias is None else bias
+    _affine(blocks_for(len(x) * weight.size // 32), x, weight, start, out)
+    return out
 
 
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return _times(array(x), weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        wants_x, wants_weight, wants_bias = ctx.needs_input_grad
-        incoming, d_weight = array(gradient), None
-        if wants_weight:
+def _linear(
+    wants: list[bool], x: np.ndarray, weight: np.ndarray, *bias: np.ndarray
+) -> tuple[list[np.ndarray], Backward]:
+    def backward(gradient: np.ndarray) -> list[np.ndarray | None]:
+        found = [_times(gradient, weight.T.copy()) if wants[0] else None, None]
+        if wants[1]:
             blocks = blocks_for(len(x) * 32)  # few enough that the partial sums stay small beside the product
-            sums = torch.zeros(blocks, *weight.shape)
-            _weight_gradient(blocks, array(x).T, incoming, sums.flatten(0, 1).numpy())
-            d_weight = sums.sum(0)
-        return (
-            _times(incoming, weight.T, None) if wants_x else None,
-            d_weight,
-            gradient.sum(0, keepdim=True) if wants_bias else None,
-        )
+            sums = np.zeros((blocks, *weight.shape), np.float32)
+            _weight_gradient(blocks, x.T, gradient, sums.reshape(-1, weight.shape[1]))
+            found[1] = sum_of_blocks(sums)
+        return [*found, sum_of_rows(gradient) if wants[2] else None] if bias else found
+
+    return [_times(x, weight, *bias)], backward

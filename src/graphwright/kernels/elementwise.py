@@ -1,6 +1,8 @@
-"""Dropout, activations and LSTM gates, each as one pass over its input."""
+"""Dropout, activations and weighted sums, each as one pass over its input."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphwright.kernels.blocks import array, blocks_for, empty, even_share, is_tuned, kernel
+from graphwright.kernels.blocks import NOTHING, blocks_for, empty, even_share, kernel, sum_of_rows
 from graphwright.kernels.lanes import (
     LANES,
     Lanes,
@@ -23,6 +25,7 @@ from graphwright.kernels.lanes import (
     tanh,
     where_greater,
 )
+from graphwright.kernels.tape import Backward, M, Matrix, Value, is_tuned, run
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda x: x,
@@ -42,10 +45,10 @@ class Dropout(NamedTuple):
     cut: int
     seed: int
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return _Drop.apply(x, self) if self.cut and is_tuned(x) else self.plain(x)
+    def __call__(self, x: M) -> M:
+        return run(_dropped, [x], self)[0] if self.cut and is_tuned(x) else self.plain(x)
 
-    def plain(self, x: Tensor) -> Tensor:
+    def plain(self, x: Any) -> Any:
         if not self.cut:
             return x
         generator = torch.Generator(x.device).manual_seed(self.seed)
@@ -56,39 +59,48 @@ class Dropout(NamedTuple):
 NO_DROPOUT = Dropout(0, 0)
 
 
-def mix(terms: Sequence[Tensor], shift: Tensor, activation: str, weights: Tensor | None = None) -> Tensor:
+def mix(
+    terms: Sequence[M],
+    shift: Matrix | None = None,
+    activation: str = "linear",
+    weights: Tensor | Sequence[float] | None = None,
+) -> M:
     """Return the sum of ``weights[k] * activation(terms[k] + shift)``.
 
     Args:
         terms: ``(rows, width)`` each.
         shift: ``(rows, width)``, or ``(1, width)`` for a bias.
-        weights: ``(len(terms),)``; ones if None.
+        weights: One for each term; ones if None.
     """
-    rows, width = terms[0].shape
-    if shift.shape not in ((rows, width), (1, width)) or any(term.shape != (rows, width) for term in terms):
-        raise ValueError(f"cannot add shapes {[tuple(x.shape) for x in (*terms, shift)]}")
-    if is_tuned(shift):
-        return _Mix.apply(_CODES[activation], weights, shift, *terms)
-    stacked = ACTIVATIONS[activation](torch.stack(list(terms)) + shift)
-    return stacked.sum(0) if weights is None else torch.tensordot(weights.to(stacked), stacked, dims=1)
+    shape, weights = terms[0].shape, [1.0] * len(terms) if weights is None else weights
+    shifts = [] if shift is None else [shift]
+    if (
+        len(weights) != len(terms)
+        or any(x.shape != shape for x in terms)
+        or any(x.shape not in (shape, (1, shape[1])) for x in shifts)
+    ):
+        raise ValueError(
+            f"cannot add shapes {[tuple(x.shape) for x in (*terms, *shifts)]} with {len(weights)} weights"
+        )
+    if not is_tuned(terms[0]):
+        return _mix_plainly(terms, shift, activation, weights)
+    learned, factors = ([weights], weights.tolist()) if isinstance(weights, Tensor) else ([], weights)
+    return run(partial(_mix, _CODES[activation], factors, bool(shifts)), [*terms, *shifts, *learned])[0]
 
 
-def lstm_step(gates: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Return an LSTM's next hidden state and cell.
+def _mix_plainly(terms: Any, shift: Any, activation: str, weights: Any) -> Any:
+    bent = (ACTIVATIONS[activation](term if shift is None else term + shift) for term in terms)
+    return sum(weight * term for weight, term in zip(weights, bent, strict=True))
 
-    Args:
-        gates: ``(rows, 4 * width)``: input, candidate, output and forget gates, before their activations.
-            From a zero state (``cell`` None) there is nothing to forget, and the last is left out.
-    """
-    parts = gates.chunk(3 if cell is None else 4, dim=1)
-    if len({part.shape for part in parts} | ({cell.shape} if cell is not None else set())) > 1:
-        raise ValueError(f"gates of shape {tuple(gates.shape)} do not fit the cell")
-    if is_tuned(parts[0]):
-        return _LstmStep.apply(gates, cell)
-    new = parts[0].sigmoid() * parts[1].tanh()
-    if cell is not None:
-        new = new + parts[3].sigmoid() * cell
-    return parts[2].sigmoid() * new.tanh(), new
+
+def concatenate(parts: Sequence[M]) -> M:
+    """Return the matrices side by side."""
+    return run(_concatenate, parts)[0] if isinstance(parts[0], Value) else torch.cat(parts, dim=1)  # type: ignore[arg-type, return-value]
+
+
+def unit_rows(x: M) -> M:
+    """Return the rows scaled to length 1. A row of zeros stays so."""
+    return run(_unit_rows, [x])[0] if isinstance(x, Value) else F.normalize(x, dim=1)  # type: ignore[return-value]
 
 
 @kernel
@@ -98,17 +110,26 @@ def _drop(block: int, blocks: int, x: np.ndarray, out: np.ndarray, seed: int, cu
             store(out, row, c, load(x, row, c) * dropout_mask(seed, row, c, cut))
 
 
-class _Drop(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, dropout: Dropout) -> Tensor:
-        ctx.dropout = dropout
+def _dropped(_: list[bool], x: np.ndarray, dropout: Dropout) -> tuple[list[np.ndarray], Backward]:
+    def masked(values: np.ndarray) -> list[np.ndarray]:
         out = empty(*x.shape)
-        _drop(blocks_for(x.numel()), array(x), out, dropout.seed, dropout.cut)
-        return torch.from_numpy(out)
+        _drop(blocks_for(x.size), values, out, dropout.seed, dropout.cut)
+        return [out]
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _Drop.apply(gradient, ctx.dropout), None
+    return masked(x), masked
+
+
+def _concatenate(_: list[bool], *parts: np.ndarray) -> tuple[list[np.ndarray], Backward]:
+    ends = [0, *accumulate(part.shape[1] for part in parts)]
+    return [np.concatenate(parts, axis=1)], lambda gradient: [
+        gradient[:, a:b].copy() for a, b in pairwise(ends)
+    ]
+
+
+def _unit_rows(_: list[bool], x: np.ndarray) -> tuple[list[np.ndarray], Backward]:
+    scale = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x)), 1e-12)[:, None]
+    out = x * scale
+    return [out], lambda gradient: [(gradient - out * np.einsum("ij,ij->i", out, gradient)[:, None]) * scale]
 
 
 @inline
@@ -173,99 +194,32 @@ def _term_backward(
     store(d_weight, block, 0, summed)
 
 
-_NOTHING = np.empty((0, LANES), np.float32)
+def _mix(
+    code: int, factors: Sequence[float], shifted: bool, wants: list[bool], *inputs: np.ndarray
+) -> tuple[list[np.ndarray], Backward]:
+    """The inputs are the terms, then the shift if ``shifted``, then the weights if they are a tensor."""
+    count, (rows, width) = len(factors), inputs[0].shape
+    shift = inputs[count] if shifted else np.zeros((1, width), np.float32)
+    blocks, out = blocks_for(rows * width), empty(rows, width)
+    for k in range(count):
+        _add_term(blocks, code, factors[k], inputs[k], shift, out, k == 0)
 
+    def backward(gradient: np.ndarray) -> list[np.ndarray | None]:
+        wants_shift, alone = (
+            shifted and wants[count],
+            count == 1 and wants[0],
+        )  # a lone term's gradient is the shift's
+        d_shift = np.zeros_like(gradient) if wants_shift and not alone else NOTHING
+        d_terms = [empty(rows, width) if wanted else NOTHING for wanted in wants[:count]]
+        d_weights = np.empty((count, blocks, LANES), np.float32)
+        for k in range(count):
+            _term_backward(
+                blocks, code, factors[k], inputs[k], shift, gradient, d_terms[k], d_shift, d_weights[k]
+            )
+        found: list[np.ndarray | None] = [*d_terms]
+        if shifted:
+            d_shift = d_terms[0] if alone else d_shift
+            found.append(None if not wants_shift else d_shift if len(shift) == rows else sum_of_rows(d_shift))
+        return [*found, d_weights.sum((1, 2))] if len(inputs) > len(found) else found
 
-class _Mix(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, code: int, weights: Tensor | None, shift: Tensor, *terms: Tensor) -> Tensor:
-        ctx.code, ctx.weights = code, [1.0] * len(terms) if weights is None else weights.tolist()
-        ctx.save_for_backward(shift, *terms)
-        out, added = empty(*terms[0].shape), array(shift)
-        for k, (weight, term) in enumerate(zip(ctx.weights, terms, strict=True)):
-            _add_term(blocks_for(out.size), code, weight, array(term), added, out, k == 0)
-        return torch.from_numpy(out)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        shift, *terms = ctx.saved_tensors
-        _, wants_weights, wants_shift, *wants_terms = ctx.needs_input_grad
-        blocks, added, incoming = blocks_for(gradient.numel()), array(shift), array(gradient)
-        d_shift = torch.zeros(gradient.shape) if wants_shift else None
-        d_weights = np.empty((len(terms), blocks, LANES), np.float32)
-        d_terms = [torch.empty(gradient.shape) if wanted else None for wanted in wants_terms]
-        for weight, term, d_term, d_weight in zip(ctx.weights, terms, d_terms, d_weights, strict=True):
-            outputs = (_NOTHING if x is None else x.numpy() for x in (d_term, d_shift))
-            _term_backward(blocks, ctx.code, weight, array(term), added, incoming, *outputs, d_weight)
-        return (
-            None,
-            torch.from_numpy(d_weights.sum((1, 2))) if wants_weights else None,
-            None if d_shift is None else d_shift.sum_to_size(shift.shape),
-            *d_terms,
-        )
-
-
-@inline
-def _gates(gates: np.ndarray, cell: np.ndarray, row: int, c: int, width: int) -> tuple[Lanes, ...]:
-    enter, candidate = sigmoid(load(gates, row, c)), tanh(load(gates, row, width + c))
-    leave = sigmoid(load(gates, row, 2 * width + c))
-    if len(cell):
-        return enter, candidate, leave, sigmoid(load(gates, row, 3 * width + c)), load(cell, row, c)
-    return enter, candidate, leave, full(0.0), full(0.0)
-
-
-@kernel
-def _lstm(
-    block: int, blocks: int, gates: np.ndarray, cell: np.ndarray, hidden: np.ndarray, new: np.ndarray
-) -> None:
-    for row in even_share(block, blocks, len(gates)):
-        for c in range(0, hidden.shape[1], LANES):
-            enter, candidate, leave, keep, old = _gates(gates, cell, row, c, hidden.shape[1])
-            state = enter * candidate + keep * old
-            store(new, row, c, state)
-            store(hidden, row, c, leave * tanh(state))
-
-
-@kernel
-def _lstm_backward(
-    block: int,
-    blocks: int,
-    gates: np.ndarray,
-    cell: np.ndarray,
-    d_hidden: np.ndarray,
-    d_new: np.ndarray,
-    d_gates: np.ndarray,
-    d_cell: np.ndarray,
-) -> None:
-    width = d_hidden.shape[1]
-    for row in even_share(block, blocks, len(gates)):
-        for c in range(0, width, LANES):
-            enter, candidate, leave, keep, old = _gates(gates, cell, row, c, width)
-            squashed, incoming = tanh(enter * candidate + keep * old), load(d_hidden, row, c)
-            d_state = load(d_new, row, c) + incoming * leave * (1.0 - squashed * squashed)
-            store(d_gates, row, c, d_state * candidate * (enter - enter * enter))
-            store(d_gates, row, width + c, d_state * enter * (1.0 - candidate * candidate))
-            store(d_gates, row, 2 * width + c, incoming * squashed * (leave - leave * leave))
-            if len(cell):
-                store(d_gates, row, 3 * width + c, d_state * old * (keep - keep * keep))
-                store(d_cell, row, c, d_state * keep)
-
-
-class _LstmStep(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, gates: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor]:
-        ctx.save_for_backward(gates, cell)
-        shape = len(gates), gates.shape[1] // (3 if cell is None else 4)
-        hidden, new = empty(*shape), empty(*shape)
-        _lstm(blocks_for(gates.numel()), array(gates), _NOTHING if cell is None else array(cell), hidden, new)
-        return torch.from_numpy(hidden), torch.from_numpy(new)
-
-    @staticmethod
-    def backward(ctx: Any, d_hidden: Tensor, d_new: Tensor) -> tuple[Tensor, Tensor | None]:
-        gates, cell = ctx.saved_tensors
-        old, d_cell = (_NOTHING, _NOTHING) if cell is None else (array(cell), empty(*cell.shape))
-        d_gates = empty(*gates.shape)
-        _lstm_backward(
-            blocks_for(gates.numel()), array(gates), old, array(d_hidden), array(d_new), d_gates, d_cell
-        )
-        return torch.from_numpy(d_gates), None if cell is None else torch.from_numpy(d_cell)
+    return [out], backward

@@ -10,9 +10,10 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from graphwright.kernels.blocks import array, blocks_for, empty, is_tuned, kernel, sparse_share
+from graphwright.kernels.blocks import blocks_for, empty, kernel, sparse_share
 from graphwright.kernels.elementwise import NO_DROPOUT, Dropout
 from graphwright.kernels.lanes import LANES, add_to, full, load, scramble, store, where_greater
+from graphwright.kernels.tape import Backward, M, Matrix, is_tuned, run
 
 
 class Sparse:
@@ -34,7 +35,7 @@ class Sparse:
         return Sparse(self.matrix.T)
 
     def blocks(self, width: int) -> int:
-        return blocks_for(self._size * width // 2)
+        return blocks_for(self._size * width // 8)
 
     def entries(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         """Return the row, column and value of each entry, for the plain torch path."""
@@ -44,28 +45,32 @@ class Sparse:
             self._entries[device] = rows, columns, torch.tensor(listed.data, device=device)
         return self._entries[device]
 
-    def check(self, x: Tensor) -> None:
-        if x.ndim != 2 or len(x) != self.shape[1]:
+    def check(self, x: Matrix) -> None:
+        if len(x.shape) != 2 or x.shape[0] != self.shape[1]:
             raise ValueError(
                 f"a sparse matrix of shape {self.shape} cannot multiply one of shape {tuple(x.shape)}"
             )
 
 
-def product(matrix: Sparse, x: Tensor, dropout: Dropout = NO_DROPOUT) -> Tensor:
+def product(matrix: Sparse, x: M, dropout: Dropout = NO_DROPOUT) -> M:
     """Return ``matrix @ x``, with dropout on the matrix's stored values."""
     matrix.check(x)
-    if is_tuned(x):
-        return _Product.apply(x, matrix, dropout)
+    return run(_product, [x], matrix, dropout)[0] if is_tuned(x) else _product_plainly(matrix, x, dropout)
+
+
+def _product_plainly(matrix: Sparse, x: Any, dropout: Dropout) -> Any:
     rows, columns, values = matrix.entries(x.device)
     messages = dropout.plain(values).unsqueeze(1) * x[columns]
     return x.new_zeros(matrix.shape[0], x.shape[1]).index_add(0, rows, messages)
 
 
-def maximum(matrix: Sparse, x: Tensor) -> Tensor:
+def maximum(matrix: Sparse, x: M) -> M:
     """Return, for each row, the largest of the rows of ``x`` that it lists. An empty row gives zeros."""
     matrix.check(x)
-    if is_tuned(x):
-        return _Maximum.apply(x, matrix)
+    return run(_maximum, [x], matrix)[0] if is_tuned(x) else _maximum_plainly(matrix, x)
+
+
+def _maximum_plainly(matrix: Sparse, x: Any) -> Any:
     rows, columns, _ = matrix.entries(x.device)
     lowest = x.new_full((matrix.shape[0], x.shape[1]), -torch.inf)
     largest = lowest.scatter_reduce(0, rows.unsqueeze(1).expand(-1, x.shape[1]), x[columns], "amax")
@@ -107,21 +112,18 @@ def _multiply(
             store(out, row, c3, s3)
 
 
-def _times(matrix: Sparse, x: Tensor, dropout: Dropout, transposed: bool) -> Tensor:
+def _times(matrix: Sparse, x: np.ndarray, dropout: Dropout, transposed: bool) -> list[np.ndarray]:
     out = empty(matrix.shape[0], x.shape[1])
-    _multiply(matrix.blocks(x.shape[1]), *matrix.arrays, array(x), out, dropout.seed, dropout.cut, transposed)
-    return torch.from_numpy(out)
+    _multiply(matrix.blocks(x.shape[1]), *matrix.arrays, x, out, dropout.seed, dropout.cut, transposed)
+    return [out]
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Sparse, dropout: Dropout) -> Tensor:
-        ctx.matrix, ctx.dropout = matrix, dropout
-        return _times(matrix, x, dropout, False)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _times(ctx.matrix.transposed, gradient, ctx.dropout, True), None, None
+def _product(
+    _: list[bool], x: np.ndarray, matrix: Sparse, dropout: Dropout
+) -> tuple[list[np.ndarray], Backward]:
+    return _times(matrix, x, dropout, False), lambda gradient: _times(
+        matrix.transposed, gradient, dropout, True
+    )
 
 
 @kernel
@@ -166,22 +168,18 @@ def _largest_backward(
                 add_to(dx, row, c, where_greater(load(out, reader, c), load(x, row, c), 0.0, gradient))
 
 
-class _Maximum(torch.autograd.Function):
+def _maximum(_: list[bool], x: np.ndarray, matrix: Sparse) -> tuple[list[np.ndarray], Backward]:
     """Rows that tie for the maximum share its gradient evenly, as in torch."""
+    blocks, out, share = (
+        matrix.blocks(x.shape[1]),
+        empty(matrix.shape[0], x.shape[1]),
+        empty(matrix.shape[0], x.shape[1]),
+    )
+    _largest(blocks, *matrix.arrays[:2], x, out, share)
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Sparse) -> Tensor:
-        out, share = empty(matrix.shape[0], x.shape[1]), empty(matrix.shape[0], x.shape[1])
-        _largest(matrix.blocks(x.shape[1]), *matrix.arrays[:2], array(x), out, share)
-        result = torch.from_numpy(out)
-        ctx.save_for_backward(x, result, torch.from_numpy(share))
-        ctx.matrix = matrix
-        return result
+    def backward(gradient: np.ndarray) -> list[np.ndarray]:
+        dx = empty(*x.shape)
+        _largest_backward(blocks, *matrix.transposed.arrays[:2], x, out, gradient * share, dx)
+        return [dx]
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        x, out, share = ctx.saved_tensors
-        matrix, dx = ctx.matrix.transposed, empty(*x.shape)
-        arrays = array(x), array(out), array(gradient * share), dx
-        _largest_backward(matrix.blocks(x.shape[1]), *matrix.arrays[:2], *arrays)
-        return torch.from_numpy(dx), None
+    return [out], backward

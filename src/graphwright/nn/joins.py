@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from graphwright.kernels.dense import linear
-from graphwright.kernels.elementwise import lstm_step
+from graphwright.kernels.elementwise import concatenate
 from graphwright.kernels.lanes import LANES
+from graphwright.kernels.lstm import lstm_step
+from graphwright.kernels.tape import Tape
 from graphwright.nn.parameters import Dense
 
 
@@ -16,19 +18,17 @@ class _Lstm(nn.Module):
         super().__init__()
         self.gates, self.score = Dense(width + hidden, 4 * hidden, bias=True), Dense(hidden, 1)
 
-    def forward(self, states: list[Tensor]) -> list[Tensor]:
-        """Return a score for each state, read in order."""
+    def forward(self, states: list[Tensor]) -> Tensor:
+        """Return a score for each state, read in order, as ``(len(states), rows, 1)``."""
         assert self.gates.bias is not None
+        tape, width, used = Tape(), states[0].shape[1], 3 * len(self.score.weight)
         # The first step starts from zeros, so it needs neither the hidden state's weights nor a forget gate.
-        width, used = states[0].shape[1], 3 * len(self.score.weight)
-        hidden, cell = lstm_step(
-            linear(states[0], self.gates.weight[:width, :used], self.gates.bias[:, :used]), None
-        )
-        scores = [self.score(hidden)]
+        first = linear(tape.start(states[0]), self.gates.weight[:width, :used], self.gates.bias[:, :used])
+        steps = [lstm_step(first, None)]
         for state in states[1:]:
-            hidden, cell = lstm_step(self.gates(torch.cat([state, hidden], dim=1)), cell)
-            scores.append(self.score(hidden))
-        return scores
+            hidden, cell = steps[-1]
+            steps.append(lstm_step(self.gates(concatenate([tape.start(state), hidden])), cell))
+        return torch.stack(tape.finish(*(hidden for hidden, _ in steps))) @ self.score.weight
 
 
 class LstmAttention(nn.Module):
@@ -40,7 +40,7 @@ class LstmAttention(nn.Module):
         self.up, self.down = _Lstm(width, hidden), _Lstm(width, hidden)
 
     def forward(self, states: list[Tensor]) -> Tensor:
-        scores = torch.stack(self.up(states)) + torch.stack(self.down(states[::-1])[::-1])
+        scores = self.up(states) + self.down(states[::-1]).flip(0)
         return (scores.softmax(0) * torch.stack(states)).sum(0)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import mix
 from graphwright.kernels.sparse import Sparse, product
+from graphwright.kernels.tape import Matrix, Tape
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.joins import Joiner
@@ -37,7 +38,7 @@ class Block(nn.Module):
         else:
             self.bias = nn.Parameter(torch.zeros(1, width))
 
-    def forward(self, signal: Signal, blend: Blend) -> Tensor:
+    def forward(self, signal: Signal, blend: Blend) -> Matrix:
         shift = self.bias if self.own is None else linear(signal.state, self.own.weight, self.bias)
         return mix(
             [self.operators[name](signal) for name in blend.options], shift, self.activation, blend.weights
@@ -86,32 +87,35 @@ class Network(nn.Module):
     ) -> Tensor:
         """Return the logits of ``rows``, or of every node. ``blends`` is for a supernet."""
         design, blends = self.architecture, blends or self._path
-        initial = state = self._embed(inputs)
-        skips = []
+        tape = Tape()
+        initial = state = self._embed(inputs, tape)
+        read = {}
         for k, (layer, block) in enumerate(zip(design.layers, self.layers, strict=True), 1):
             neighbours = inputs.neighbourhood(layer.hop, design.direction, design.hop_limit, layer.self_loops)
             wanted = neighbours.narrowed(rows) if rows is not None and k == len(design.layers) else neighbours
             signal = Signal(state, initial, neighbours, wanted, partial(self.noise, design.attention_dropout))
             state = self.noise(design.dropout)(block(signal, blends[f"layer_{k}"]))
             if layer.skip and (design.join != "last" or k == len(design.layers)):
-                read = state if rows is None else state.index_select(0, rows)
-                skips.append(_share_of_skip(blends[f"skip_{k}"]) * read if f"skip_{k}" in blends else read)
-        skips = skips or [state if rows is None else state.index_select(0, rows)]
+                read[f"skip_{k}"] = state
+        read = read or {"input": state}
 
+        skips = []
+        for place, whole in zip(read, tape.finish(*read.values()), strict=True):
+            part = whole if rows is None else whole.index_select(0, rows)
+            skips.append(_share_of_skip(blends[place]) * part if place in blends else part)
         joined = [self.joins[kind](skips) for kind in blends["join"].options]
         if design.output_activation is None or self.join_bias is None:
             return self.classifier(joined[0])
         hidden = mix(joined, self.join_bias, design.output_activation, blends["join"].weights)
         return self.classifier(self.noise(design.dropout)(hidden))
 
-    def _embed(self, inputs: Inputs) -> Tensor:
+    def _embed(self, inputs: Inputs, tape: Tape) -> Matrix:
         design, weight = self.architecture, self.input.weight
         features, dropout = inputs.features(design.scaling, weight.device), self.noise(design.input_dropout)
         if isinstance(features, Sparse):
-            projected = product(features, weight, dropout)
+            projected = product(features, tape.start(weight), dropout)
         else:
-            projected = linear(dropout(features.to(weight.dtype)), weight)
-        assert self.input.bias is not None
+            projected = tape.start(linear(dropout(features.to(weight.dtype)), weight))
         return self.noise(design.dropout)(mix([projected], self.input.bias, design.input_activation))
 
 

@@ -10,13 +10,14 @@ from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphwright.kernels.attention import Score, attend
 from graphwright.kernels.dense import linear
-from graphwright.kernels.elementwise import Dropout, lstm_step
+from graphwright.kernels.elementwise import Dropout, concatenate, mix, unit_rows
+from graphwright.kernels.lstm import lstm_step
 from graphwright.kernels.sparse import Sparse, maximum, product
+from graphwright.kernels.tape import Matrix
 from graphwright.nn.inputs import Neighbourhood
 from graphwright.nn.parameters import Dense
 
@@ -25,61 +26,61 @@ from graphwright.nn.parameters import Dense
 class Signal:
     """What the operators of one layer read, with the aggregations that they share."""
 
-    state: Tensor  # (n_nodes, width)
-    initial: Tensor  # the input layer's output
+    state: Matrix  # (n_nodes, width)
+    initial: Matrix  # the input layer's output
     neighbours: Neighbourhood
     wanted: Neighbourhood  # the same, but right only in the rows that are read later: enough for one step
     attention_dropout: Callable[[], Dropout]
-    _powers: dict[Sparse, list[Tensor]] = field(default_factory=dict)
+    _powers: dict[Sparse, list[Matrix]] = field(default_factory=dict)
 
-    def powers(self, matrix: Sparse, steps: int) -> list[Tensor]:
+    def powers(self, matrix: Sparse, steps: int) -> list[Matrix]:
         """Return ``[h, matrix @ h, ..., matrix**steps @ h]``."""
         powers = self._powers.setdefault(matrix, [self.state])
         while len(powers) <= steps:
             powers.append(product(matrix, powers[-1]))
         return powers[: steps + 1]
 
-    def summed(self) -> Tensor:
+    def summed(self) -> Matrix:
         return self.powers(self.wanted.ones, 1)[1]
 
-    def smoothed(self, steps: int = 1) -> list[Tensor]:
+    def smoothed(self, steps: int = 1) -> list[Matrix]:
         return self.powers(self.neighbours.normalised, steps)
 
 
 class Convolution(nn.Module):
     """``aggregate(h) W``, for an aggregation without weights."""
 
-    def __init__(self, width: int, aggregate: Callable[[Signal], Tensor]) -> None:
+    def __init__(self, width: int, aggregate: Callable[[Signal], Matrix]) -> None:
         super().__init__()
         self.aggregate, self.linear = aggregate, Dense(width, width)
 
-    def forward(self, signal: Signal) -> Tensor:
+    def forward(self, signal: Signal) -> Matrix:
         return self.linear(self.aggregate(signal))
 
 
-def _own(signal: Signal) -> Tensor:
+def _own(signal: Signal) -> Matrix:
     """h: a fully connected layer."""
     return signal.state
 
 
-def _mean(signal: Signal) -> Tensor:
+def _mean(signal: Signal) -> Matrix:
     """D^-1 A h (GraphSAGE; Hamilton et al. 2017)."""
     return product(signal.wanted.mean, signal.state)
 
 
-def _largest(signal: Signal) -> Tensor:
+def _largest(signal: Signal) -> Matrix:
     """The neighbours' maximum in each column (GraphSAGE)."""
     return maximum(signal.wanted.ones, signal.state)
 
 
-def _smooth(signal: Signal, steps: int = 1) -> Tensor:
+def _smooth(signal: Signal, steps: int = 1) -> Matrix:
     """Â^steps h (GCN; Kipf and Welling 2017. SGC; Wu et al. 2019)."""
     return signal.smoothed(steps)[-1]
 
 
-def _halfway_to_initial(signal: Signal) -> Tensor:
+def _halfway_to_initial(signal: Signal) -> Matrix:
     """(Â h + h⁰) / 2 (GCNII; Chen et al. 2020)."""
-    return torch.lerp(_smooth(signal), signal.initial, 0.5)
+    return mix([_smooth(signal), signal.initial], weights=(0.5, 0.5))
 
 
 class Sage(Convolution):
@@ -91,8 +92,8 @@ class Sage(Convolution):
     def __init__(self, width: int) -> None:
         super().__init__(width, Signal.summed)
 
-    def forward(self, signal: Signal) -> Tensor:
-        return F.normalize(super().forward(signal), dim=1)
+    def forward(self, signal: Signal) -> Matrix:
+        return unit_rows(super().forward(signal))
 
 
 class Gin(nn.Module):
@@ -102,8 +103,8 @@ class Gin(nn.Module):
         super().__init__()
         self.first, self.second = Dense(width, width, bias=True), Dense(width, width)
 
-    def forward(self, signal: Signal) -> Tensor:
-        return self.second(self.first(signal.state + signal.summed()).relu())
+    def forward(self, signal: Signal) -> Matrix:
+        return self.second(mix([self.first(mix([signal.state], signal.summed()))], None, "relu"))
 
 
 class Attention(nn.Module):
@@ -114,7 +115,7 @@ class Attention(nn.Module):
         self.score, self.linear = score, Dense(width, width)
         self.weight = nn.Parameter(torch.zeros(score.vectors, width))
 
-    def forward(self, signal: Signal) -> Tensor:
+    def forward(self, signal: Signal) -> Matrix:
         z = self.linear(signal.state)
         return attend(signal.wanted.ones, z, self.weight, self.score, signal.attention_dropout())
 
@@ -126,8 +127,8 @@ class GeniePath(nn.Module):
         super().__init__()
         self.breadth, self.gates = Attention(width, Score.ONE_HEAD), Dense(width, 3 * width)
 
-    def forward(self, signal: Signal) -> Tensor:
-        return lstm_step(self.gates(self.breadth(signal).tanh()), None)[0]
+    def forward(self, signal: Signal) -> Matrix:
+        return lstm_step(self.gates(mix([self.breadth(signal)], None, "tanh")), None)[0]
 
 
 class Fagcn(nn.Module):
@@ -137,10 +138,9 @@ class Fagcn(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(Score.GATE.vectors, width))
 
-    def forward(self, signal: Signal) -> Tensor:
-        return attend(signal.wanted.normalised, signal.state, self.weight, Score.GATE).add(
-            signal.initial, alpha=0.1
-        )
+    def forward(self, signal: Signal) -> Matrix:
+        gated = attend(signal.wanted.normalised, signal.state, self.weight, Score.GATE)
+        return mix([gated, signal.initial], weights=(1.0, 0.1))
 
 
 class Chebyshev(nn.Module):
@@ -160,10 +160,10 @@ class Chebyshev(nn.Module):
             table[: k + 1, k] = np.polynomial.chebyshev.cheb2poly([0] * k + [1]) * (-1) ** k
         self.register_buffer("in_powers", torch.from_numpy(table), persistent=False)
 
-    def forward(self, signal: Signal) -> Tensor:
+    def forward(self, signal: Signal) -> Matrix:
         powers = signal.powers(signal.neighbours.normalised_by_sources, self.ORDER - 1)
         weight = (self.in_powers @ self.weight.view(self.ORDER, -1)).view_as(self.weight)
-        return linear(torch.cat(powers, dim=1), weight)
+        return linear(concatenate(powers), weight)
 
 
 class Polynomial(nn.Module):
@@ -174,14 +174,9 @@ class Polynomial(nn.Module):
         self.start = start
         self.coefficients = nn.Parameter(torch.tensor(start)) if learned else None
 
-    def forward(self, signal: Signal) -> Tensor:
-        powers = signal.smoothed(len(self.start) - 1)
-        if self.coefficients is not None:
-            return torch.tensordot(self.coefficients, torch.stack(powers), dims=1)
-        out = self.start[0] * powers[0]
-        for coefficient, power in zip(self.start[1:], powers[1:], strict=True):
-            out = out.add(power, alpha=coefficient)
-        return out
+    def forward(self, signal: Signal) -> Matrix:
+        coefficients = self.start if self.coefficients is None else self.coefficients
+        return mix(signal.smoothed(len(self.start) - 1), weights=coefficients)
 
 
 def _page_rank(steps: int, teleport: float) -> tuple[float, ...]:
@@ -195,8 +190,8 @@ class Arma(nn.Module):
         super().__init__()
         self.linear, self.root = Dense(width, width), Dense(width, width, bias=True)
 
-    def forward(self, signal: Signal) -> Tensor:
-        return (self.linear(_smooth(signal)) + self.root(signal.state)).relu()
+    def forward(self, signal: Signal) -> Matrix:
+        return mix([self.linear(_smooth(signal))], self.root(signal.state), "relu")
 
 
 class Multiple(nn.Module):
@@ -206,8 +201,8 @@ class Multiple(nn.Module):
         super().__init__()
         self.factor = factor
 
-    def forward(self, signal: Signal) -> Tensor:
-        return self.factor * signal.state
+    def forward(self, signal: Signal) -> Matrix:
+        return mix([signal.state], weights=(self.factor,))
 
 
 Builder = Callable[[int], nn.Module]  # from a width to a module that maps a Signal to (n_nodes, width)

@@ -5,10 +5,11 @@ import random
 import zlib
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import NO_DROPOUT, Dropout
+from graphwright.kernels.tape import M
 
 
 def derive_seed(*parts: object) -> int:
@@ -24,7 +25,7 @@ class Dense(nn.Module):
         self.weight = nn.Parameter(torch.zeros(inputs, outputs))
         self.bias = nn.Parameter(torch.zeros(1, outputs)) if bias else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: M) -> M:
         return linear(x, self.weight, self.bias)
 
 

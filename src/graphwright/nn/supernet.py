@@ -1,5 +1,6 @@
 """A network that runs every option at once, weighted by learned architecture parameters."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -40,16 +41,12 @@ class Supernet(nn.Module):
         )
 
     def forward(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
-        generator = None
-        if self.training and self.gumbel:
-            generator = torch.Generator().manual_seed(self.network.noise.random.getrandbits(62))
-        blends = {}
+        noise, blends = self.network.noise.random, {}
         for place, active in self.active.items():
             # Eq. 7 takes the log-softmax of these first, which only shifts them all alike.
             logits = self._logits(place)
-            if generator is not None:
-                uniform = torch.rand(len(active), generator=generator).clamp_(min=1e-12)
-                logits = logits - uniform.log_().neg_().log_().to(logits)
+            if self.training and self.gumbel:
+                logits = logits + logits.new_tensor([-math.log(noise.expovariate(1) + 1e-30) for _ in active])
             blends[place] = Blend(active, (logits / self.temperature).softmax(0))
         return self.network(inputs, rows, blends)
 

@@ -44,11 +44,15 @@ class FederatedRun:
     def load(cls, path: Path) -> Self:
         kind, files = read_folder(path, is_needed)
         if kind != "federation":
-            raise InputError(f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load.")
+            raise InputError(
+                f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
+            )
         result, sites = json.loads(files["result.json"]), {}
         for site in result["sites"]:
             prefix = f"sites/{site}/"
-            sites[site] = Run.from_files({name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)})
+            sites[site] = Run.from_files(
+                {name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)}
+            )
         return cls(result, json.loads(files["search.json"]), sites)
 
 
@@ -72,7 +76,9 @@ def federate(
         session.tell_guesses(coordinator.encoder)
         warnings = []
         for site in sites:
-            found = giveaways(site.graph, np.union1d(site.split.train, site.split.validation), [site.split.column])
+            found = giveaways(
+                site.graph, np.union1d(site.split.train, site.split.validation), [site.split.column]
+            )
             warnings += [f"Site {site.name}: {warning}" for warning in found]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
@@ -119,7 +125,10 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
     unknown = [name for name in site.graph.classes if name not in scored.classes]
     classes = (*scored.classes, *unknown)
     labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
-    scored, final = (replace(site.models[name], classes=classes) for name in ("result", "refit" if conclusion.refitted else "result"))
+    scored, final = (
+        replace(site.models[name], classes=classes)
+        for name in ("result", "refit" if conclusion.refitted else "result")
+    )
     baselines = [name for name in conclusion.tallies[number].test if name != "result"]
     result = {
         "method": "pfgnas",
@@ -130,7 +139,9 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
         "refitted": conclusion.refitted,
         "loading_notes": list(site.graph.notes),
     }
-    return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []})
+    return Run.of(
+        final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []}
+    )
 
 
 def _on_whole_graph(sites: Sequence[Site], name: str, graph: Graph, split: Split) -> dict[str, Any]:
@@ -140,7 +151,10 @@ def _on_whole_graph(sites: Sequence[Site], name: str, graph: Graph, split: Split
     mean = np.average([model.probabilities(inputs) for model in models], axis=0, weights=sizes)
     unknown = [label for label in graph.classes if label not in models[0].classes]
     judge = replace(models[int(np.argmax(sizes))], classes=(*models[0].classes, *unknown))
-    labels, mean = np.array([*map(judge.classes.index, graph.classes)])[graph.labels], np.pad(mean, ((0, 0), (0, len(unknown))))
+    labels, mean = (
+        np.array([*map(judge.classes.index, graph.classes)])[graph.labels],
+        np.pad(mean, ((0, 0), (0, len(unknown)))),
+    )
     return {
         "whole_graph": all_scores(judge, labels[split.test], mean[split.test]),
         "whole_graph_validation": all_scores(judge, labels[split.validation], mean[split.validation]),

@@ -31,13 +31,19 @@ _SEARCH_SHARE = 0.85  # of the time, when a refit follows
 def check_labels(graph: Graph, split: Split) -> None:
     """Refuse labels from which nothing can be learned or chosen."""
     if not (graph.labels >= 0).any():
-        raise InputError("no node has a label.\nName the column to predict with --label, and fill it in for some nodes.")
+        raise InputError(
+            "no node has a label.\nName the column to predict with --label, and fill it in for some nodes."
+        )
     trained = np.unique(graph.labels[split.train])
     if len(trained) < 2:
         found = f"only one class, {quoted(graph.classes[trained[0]])}" if len(trained) else "no labels"
-        raise InputError(f"the training nodes have {found}.\nLabel nodes of at least two classes, or check --label and --split.")
+        raise InputError(
+            f"the training nodes have {found}.\nLabel nodes of at least two classes, or check --label and --split."
+        )
     if not len(split.validation):
-        raise InputError("no labelled node is left for validation.\nLabel more nodes, or give validation a share in --split.")
+        raise InputError(
+            "no labelled node is left for validation.\nLabel more nodes, or give validation a share in --split."
+        )
 
 
 def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, session: Session) -> Run:
@@ -48,7 +54,9 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     metric = options.metric or default_metric(counts)
     if metric in RANKING and len(np.unique(graph.labels[split.validation])) < 2:
         if options.metric:
-            raise InputError(f"{metric} needs two classes among the validation nodes.\nChange --split or --metric.")
+            raise InputError(
+                f"{metric} needs two classes among the validation nodes.\nChange --split or --metric."
+            )
         metric = "accuracy"
 
     encoder = Encoder.fit(graph, [split.column])
@@ -65,7 +73,9 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
         search = method.run(trials, encoder, control.share(_SEARCH_SHARE) if split_spec is None else control)
         best = trials.best
         if best is None or trials.weights is None:
-            raise InputError("every trial diverged.\nLower the rate with --set learning_rate=0.001, and check the features.")
+            raise InputError(
+                "every trial diverged.\nLower the rate with --set learning_rate=0.001, and check the features."
+            )
         members = (Member(1.0, network_with(best.architecture, trials.weights), best.training),)
         likely = blend(members, task.inputs)
         decision = choose_decision(metric, counts, labels[split.validation], likely[split.validation])
@@ -91,7 +101,9 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
             "warnings": warnings,
             "loading_notes": list(graph.notes),
         }
-        return Run.of(model, graph, split, probabilities, result, {"trials": [*map(to_json, trials.done)], **search})
+        return Run.of(
+            model, graph, split, probabilities, result, {"trials": [*map(to_json, trials.done)], **search}
+        )
 
     request = {
         "data": graph.fingerprint(),
@@ -109,7 +121,14 @@ def _refit(trials: Trials, best: Trial, task: Task, control: Control) -> Member 
     seed = derive_seed(trials.seed, best.stage, best.number)
     if not control.expired:
         training = replace(best.training, epochs=best.best_epoch)
-        outcome = train(trials.network(best.architecture, seed), task, training, seed, control, partial(control.report, "refit"))
+        outcome = train(
+            trials.network(best.architecture, seed),
+            task,
+            training,
+            seed,
+            control,
+            partial(control.report, "refit"),
+        )
         if outcome.status == "done" and outcome.weights is not None:
             return Member(1.0, network_with(best.architecture, outcome.weights), best.training)
     why = "ran out of time" if control.expired else "diverged"

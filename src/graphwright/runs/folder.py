@@ -36,18 +36,25 @@ def check_free(path: Path, overwrite: bool) -> None:
     if not path.exists() or all(item.name.startswith(".") for item in path.iterdir()):
         return
     if not (path / MANIFEST).exists() and not (path / CHECKPOINT).exists():
-        raise InputError(f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out.")
+        raise InputError(
+            f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out."
+        )
     if not overwrite and (path / CHECKPOINT).exists():
-        raise InputError(f"{path} holds an unfinished run.\nPass --resume to continue it, or --overwrite to start again.")
+        raise InputError(
+            f"{path} holds an unfinished run.\nPass --resume to continue it, or --overwrite to start again."
+        )
     if not overwrite:
-        raise InputError(f"{path} already holds a run.\nChoose another --out, or pass --overwrite to replace it.")
+        raise InputError(
+            f"{path} already holds a run.\nChoose another --out, or pass --overwrite to replace it."
+        )
 
 
 def check_same(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     now = json.loads(json.dumps(now))
     if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
         changes = [
-            "the data" if name == "data" else f"{name} (was {json.dumps(before.get(name))})" for name in changed
+            "the data" if name == "data" else f"{name} (was {json.dumps(before.get(name))})"
+            for name in changed
         ]
         raise InputError(
             f"cannot resume {path}, because these have changed: {', '.join(changes)}.\n"
@@ -55,13 +62,17 @@ def check_same(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) ->
         )
 
 
-def open_checkpoint(path: Path, request: Mapping[str, Any], resume: bool, frozen: Callable[[], bool]) -> Checkpoint:
+def open_checkpoint(
+    path: Path, request: Mapping[str, Any], resume: bool, frozen: Callable[[], bool]
+) -> Checkpoint:
     """Return the folder's checkpoint if it was made for the same request, or else start one."""
     file, request = path / CHECKPOINT, {**request, "graphwright": version("graphwright")}
     try:
         checkpoint = Checkpoint(file, frozen, resume)
     except (SafetensorError, ValueError, KeyError) as error:
-        raise InputError(f"{file} is damaged.\nPass --overwrite in place of --resume to start again.") from error
+        raise InputError(
+            f"{file} is damaged.\nPass --overwrite in place of --resume to start again."
+        ) from error
     check_same(path, checkpoint.remember("request", lambda: json.loads(json.dumps(request))), request)
     checkpoint.write()
     return checkpoint
@@ -99,12 +110,16 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     if not (path / MANIFEST).is_file():
         if (path / CHECKPOINT).exists():
             raise InputError(f"the run in {path} has not finished.\nRepeat its command with --resume.")
-        raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote.")
+        raise InputError(
+            f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote."
+        )
     try:
         listing = json.loads((path / MANIFEST).read_bytes())
         newer = listing["format"] > FORMAT
         if not newer:
-            inside = [(path / name).resolve().is_relative_to(path.resolve()) for name in listing["files"].keys()]  # noqa: SIM118
+            inside = [
+                (path / name).resolve().is_relative_to(path.resolve()) for name in listing["files"].keys()
+            ]
             if not (listing["kind"] and all(inside)):
                 raise ValueError
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from graphwright.nn.architecture import Activation, Architecture, Layer
 from graphwright.search.settings import NetworkSettings
 
+
 def _usual(operator: str, activation: Activation = "relu") -> Layer:
     return Layer(operator, activation=activation, own_state=False, self_loops=True)
 

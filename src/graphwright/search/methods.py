@@ -28,7 +28,9 @@ _DEFAULTS: dict[str, Any] = {
     "sane-hete": AutoHegSettings(**_SANE),
     "graphnas": ControllerSettings(macro=False),
     "snag": ControllerSettings(),
-    **dict.fromkeys(("llm", "random", "evolution"), ControllerSettings(operators=AutoHegSettings().operators, hops=3)),
+    **dict.fromkeys(
+        ("llm", "random", "evolution"), ControllerSettings(operators=AutoHegSettings().operators, hops=3)
+    ),
     **dict.fromkeys(FIXED, FixedSettings()),
 }
 METHODS = tuple(_DEFAULTS)
@@ -39,7 +41,7 @@ class Recipe:
     """What ``architecture.json`` holds: enough to train the same network on another graph."""
 
     architecture: Architecture
-    training: Training = Training()  # noqa: RUF009
+    training: Training = Training()
 
 
 @record
@@ -55,13 +57,17 @@ class Method:
     llm: str | None = None
 
     @classmethod
-    def choose(cls, name: str | None, changes: Mapping[str, Any], recipe: Any = None, llm: str | None = None) -> Self:
+    def choose(
+        cls, name: str | None, changes: Mapping[str, Any], recipe: Any = None, llm: str | None = None
+    ) -> Self:
         """Check a user's choices. ``recipe`` is the JSON of a `Recipe`."""
         if recipe is not None:
             if name is not None or llm is not None:
                 raise InputError("--architecture leaves nothing to search. Leave out --method and --llm.")
             given = from_json(Recipe, recipe, "the architecture file's")
-            return cls("given", with_settings(GivenSettings(**to_json(given.training)), changes), given.architecture)
+            return cls(
+                "given", with_settings(GivenSettings(**to_json(given.training)), changes), given.architecture
+            )
         name = name or ("llm" if llm else DEFAULT_METHOD)
         if name not in METHODS:
             raise InputError(f"unknown method {name!r}.\nThe methods are: {', '.join(METHODS)}.")

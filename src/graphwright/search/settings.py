@@ -57,7 +57,10 @@ class NetworkSettings:
         return replace(self, scaling=self.SPARSE_SCALING if encoder.matrix and encoder.sparse else "as-given")
 
     def architecture(self, layers: list[Layer], **rest: Any) -> Architecture:
-        shared = {name: getattr(self, name) for name in ("direction", "scaling", "width", "dropout", "input_dropout")}
+        shared = {
+            name: getattr(self, name)
+            for name in ("direction", "scaling", "width", "dropout", "input_dropout")
+        }
         return Architecture(tuple(layers), **shared, **rest)
 
 

@@ -22,7 +22,9 @@ class Checkpoint:
     it finds, and so ends where an unbroken one would. Without a path, nothing is written.
     """
 
-    def __init__(self, path: Path | None = None, frozen: Callable[[], bool] = lambda: False, resume: bool = True) -> None:
+    def __init__(
+        self, path: Path | None = None, frozen: Callable[[], bool] = lambda: False, resume: bool = True
+    ) -> None:
         self._path, self._frozen = path, frozen
         self._states: dict[str, Any] = {}
         self._started = time.monotonic()

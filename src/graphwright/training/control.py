@@ -51,7 +51,11 @@ class Control:
 
     def at_least_briefly(self) -> Self:
         """Return a control with a second or two even if the time is up, for the model that every run must end with."""
-        return self if self.remaining > _BRIEFLY else replace(self.lasting(_BRIEFLY), interrupt=threading.Event())
+        return (
+            self
+            if self.remaining > _BRIEFLY
+            else replace(self.lasting(_BRIEFLY), interrupt=threading.Event())
+        )
 
     def report(self, step: str, done: float) -> None:
         self.progress(step, min(1.0, max(done, self.used)))

@@ -49,7 +49,8 @@ class Outcome:
 
 def step(network: nn.Module, optimiser: torch.optim.Optimizer, task: Task, part: Labelled) -> float:
     """Take one full-batch step, and return the loss before it."""
-    network.train()
+    if not network.training:
+        network.train()
     optimiser.zero_grad()
     loss = task.loss(network, part)
     loss.backward()
