@@ -1,18 +1,9 @@
-import os
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from graphwright.data.graph import Graph
 from graphwright.data.options import TableOptions
-
-
-@pytest.fixture
-def real_data():
-    if not os.environ.get("GRAPHWRIGHT_DATA"):
-        pytest.skip("GRAPHWRIGHT_DATA is not set")
-    return Path(os.environ["GRAPHWRIGHT_DATA"]).resolve().parent
 
 
 @pytest.fixture

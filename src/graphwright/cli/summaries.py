@@ -120,7 +120,7 @@ def federated(result: dict[str, Any], out: Path) -> str:
     lines = [
         "",
         f"PFGNAS with the {result['controller']} controller tried {result['candidates']} candidates in "
-        f"{duration(result['seconds']['total'])}, and sent {sent:,.1f} MB. It chose: {result['chosen']}.",
+        f"{duration(result['seconds']['total'])}, and sent {sent:,.1f} MB. It chose {' + '.join(result['chosen'])}.",
         "",
         *table(
             [

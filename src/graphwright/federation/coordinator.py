@@ -32,7 +32,7 @@ class Conclusion:
 
     metric: Metric
     positive: int | None
-    chosen: str
+    chosen: list[str]  # the finalists whose mean is the result
     tallies: list[messages.Tallies]  # each site's, of ``result``, the baselines and ``majority``
     refitted: bool
     record: dict[str, Any]  # the candidates, the finalists and the LLM's transcript
@@ -100,28 +100,32 @@ class Coordinator:
             )
 
         with control.timed("scoring"):
-            options = {name: [found] for name, found in trained.items()}
-            if self.settings.ensemble and len(trained) > 1:
-                options["ensemble"] = sorted(
-                    trained.values(), key=lambda found: found.standing or (), reverse=True
-                )
-            standings = {
-                name: self.rounds.standing(self._keep("result", parts)) for name, parts in options.items()
-            }
-            chosen = max(standings, key=standings.__getitem__)
-            self._keep("result", options[chosen], self.settings.fine_tune)
+            ranking = sorted(trained, key=lambda name: trained[name].standing or (), reverse=True)
+            chosen = ranking[: self._ensemble_size([trained[name] for name in ranking])]
+            parts = [trained[name] for name in chosen]
+            self._keep("result", parts, self.settings.fine_tune)
             tallies = self.links.exchange(messages.Score(("result", *baselines, "majority")))
         refitted = False
         if refit:
             with control.timed("refit"):
-                refitted = self._refit(options[chosen], control)
+                refitted = self._refit(parts, control)
         finalists = [
-            {"name": name, "score": standing.score, "loss": -standing.negative_loss}
-            | ({} if name == "ensemble" else {"architectures": [*map(str, trained[name].architectures)]})
-            for name, standing in standings.items()
+            {"name": name, "standing": trained[name].standing, "architectures": [*map(str, trained[name].architectures)]}
+            for name in ranking
         ]
         record = {"candidates": search.history, "finalists": finalists, "transcript": transcript}
         return Conclusion(self.rounds.metric, self.rounds.positive, chosen, tallies, refitted, record)
+
+    def _ensemble_size(self, ranked: Sequence[Federated]) -> int:
+        """Return the most leaders whose mean scores within a standard error of the best such mean.
+
+        The first leader owes part of its validation score to luck, so a small lead should not win it the choice.
+        """
+        if not self.settings.ensemble:
+            return 1
+        scores = [self.rounds.standing(self._keep("result", ranked[: k + 1])).score for k in range(len(ranked))]
+        best, nodes = max(scores), sum(site.validation_nodes for site in self.sites)
+        return max(k for k, score in enumerate(scores, 1) if score >= best - math.sqrt(best * (1 - best) / nodes))
 
     def _everywhere(self, network: str) -> list[Architecture]:
         return [fixed_architecture(network, self.settings)] * len(self.sites)

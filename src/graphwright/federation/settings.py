@@ -34,7 +34,7 @@ class FederationSettings(NetworkSettings):
     candidates: Count = 10
     finalists: Count = 3
     warm_start: bool = True  # first tries each operator in every layer of every site
-    ensemble: bool = True  # also considers the mean of the finalists and FedAvg's network
+    ensemble: bool = True  # lets the result be a mean of the leading finalists, FedAvg's network among them
     fine_tune: Natural = 20  # local epochs at the end, which a site keeps only if they help it
     baselines: Baselines = ("local", "fedavg")
     networks: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)] = tuple(FIXED)

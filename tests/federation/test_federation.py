@@ -1,0 +1,204 @@
+import json
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from builders import QUICK_FEDERATION, small_graph, task_of, with_other_test_labels
+from search.controllers.chat_server import ChatServer
+
+from graphwright import FederatedClassifier, Graph, InputError
+from graphwright.data.splits import make_split
+from graphwright.data.synthetic import payment_network
+from graphwright.federation import messages
+from graphwright.federation.coordinator import Coordinator
+from graphwright.federation.links import InProcess
+from graphwright.federation.settings import FederationSettings
+from graphwright.federation.site import Site
+from graphwright.federation.space import architecture_of
+from graphwright.nn.network import Network
+from graphwright.nn.parameters import derive_seed
+from graphwright.search.asking import Asker
+from graphwright.training.control import Control
+from graphwright.training.loop import train
+
+SITES = [small_graph(nodes, draw=draw) for draw, nodes in enumerate([80, 120, 160])]
+
+
+def quick(controller=None, settings=None, **options):
+    return FederatedClassifier(controller, jobs=1, settings=QUICK_FEDERATION | (settings or {}), **options)
+
+
+@pytest.fixture
+def wire(monkeypatch):
+    """Every exchange's requests and replies, as the bytes that were carried."""
+    seen, carry = [], InProcess.carry
+
+    def tapped(self, requests):
+        seen.append((requests, carry(self, requests)))
+        return seen[-1][1]
+
+    monkeypatch.setattr(InProcess, "carry", tapped)
+    return seen
+
+
+@pytest.mark.parametrize("aggregation", ["users", "all-sites"])
+def test_one_site_alone_equals_central_training(aggregation):
+    graph = small_graph()
+    site = Site("only", graph, make_split(graph, 0, 0), torch.device("cpu"), Control())
+    coordinator = Coordinator(InProcess([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None)
+    architecture = architecture_of(("relu", "gat", "sage", "appnp", "elu", "tanh"), coordinator.settings)
+    federated = coordinator.rounds.train("job", [architecture], 5, Control(), "last")
+
+    task = task_of(replace(graph, features=coordinator.encoder.transform(graph)))
+    network = Network(architecture, 16, 4, derive_seed(0, "job"))
+    training = replace(coordinator.settings.training, epochs=20)
+    central = train(network, task.trained_on(task.train), training, derive_seed(0, "job", 0), Control())
+    torch.testing.assert_close(federated.weights, central.weights, rtol=0, atol=0)
+
+
+def test_test_labels_change_no_message_before_the_choice_and_no_prediction(wire):
+    settings = {"baselines": "local,fedavg,darts,fedpub"}
+    first = quick(settings=settings).fit(SITES, 0)
+    exchanges = len(wire)
+    second = quick(settings=settings).fit([*map(with_other_test_labels, SITES)], 0)
+    assert isinstance(messages.decode(wire[exchanges - 1][0][0]), messages.Score)
+    assert wire[: exchanges - 1] == wire[exchanges:-1] and wire[exchanges - 1] != wire[-1]
+    for name, graph in zip("123", SITES, strict=True):
+        assert np.array_equal(first.predict_proba(graph, name), second.predict_proba(graph, name)[:, :4])
+    assert first.result_["baselines"].keys() == {"local", "fedavg", "darts", "fedpub", "majority"}
+    sizes = [sum(len(x) for pair in wire[:exchanges] for x in pair[side]) for side in (0, 1)]
+    assert list(first.result_["bytes"].values()) == sizes
+
+
+def test_no_message_or_prompt_holds_a_row(wire, monkeypatch):
+    graphs = {}
+    for seed, (name, size) in enumerate([("bank-a", 211), ("bank-b", 223)]):
+        nodes, edges = payment_network(size, seed)
+        nodes["note"] = [f"secretword{seed} was seen at secretplace{k % 7} today" for k in range(size)]
+        nodes["region"] = f"secretlevel{seed}" + nodes["region"]
+        nodes.loc[0, "balance"] = 987654.25
+        graphs[name] = Graph.from_tables(nodes, edges)
+    with ChatServer() as server:
+        server.use(monkeypatch)
+        model = quick(llm=server.model).fit(graphs)
+    sent = b"".join(content for pair in wire for side in pair for content in side)
+    prompts = json.dumps(model._run.search["transcript"]).encode()
+    assert b"balance" in sent and b"homophily" in prompts
+    for secret in (b"secret", b"ACC-", b"987654", np.float32(987654.25).tobytes()):
+        assert secret not in sent + prompts
+
+    # Nothing that a site sends has a row per node, per labelled node or per edge.
+    counts = {n for graph in graphs.values() for n in (graph.n_nodes, graph.n_edges)}
+    counts |= {site["nodes"]["train"] for site in model.result_["sites"].values()}
+    replies = [messages.decode(reply) for _, side in wire for reply in side]
+    weights = [x for reply in replies for x in getattr(reply, "weights", {}).values()]
+    assert weights and not counts & {size for x in weights for size in x.shape}
+    tallies = [reply.validation for reply in replies if isinstance(reply, messages.Trained) and reply.validation]
+    assert {(tally.confusion.shape, tally.histogram.shape) for tally in tallies} == {((3, 3), (2, 2, 240))}
+    assert set(model.leaderboard()["origin"]) == {"llm"} and model.result_["tokens"]["prompt"] > 0
+
+
+def test_a_wrong_model_fails_before_any_training(wire, monkeypatch, tmp_path):
+    with ChatServer() as server:
+        server.use(monkeypatch)
+        with pytest.raises(InputError, match="no-such-model"):
+            quick(llm="no-such-model").fit(SITES, 0, out=tmp_path / "run")
+    assert not wire and not (tmp_path / "run").exists()
+
+
+def test_an_iterations_candidates_start_alike_and_its_best_is_inherited(wire):
+    model = quick("random", {"baselines": "none", "candidates": 3}).fit(SITES, 0)
+    requests = [messages.decode(sent[0]) for sent, _ in wire]
+    start, end = (
+        {x.job: x.weights["input.weight"] for x in requests if isinstance(x, messages.Train) and x.round == number}
+        for number in (0, 2)
+    )
+    history = model._run.search["candidates"]
+    best = max(range(3), key=lambda k: (history[k]["score"], -history[k]["loss"]))
+    assert all(torch.equal(start[f"candidate {k}"], start["candidate 0"]) for k in (1, 2))
+    assert all(torch.equal(start[f"candidate {k}"], end[f"candidate {best}"]) for k in (3, 4, 5))
+    assert not torch.equal(start["candidate 0"], start["candidate 3"])
+
+
+@pytest.mark.parametrize("controller", ["random", "evolution", "rl"])
+@pytest.mark.parametrize("shared", [False, True])
+def test_each_controller_searches_with_one_design_or_one_per_site(controller, shared):
+    model = quick(controller, {"shared": shared, "baselines": "none", "heterophilic": True}).fit(SITES, 0)
+    history = model._run.search["candidates"]
+    assert len(history) == 4
+    assert all(len({tuple(design) for design in entry["candidate"]}) == 1 for entry in history) == shared
+
+
+@pytest.mark.parametrize("split", [0, None])
+def test_sites_that_lack_something_do_not_break_the_run(split, tmp_path):
+    graph = SITES[1]
+    train, validation, test = graph.splits
+    sites = {
+        "whole": SITES[2],
+        "no training": replace(graph, splits=(train & False, validation, test)),
+        "no validation": replace(graph, splits=(train, validation & False, test)),
+        "no labels": replace(graph, labels=np.full(graph.n_nodes, -1), classes=()),
+        "no edges": replace(graph, edges=graph.edges[:, :0]),
+        "one class": replace(graph.subgraph(graph.labels == 3), labels=np.zeros(30, int), classes=("3",)),
+        "one node": graph.subgraph([0]),
+    }
+    settings = {"baselines": "local,fedavg,darts,fedpub", "rounds": 10, "learning_rate": 0.03, "dropout": 0.1, "input_dropout": 0}
+    quick(settings=settings).fit(sites, split, out=tmp_path)
+    model = FederatedClassifier.load(tmp_path)
+    assert model.result_["refitted"] == (split is None)
+    for name in ("no training", "no validation", "no labels"):
+        assert np.mean(model.predict(graph, name) == graph.labels) > 0.6
+    assert all(list(site.classes_) == [0, 1, 2, 3] for site in model.sites_.values())
+    assert model.result_["sites"]["one class"]["baselines"]["majority"]["test"]["accuracy"] == 1
+
+
+def test_pooled_and_whole_graph_scores_are_what_the_site_models_give():
+    graph = small_graph(400)
+    model = quick(clients=3, partition="dirichlet", settings={"beta": 0.5}).fit(graph, 0)
+    sites, test = model.result_["sites"].values(), graph.splits[2][0]
+    right = sum(site["scores"]["test"]["accuracy"] * site["nodes"]["test"] for site in sites)
+    assert model.result_["scores"]["test"]["accuracy"] == pytest.approx(right / test.sum())
+    mean = sum(site["nodes"]["all"] * model.predict_proba(graph, name) for name, site in model.result_["sites"].items())
+    assert model.result_["scores"]["whole_graph"]["accuracy"] == np.mean((mean.argmax(1) == graph.labels)[test])
+    assert model.result_["baselines"]["local"].keys() == model.result_["scores"].keys()
+
+
+def test_a_site_keeps_fine_tuning_only_if_its_validation_score_rises():
+    sites = [small_graph(80, draw=draw) for draw in range(8)]
+    plain, tuned = (quick(settings={"fine_tune": epochs}).fit(sites, 0).result_["sites"].values() for epochs in (0, 6))
+    gains = [b["scores"]["validation"]["accuracy"] - a["scores"]["validation"]["accuracy"] for a, b in zip(plain, tuned, strict=True)]
+    assert [site["fine_tuned"] for site in tuned] == [gain > 0 for gain in gains]
+    assert min(gains) == 0 < max(gains)
+
+
+def test_a_time_limit_covers_the_baselines_and_still_gives_models():
+    result = FederatedClassifier(time_limit=0.001, jobs=1).fit(SITES).result_
+    assert any("baseline FedAvg" in note for note in result["notes"])
+    assert result["baselines"]["local"]["test"] and len(result["sites"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "graphs", "cause"),
+    [
+        ({"controller": "llm"}, SITES, "--llm"),
+        ({"partition": "random"}, SITES[0], "louvain"),
+        ({"clients": 3}, SITES, "one GRAPH"),
+        ({"clients": 90}, SITES[0], "Lower --clients"),
+        ({"settings": {"beta": 1}}, SITES[0], "--partition dirichlet"),
+        ({}, {"../up": SITES[0]}, "site name"),
+        ({}, [replace(graph, labels=0 * graph.labels) for graph in SITES], "fewer than two classes"),
+    ],
+)
+def test_wrong_choices_are_refused(arguments, graphs, cause):
+    with pytest.raises(InputError, match=cause):
+        quick(**arguments).fit(graphs)
+
+
+@pytest.mark.llm
+@pytest.mark.skipif(not os.environ.get("GRAPHWRIGHT_TEST_LLM"), reason="downloads a model; set GRAPHWRIGHT_TEST_LLM")
+def test_a_search_with_a_real_model():
+    model = quick(llm="hf:HuggingFaceTB/SmolLM2-135M-Instruct", settings={"baselines": "none"}).fit(SITES, 0)
+    assert list(model.leaderboard()["origin"]) == ["llm"] * 4
+    assert min(model.result_["tokens"].values()) > 0
