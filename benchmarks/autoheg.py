@@ -13,9 +13,7 @@ from benchmarks import results
 from graphwright import Graph, NodeClassifier
 
 
-def search_once(
-    graph: Graph, folder: Path, settings: dict, seed: int, jobs: int, parts: tuple[str, ...]
-) -> dict:
+def search_once(graph: Graph, folder: Path, settings: dict, seed: int, jobs: int, parts: tuple[str, ...]) -> dict:
     found = NodeClassifier("autoheg", metric="accuracy", seed=seed, jobs=jobs, settings=settings)
     found.fit(graph, 0, out=folder, resume=True)
     scores = [

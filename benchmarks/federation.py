@@ -41,19 +41,14 @@ def with_table_1_split(name: str, seed: int) -> Graph:
 
 
 def largest_component(graph: Graph) -> Graph:
-    _, component = scipy.sparse.csgraph.connected_components(
-        adjacency(graph.edges, graph.n_nodes, "undirected")
-    )
+    _, component = scipy.sparse.csgraph.connected_components(adjacency(graph.edges, graph.n_nodes, "undirected"))
     return graph.subgraph(component == np.bincount(component).argmax())
 
 
 def prepare(setting: str, seed: int) -> tuple[object, object, dict, dict]:
     """Return the graphs, the split, the estimator's arguments and its settings."""
     if setting == "mixed-homophily":
-        sites = [
-            planted_classes(600, homophily, seed, site)
-            for site, homophily in enumerate((0.9, 0.9, 0.25, 0.0))
-        ]
+        sites = [planted_classes(600, homophily, seed, site) for site, homophily in enumerate((0.9, 0.9, 0.25, 0.0))]
         return sites, "0.3/0.3/0.4", {}, {}
     if setting == "fedpub-cora-10":
         return largest_component(Graph.load("cora")), "0.2/0.4/0.4", {"clients": 10, "partition": "metis"}, {}
@@ -104,11 +99,7 @@ def main() -> None:
                 settings=settings | dict(change.split("=", 1) for change in arguments.changes),
                 **layout,
             )
-            folder = (
-                None
-                if arguments.validation_only
-                else Path("runs/benchmarks/federation") / key.replace("/", "-")
-            )
+            folder = None if arguments.validation_only else Path("runs/benchmarks/federation") / key.replace("/", "-")
             found = model.fit(graphs, split, out=folder, resume=folder is not None).result_
             result = {name: found[name] for name in ("chosen", "candidates", "time_limit", "notes")}
             result |= {

@@ -79,10 +79,7 @@ def main() -> None:
                 with multiprocessing.get_context("spawn").Pool(1) as pool:
                     runs[name].append(pool.apply(measure, job))
     best = {
-        name: {
-            "cpu_seconds": round(min(s for s, _ in found), 2),
-            "megabytes": round(min(m for _, m in found)),
-        }
+        name: {"cpu_seconds": round(min(s for s, _ in found), 2), "megabytes": round(min(m for _, m in found))}
         for name, found in runs.items()
     }
     usual, once, tenfold = best.values()

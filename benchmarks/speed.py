@@ -48,9 +48,7 @@ def load(name: str) -> tuple[Task, torch.Tensor]:
 
 
 def supernets(task: Task, features: torch.Tensor) -> list[Supernet]:
-    ours = Supernet(
-        SETTINGS.template(), options_of(SETTINGS), task.inputs.n_features, task.n_classes, 0, True
-    )
+    ours = Supernet(SETTINGS.template(), options_of(SETTINGS), task.inputs.n_features, task.n_classes, 0, True)
     hop_sets = [task.inputs.neighbourhood(k, "as-given", None, False).ones.matrix for k in (1, 2, 3)]
     stock = copy.deepcopy(ours)
     stock.network = StockNetwork(
@@ -65,9 +63,7 @@ class StockGcn(torch.nn.Module):
     def __init__(self, task: Task, features: torch.Tensor, width: int) -> None:
         super().__init__()
         self.features = features
-        self.adjacency = to_torch_csr_tensor(
-            torch.tensor(task.inputs.links("undirected")), size=len(features)
-        )
+        self.adjacency = to_torch_csr_tensor(torch.tensor(task.inputs.links("undirected")), size=len(features))
         self.input, self.classifier = (
             torch.nn.Linear(features.shape[1], width),
             torch.nn.Linear(width, task.n_classes),

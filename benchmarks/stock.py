@@ -18,9 +18,7 @@ class Attention(pyg.MessagePassing):
     def __init__(self, width: int, kind: str, dropout: float) -> None:
         super().__init__(aggr="add", node_dim=0)
         self.kind, self.dropout, self.lin = kind, dropout, nn.Linear(width, width, bias=False)
-        self.att_src, self.att_dst, self.att_out = (
-            nn.Parameter(torch.zeros(HEADS, width // HEADS)) for _ in range(3)
-        )
+        self.att_src, self.att_dst, self.att_out = (nn.Parameter(torch.zeros(HEADS, width // HEADS)) for _ in range(3))
 
     def forward(self, x: Tensor, edges: Tensor) -> Tensor:
         z = self.lin(x).unflatten(1, (HEADS, -1))
@@ -29,9 +27,7 @@ class Attention(pyg.MessagePassing):
             s, t = s.sum(2), t.sum(2)
         return self.propagate(edges, z=z, weight=self.edge_updater(edges, s=s, t=t)).flatten(1)
 
-    def edge_update(
-        self, s_j: Tensor, t_i: Tensor, s: Tensor, t: Tensor, edge_index_i: Tensor, edge_index_j: Tensor
-    ):
+    def edge_update(self, s_j: Tensor, t_i: Tensor, s: Tensor, t: Tensor, edge_index_i: Tensor, edge_index_j: Tensor):
         if self.kind == "gat_sym":
             score = F.leaky_relu(s_j + t_i, 0.2) + F.leaky_relu(s[edge_index_i] + t[edge_index_j], 0.2)
         elif self.kind == "gat_linear":
@@ -137,10 +133,7 @@ def stock_weights(name: str, ours: dict[str, Tensor]) -> dict[str, Tensor]:
         names = ["att_l", "att_r"] if name == "supergat" else ["att_src", "att_dst", "att_out"]
         vectors = by_head(ours["weight"])
         vectors = vectors.unsqueeze(1) if name in ("gat", "supergat") else vectors
-        return {
-            "lin.weight": by_head(ours["linear.weight"]).flatten(1).T,
-            **dict(zip(names, vectors, strict=False)),
-        }
+        return {"lin.weight": by_head(ours["linear.weight"]).flatten(1).T, **dict(zip(names, vectors, strict=False))}
     match name:
         case "sage" | "sage_mean" | "sage_sum" | "sage_max":
             return {"lin_l.weight": ours["linear.weight"].T}
@@ -183,9 +176,7 @@ def _lstm_join(ours: nn.Module, width: int, count: int) -> nn.Module:
         enter, candidate, leave, forget = torch.cat([side.gates.weight, side.gates.bias]).T.chunk(4)
         gates = torch.cat([enter, forget, candidate, leave])
         parts = {"weight_ih": gates[:, :width], "weight_hh": gates[:, width:-1], "bias_ih": gates[:, -1]}
-        weights |= {
-            f"lstm.{name}_l0{suffix}": x for name, x in (parts | {"bias_hh": 0 * gates[:, -1]}).items()
-        }
+        weights |= {f"lstm.{name}_l0{suffix}": x for name, x in (parts | {"bias_hh": 0 * gates[:, -1]}).items()}
     score = torch.cat([ours.up.score.weight, ours.down.score.weight]).T
     join.load_state_dict(weights | {"att.weight": score, "att.bias": torch.zeros(1)})
     return join
@@ -199,12 +190,7 @@ class StockNetwork(nn.Module):
 
     def __init__(self, ours: Network, features: Tensor, edges: list[Tensor]) -> None:
         super().__init__()
-        self.architecture, self.noise, self.features, self.edges = (
-            ours.architecture,
-            ours.noise,
-            features,
-            edges,
-        )
+        self.architecture, self.noise, self.features, self.edges = (ours.architecture, ours.noise, features, edges)
         width = ours.architecture.width
         self.input = _linear(ours.input.weight, ours.input.bias)
         self.own = nn.ModuleList(_linear(block.own.weight, block.bias) for block in ours.layers)
@@ -212,9 +198,7 @@ class StockNetwork(nn.Module):
         for layer, block in zip(self.layers, ours.layers, strict=True):
             for name, operator in block.operators.items():
                 layer[name] = stock_operator(name, width)
-                layer[name].load_state_dict(
-                    stock_weights(name, dict(operator.named_parameters())), strict=False
-                )
+                layer[name].load_state_dict(stock_weights(name, dict(operator.named_parameters())), strict=False)
         lstm = _lstm_join(ours.joins["lstm"].lstm, width, len(edges))
         self.joins = nn.ModuleDict(
             {"concat": pyg.JumpingKnowledge("cat"), "max": pyg.JumpingKnowledge("max"), "lstm": lstm}
@@ -234,13 +218,10 @@ class StockNetwork(nn.Module):
             shift = own(state)
             terms = zip(*blends[f"layer_{k}"], strict=True)
             state = drop(
-                sum(
-                    w * F.elu(apply_operator(layer[name], state, initial, edges) + shift) for name, w in terms
-                )
+                sum(w * F.elu(apply_operator(layer[name], state, initial, edges) + shift) for name, w in terms)
             )
             skips.append(blends[f"skip_{k}"].weights[0] * state[rows])
         joined = sum(
-            w * F.elu(self.after[kind](self.joins[kind](skips)))
-            for kind, w in zip(*blends["join"], strict=True)
+            w * F.elu(self.after[kind](self.joins[kind](skips))) for kind, w in zip(*blends["join"], strict=True)
         )
         return self.classifier(drop(joined))

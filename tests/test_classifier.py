@@ -22,7 +22,9 @@ CONTROLLED = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "trials":
 
 
 def quick(method=None, **options):
-    changes = {"epochs": 30} if method in FIXED else QUICK if method in (None, "autoheg", "sane", "sane-hete") else CONTROLLED
+    changes = (
+        {"epochs": 30} if method in FIXED else QUICK if method in (None, "autoheg", "sane", "sane-hete") else CONTROLLED
+    )
     return NodeClassifier(method, **{"jobs": 1, "settings": changes} | options)
 
 

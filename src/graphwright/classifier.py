@@ -40,9 +40,7 @@ def _read_recipe(architecture: Mapping[str, Any] | PathLike | None) -> Any:
     try:
         return json.loads(Path(architecture).read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot read {architecture} ({error}).\nName the architecture.json of a run."
-        ) from error
+        raise InputError(f"cannot read {architecture} ({error}).\nName the architecture.json of a run.") from error
 
 
 class NodeClassifier:
@@ -182,9 +180,7 @@ class NodeClassifier:
     @property
     def _run(self) -> Run:
         if self._fitted is None:
-            raise InputError(
-                "this NodeClassifier is not fitted.\nCall fit, or open a run with NodeClassifier.load."
-            )
+            raise InputError("this NodeClassifier is not fitted.\nCall fit, or open a run with NodeClassifier.load.")
         return self._fitted
 
 

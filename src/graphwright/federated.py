@@ -35,15 +35,13 @@ class _Layout:
 
 
 def _restricted(split: Split, rows: np.ndarray) -> Split:
-    parts = (np.flatnonzero(np.isin(rows, part)) for part in (split.train, split.validation, split.test))
-    return Split(*parts, split.column)  # type: ignore[call-arg, arg-type]
+    train, validation, test = (np.flatnonzero(np.isin(rows, x)) for x in (split.train, split.validation, split.test))
+    return Split(train, validation, test, split.column)
 
 
 def site_names(sources: Sequence[str]) -> list[str]:
     """Name sites after their files or folders or, if those names are not distinct and usable, by number."""
-    names = [
-        path.name if path.is_dir() else path.stem for path in (Path(source).resolve() for source in sources)
-    ]
+    names = [path.name if path.is_dir() else path.stem for path in (Path(source).resolve() for source in sources)]
     if len({name.casefold() for name in names}) == len(names) and all(map(_SITE_NAME.fullmatch, names)):
         return names
     return [str(k) for k in range(1, len(names) + 1)]
@@ -53,7 +51,7 @@ class FederatedClassifier:
     """Designs a network for each site of a federation with PFGNAS, and trains them together. No rows leave a site.
 
     Args:
-        controller: ``evolution``, ``random``, ``rl`` or ``llm``. By default ``llm`` if one is named, else ``evolution``.
+        controller: ``evolution``, ``random``, ``rl`` or ``llm``. By default ``llm`` with one, else ``evolution``.
         llm: A model on the server that the ``openai`` client is set up for, or ``hf:NAME`` to run one in process.
         clients: The number of sites to cut one graph into; 3 by default.
         partition: How to cut it: ``louvain`` (the default), ``metis`` or ``dirichlet``.
@@ -88,9 +86,7 @@ class FederatedClassifier:
             raise InputError("--controller llm and --llm MODEL go together. Pass both, or neither.")
         self._settings = with_settings(FederationSettings(), settings or {})
         if "beta" in (settings or {}) and partition != "dirichlet":
-            raise InputError(
-                "the setting beta belongs to the Dirichlet partition.\nPass --partition dirichlet."
-            )
+            raise InputError("the setting beta belongs to the Dirichlet partition.\nPass --partition dirichlet.")
         self._fitted: FederatedRun | None = None
 
     def fit(
@@ -109,55 +105,33 @@ class FederatedClassifier:
         """
         return self._fit(graphs, split, Session.of(out, resume, overwrite, progress))
 
-    def _fit(
-        self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph], split: SplitSpec, session: Session
-    ) -> Self:
+    def _fit(self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph], split: SplitSpec, session: Session) -> Self:
         session.check()
         seed, layout = self._options.seed, self._layout
-        sites, whole = (
-            self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
-        )
+        sites, whole = self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
         if self._defaulted:
             session.tell("No --llm was named, so the controller is evolution.")
         asker = Asker(layout.controller, connect(self._llm, seed=seed) if self._llm else None, seed)
         data = {name: graph.fingerprint() for name, (graph, _) in sites.items()}
-        request = {
-            **to_json(layout),
-            "llm": self._llm,
-            "split": split,
-            **to_json(self._settings),
-            "data": data,
-        }
-        self._fitted = federate(
-            sites, whole, split is None, self._settings, asker, self._options, session, request
-        )
+        request = {**to_json(layout), "llm": self._llm, "split": split, **to_json(self._settings), "data": data}
+        self._fitted = federate(sites, whole, split is None, self._settings, asker, self._options, session, request)
         return self
 
     def _cut(self, graph: Graph, spec: SplitSpec) -> tuple[dict[str, Labelling], Labelling]:
         seed, layout = self._options.seed, self._layout
         split = make_split(graph, spec, seed)
-        parts = partition(
-            graph, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed
-        )
+        parts = partition(graph, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
         sites = {str(k): (graph.subgraph(rows), _restricted(split, rows)) for k, rows in enumerate(parts, 1)}
         return sites, (graph, split)
 
     def _named(self, graphs: Sequence[Graph] | Mapping[str, Graph], spec: SplitSpec) -> dict[str, Labelling]:
         if self._layout.clients or self._layout.partition:
-            raise InputError(
-                "--clients and --partition cut one graph into sites.\nLeave them out, or give one GRAPH."
-            )
+            raise InputError("--clients and --partition cut one graph into sites.\nLeave them out, or give one GRAPH.")
         if not isinstance(graphs, Mapping | list | tuple):
             check_graph(graphs)
-        named = (
-            dict(graphs)
-            if isinstance(graphs, Mapping)
-            else {str(k): graph for k, graph in enumerate(graphs, 1)}
-        )
+        named = dict(graphs) if isinstance(graphs, Mapping) else {str(k): graph for k, graph in enumerate(graphs, 1)}
         if not 1 <= len(named) <= _MOST_SITES:
-            raise InputError(
-                f"a federation has 1 to {_MOST_SITES} sites, not {len(named)}.\nGive one graph for each."
-            )
+            raise InputError(f"a federation has 1 to {_MOST_SITES} sites, not {len(named)}.\nGive one graph for each.")
         sites = {}
         for name, graph in named.items():
             check_graph(graph)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar, dataclass_transform
 
@@ -20,7 +20,7 @@ def record(cls: type[T]) -> type[T]:
     return pydantic.dataclasses.dataclass(frozen=True, config=config)(cls)  # type: ignore[return-value]
 
 
-_adapter = cache(pydantic.TypeAdapter)
+_adapter: Callable[[Any], pydantic.TypeAdapter[Any]] = cache(pydantic.TypeAdapter)
 
 
 def to_json(value: Any) -> Any:

@@ -57,7 +57,15 @@ def test_fit_writes_the_run_and_json_stands_alone(cli, tmp_path):
 
 def test_the_summary_names_the_network_the_score_and_the_files(cli):
     _, output, _ = cli("fit", "bank", "--out", "run", "--metric", "roc_auc", *GCN)
-    for words in ("gcn → gcn", "ROC AUC", "95% interval", "before the refit", "precision", "top ", "run/predictions.csv"):
+    for words in (
+        "gcn → gcn",
+        "ROC AUC",
+        "95% interval",
+        "before the refit",
+        "precision",
+        "top ",
+        "run/predictions.csv",
+    ):
         assert words in output
 
 
@@ -73,8 +81,12 @@ def test_predict_works_in_a_new_process_from_a_moved_folder(cli, tmp_path):
 
 def test_ids_and_classes_survive_and_stay_text_in_the_terminal(cli, tmp_path):
     nodes, edges = payment_network(300)
-    odd = dict(zip(nodes["id"], ["007", "NA", "NAN", "1234567890123456789", "=1+1", 'a,"b"', "1e5", "é", "a\rb"], strict=False))
-    nodes = nodes.replace({"id": odd, "label": {"fraud": "[red]\x1b[2J", "honest": "NA"}}).rename(columns={"kind": "\x1b[31mkind"})
+    odd = dict(
+        zip(nodes["id"], ["007", "NA", "NAN", "1234567890123456789", "=1+1", 'a,"b"', "1e5", "é", "a\nb"], strict=False)
+    )
+    nodes = nodes.replace({"id": odd, "label": {"fraud": "[red]\x1b[2J", "honest": "NA"}}).rename(
+        columns={"kind": "\x1b[31mkind"}
+    )
     write(tmp_path / "odd", nodes, edges.replace(odd))
     _, output, errors = cli("fit", "odd", "--out", "run", "--metric", "macro_f1", *GCN)
     shown = output + errors + "".join(cli("inspect", "odd")[1:])
@@ -85,9 +97,21 @@ def test_ids_and_classes_survive_and_stay_text_in_the_terminal(cli, tmp_path):
 
 def test_inspect(cli):
     figures = json.loads(cli("inspect", "bank", "--json")[1])
-    _, output, _ = cli("inspect", "--nodes", "bank/nodes.csv", "--edges", "bank/edges.csv", "--ignore", "region", "--kind", "age_days=category")
+    _, output, _ = cli(
+        "inspect",
+        "--nodes",
+        "bank/nodes.csv",
+        "--edges",
+        "bank/edges.csv",
+        "--ignore",
+        "region",
+        "--kind",
+        "age_days=category",
+    )
     assert figures["nodes"] == 300 and f"edge {figures['homophily']['edge']:.3f}" in output
-    assert "→ fraud" in output and [line.split()[1] for line in output.splitlines() if "age_days" in line] == ["category"]
+    assert "→ fraud" in output and [line.split()[1] for line in output.splitlines() if "age_days" in line] == [
+        "category"
+    ]
 
 
 def test_federate_gives_each_site_a_folder_that_predicts(cli, tmp_path):

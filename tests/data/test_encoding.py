@@ -108,9 +108,7 @@ def test_a_saved_encoder_of_format_1_keeps_its_meaning(table):
         ["c", {"block": "terms", "kind": "text", "terms": ["x", "y"], "weights": [3, 4], "buckets": 0}],
         ["d", {"block": "date", "mean": 5.0, "deviation": 5.0, "flag": False}],
     ]
-    encoder = Encoder.from_json(
-        {"format": 1, "columns": columns, "matrix": None, "guesses": [], "sparse": False}
-    )
+    encoder = Encoder.from_json({"format": 1, "columns": columns, "matrix": None, "guesses": [], "sparse": False})
     graph = table(a=[np.e**5 - 1], b=["3.0"], b2=["A"], c=["X, y z"], d=["1970-01-01"])
     expected = [2, 0, 1, 0, 0, 0, 0, 1, 0.6, 0.8, -1, 0, 0, 0, 1, 1, 1]
     np.testing.assert_allclose(encoder.transform(graph), [expected], atol=1e-6)
@@ -134,9 +132,7 @@ def test_levels_are_bounded_and_unseen_ones_give_zeros(table, monkeypatch):
 
 def test_a_long_tail_is_shortened(table):
     logs = np.random.default_rng(0).normal(15, 2, 500)
-    np.testing.assert_allclose(
-        encode(table(x=np.exp(logs)))[:, 0], (logs - logs.mean()) / logs.std(), atol=0.01
-    )
+    np.testing.assert_allclose(encode(table(x=np.exp(logs)))[:, 0], (logs - logs.mean()) / logs.std(), atol=0.01)
 
 
 def test_overrides_and_exclusions(table):

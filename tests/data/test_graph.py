@@ -62,12 +62,7 @@ def test_a_subgraph_keeps_the_edges_among_its_nodes(npz):
 def test_the_fingerprint_follows_the_content(npz, table):
     assert npz().fingerprint() == npz().fingerprint()
     graphs = [npz(), npz(directed=True), *(npz(**{key: value[::-1]}) for key, value in ARRAYS.items())]
-    graphs += [
-        table(x=["a", "bc"]),
-        table(x=["ab", "c"]),
-        table(x=[1.5, 2]),
-        table({"x": "text"}, x=[1.5, 2]),
-    ]
+    graphs += [table(x=["a", "bc"]), table(x=["ab", "c"]), table(x=[1.5, 2]), table({"x": "text"}, x=[1.5, 2])]
     graphs += [table(x=[np.ones(2), None]), table(x=[np.zeros(2), None])]
     assert len({graph.fingerprint() for graph in graphs}) == len(graphs)
 
@@ -93,12 +88,8 @@ def test_pyg_masks_and_sparse_features():
         Graph.from_pyg(HeteroData())
 
 
-@pytest.mark.parametrize(
-    ("name", "sizes", "directed"), [("Texas", (183, 325), True), ("cora", (2708, 10556), False)]
-)
-def test_benchmarks_load_from_a_cache_even_a_damaged_one(
-    real_data, tmp_path, monkeypatch, name, sizes, directed
-):
+@pytest.mark.parametrize(("name", "sizes", "directed"), [("Texas", (183, 325), True), ("cora", (2708, 10556), False)])
+def test_benchmarks_load_from_a_cache_even_a_damaged_one(real_data, tmp_path, monkeypatch, name, sizes, directed):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     graph = Graph.load(name)
     assert ((graph.n_nodes, graph.n_edges), graph.directed, len(graph.splits[0])) == (sizes, directed, 10)

@@ -50,7 +50,7 @@ def test_hubs_give_bounded_true_and_well_spread_sets():
 
 def test_sampled_sets_follow_ids_and_not_row_order():
     random = np.random.default_rng(0)
-    edges, ids, shuffle = random.integers(0, 150, (2, 9000)), np.arange(150).astype(str), random.permutation(150)
+    edges, ids, shuffle = (random.integers(0, 150, (2, 9000)), np.arange(150).astype(str), random.permutation(150))
     before = members(edges, 150, 3, "undirected", 8, ids)
     after = members(np.argsort(shuffle)[edges], 150, 3, "undirected", 8, ids[shuffle])
     assert np.array_equal(before.toarray()[shuffle][:, shuffle], after.toarray())

@@ -49,9 +49,7 @@ WRITERS = {
     "excel.csv": lambda frame, path: frame.to_csv(
         path, index=False, sep=";", decimal=",", encoding="utf-8-sig", date_format="%d.%m.%Y %H:%M"
     ),
-    "txt": lambda frame, path: frame.to_csv(
-        path, index=False, sep="\t", encoding="utf-16", lineterminator="\r\n"
-    ),
+    "txt": lambda frame, path: frame.to_csv(path, index=False, sep="\t", encoding="utf-16", lineterminator="\r\n"),
     "parquet": lambda frame, path: frame.to_parquet(path),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False),
 }

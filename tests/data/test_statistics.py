@@ -25,9 +25,7 @@ def test_homophily_equals_pygs(tmp_path, directed):
 def test_adjusted_homophily_is_assortativity():
     karate = nx.karate_club_graph()
     figures = describe(Graph.from_networkx(karate, label="club"))
-    assert figures["homophily"]["adjusted"] == pytest.approx(
-        nx.attribute_assortativity_coefficient(karate, "club")
-    )
+    assert figures["homophily"]["adjusted"] == pytest.approx(nx.attribute_assortativity_coefficient(karate, "club"))
     assert "mostly alike" in figures["reading"]
 
 
@@ -40,13 +38,10 @@ def test_counts_leave_out_unlabelled_ends(read):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "edges"),
-    [("id\na\nb\n", "a,b\n"), ("id,label\na,x\nb,y\n", ""), ("id,label\na,x\nb,x\n", "a,b\n")],
+    ("nodes", "edges"), [("id\na\nb\n", "a,b\n"), ("id,label\na,x\nb,y\n", ""), ("id,label\na,x\nb,x\n", "a,b\n")]
 )
 def test_undefined_figures_are_none(read, nodes, edges):
-    assert (
-        json.loads(json.dumps(describe(read(nodes, edges)), allow_nan=False))["homophily"]["adjusted"] is None
-    )
+    assert json.loads(json.dumps(describe(read(nodes, edges)), allow_nan=False))["homophily"]["adjusted"] is None
 
 
 def test_site_profile():

@@ -47,7 +47,9 @@ def wire(monkeypatch):
 def test_one_site_alone_equals_central_training(aggregation):
     graph = small_graph()
     site = Site("only", graph, make_split(graph, 0, 0), torch.device("cpu"), Control())
-    coordinator = Coordinator(InProcess([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None)
+    coordinator = Coordinator(
+        InProcess([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None
+    )
     architecture = architecture_of(("relu", "gat", "sage", "appnp", "elu", "tanh"), coordinator.settings)
     federated = coordinator.rounds.train("job", [architecture], 5, Control(), "last")
 
@@ -144,7 +146,13 @@ def test_sites_that_lack_something_do_not_break_the_run(split, tmp_path):
         "one class": replace(graph.subgraph(graph.labels == 3), labels=np.zeros(30, int), classes=("3",)),
         "one node": graph.subgraph([0]),
     }
-    settings = {"baselines": "local,fedavg,darts,fedpub", "rounds": 10, "learning_rate": 0.03, "dropout": 0.1, "input_dropout": 0}
+    settings = {
+        "baselines": "local,fedavg,darts,fedpub",
+        "rounds": 10,
+        "learning_rate": 0.03,
+        "dropout": 0.1,
+        "input_dropout": 0,
+    }
     quick(settings=settings).fit(sites, split, out=tmp_path)
     model = FederatedClassifier.load(tmp_path)
     assert model.result_["refitted"] == (split is None)
@@ -168,7 +176,10 @@ def test_pooled_and_whole_graph_scores_are_what_the_site_models_give():
 def test_a_site_keeps_fine_tuning_only_if_its_validation_score_rises():
     sites = [small_graph(80, draw=draw) for draw in range(8)]
     plain, tuned = (quick(settings={"fine_tune": epochs}).fit(sites, 0).result_["sites"].values() for epochs in (0, 6))
-    gains = [b["scores"]["validation"]["accuracy"] - a["scores"]["validation"]["accuracy"] for a, b in zip(plain, tuned, strict=True)]
+    gains = [
+        b["scores"]["validation"]["accuracy"] - a["scores"]["validation"]["accuracy"]
+        for a, b in zip(plain, tuned, strict=True)
+    ]
     assert [site["fine_tuned"] for site in tuned] == [gain > 0 for gain in gains]
     assert min(gains) == 0 < max(gains)
 

@@ -18,9 +18,7 @@ def normal(*shape, seed=0):
 
 
 def random_matrix(rows, columns, per_row=6):
-    return Sparse(
-        scipy.sparse.random(rows, columns, per_row / columns, random_state=np.random.default_rng(0))
-    )
+    return Sparse(scipy.sparse.random(rows, columns, per_row / columns, random_state=np.random.default_rng(0)))
 
 
 def run(function, inputs, dtype=torch.float32):
@@ -106,9 +104,7 @@ def test_attention_dropout_has_the_gradient_of_its_forward_pass(score):
     out, *gradients = run(dropped, inputs)
     assert not torch.allclose(out, attend(matrix, *inputs, score))
     steps = [1e-3 * gradient / gradient.abs().max() for gradient in gradients]
-    ahead, behind = (
-        dropped(*(x + sign * step for x, step in zip(inputs, steps, strict=True))) for sign in (1, -1)
-    )
+    ahead, behind = (dropped(*(x + sign * step for x, step in zip(inputs, steps, strict=True))) for sign in (1, -1))
     measured = ((ahead - behind) * normal(*out.shape, seed=9)).sum() / 2
     predicted = sum((gradient * step).sum() for gradient, step in zip(gradients, steps, strict=True))
     assert float(measured) == pytest.approx(float(predicted), rel=0.01)

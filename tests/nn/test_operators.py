@@ -54,9 +54,7 @@ def compare(name, edges, direction, dtype, loops=False):
     assert set(weights) <= set(stock.state_dict())
     expected = functional_call(stock, weights, (state, initial, torch.tensor(inputs.links(direction))))
 
-    results = [
-        [out, *torch.autograd.grad(out, leaves, pull, materialize_grads=True)] for out in (found, expected)
-    ]
+    results = [[out, *torch.autograd.grad(out, leaves, pull, materialize_grads=True)] for out in (found, expected)]
     for a, b in zip(*results, strict=True):
         torch.testing.assert_close(a, b, rtol=1e-4, atol=2e-5 * max(1.0, float(b.detach().abs().max())))
 

@@ -16,9 +16,13 @@ from graphwright.training import checkpoint
 GRAPH = small_graph()
 CONTROLLED = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "trials": 0, "epochs": 4}
 ESTIMATORS = {
-    "autoheg": lambda: NodeClassifier(jobs=1, settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1}),
+    "autoheg": lambda: NodeClassifier(
+        jobs=1, settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1}
+    ),
     "snag": lambda: NodeClassifier("snag", jobs=1, settings=CONTROLLED),
-    "federation": lambda: FederatedClassifier(jobs=1, settings=QUICK_FEDERATION | {"baselines": "local,fedavg,darts,fedpub"}),
+    "federation": lambda: FederatedClassifier(
+        jobs=1, settings=QUICK_FEDERATION | {"baselines": "local,fedavg,darts,fedpub"}
+    ),
 }
 
 
@@ -103,7 +107,9 @@ def test_resuming_refuses_other_data_or_settings(finished, tmp_path):
             estimator.fit(graph, out=tmp_path, resume=True)
     with pytest.raises(InputError, match="--overwrite"):
         gcn().fit(GRAPH, out=tmp_path)
-    assert np.array_equal(gcn().fit(GRAPH, out=tmp_path, resume=True).predict_proba(GRAPH), gcn().fit(GRAPH).predict_proba(GRAPH))
+    assert np.array_equal(
+        gcn().fit(GRAPH, out=tmp_path, resume=True).predict_proba(GRAPH), gcn().fit(GRAPH).predict_proba(GRAPH)
+    )
 
 
 def test_overwriting_replaces_a_run_and_nothing_else(tmp_path):
@@ -138,8 +144,8 @@ def test_a_full_disk_leaves_the_earlier_run_whole(tmp_path, monkeypatch):
         ("weights.safetensors", b"half", "weights.safetensors is not as it was written"),
         ("model.json", None, "model.json is missing"),
         ("run.json", b"{", "run.json cannot be read"),
-        ("run.json", b'{"format": 1, "kind": "model", "files": {}}', "damaged"),
-        ("run.json", b'{"format": 1, "kind": "model", "files": {"../outside": ""}}', "run.json cannot be read"),
+        ("run.json", b'{"format": 1, "graphwright": "", "kind": "model", "files": {}}', "damaged"),
+        ("run.json", b'{"format": 1, "graphwright": "", "kind": "model", "files": {"../x": ""}}', "outside"),
         ("run.json", b'{"format": 99}', "newer Graphwright"),
         ("run.json", None, "not a run folder"),
     ],

@@ -7,7 +7,15 @@ from graphwright import Graph, NodeClassifier
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
 from graphwright.search.selection import class_connections, heterophily_distance
 
-SEARCH = {"shrink_rounds": 2, "shrink_epochs": 40, "drop": 1, "final_epochs": 60, "trials": 0, "epochs": 150, "patience": 40}
+SEARCH = {
+    "shrink_rounds": 2,
+    "shrink_epochs": 40,
+    "drop": 1,
+    "final_epochs": 60,
+    "trials": 0,
+    "epochs": 150,
+    "patience": 40,
+}
 
 
 def graph_of(features, edges, labels):
@@ -51,7 +59,12 @@ def test_the_search_keeps_an_operator_that_can_count(seed):
 @pytest.mark.parametrize("selection", ["heterophily", "validation-loss", "argmax"])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_keeps_the_hop_that_carries_the_label(seed, selection):
-    settings = SEARCH | {"layers": 2, "operators": "sage_sum,fc,identity,zero", "selection": selection, "direction": "as-given"}
+    settings = SEARCH | {
+        "layers": 2,
+        "operators": "sage_sum,fc,identity,zero",
+        "selection": selection,
+        "direction": "as-given",
+    }
     model = NodeClassifier(seed=seed, jobs=1, settings=settings).fit(label_two_hops_away(seed), 0)
     last = model.architecture_["architecture"]["layers"][-1]
     assert (last["operator"], last["hop"]) == ("sage_sum", 2)

@@ -38,7 +38,12 @@ def test_a_ranking_of_one_class_is_undefined():
 
 @pytest.mark.parametrize(
     ("counts", "metric"),
-    [([500, 400], "accuracy"), ([970, 30], "average_precision"), ([500, 480, 20], "macro_f1"), ([90, 30, 1], "accuracy")],
+    [
+        ([500, 400], "accuracy"),
+        ([970, 30], "average_precision"),
+        ([500, 480, 20], "macro_f1"),
+        ([90, 30, 1], "accuracy"),
+    ],
 )
 def test_the_default_metric_suits_the_classes(counts, metric):
     assert default_metric(np.array(counts)) == metric

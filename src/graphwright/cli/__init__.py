@@ -17,7 +17,5 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(2)
     except OSError as error:
-        say(
-            f"error: {error.strerror or error}: {error.filename}.\nCheck the path, its permissions and the free space."
-        )
+        say(f"error: {error.strerror or error}: {error.filename}.\nCheck the path, its permissions and the free space.")
         sys.exit(2)

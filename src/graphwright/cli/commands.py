@@ -54,12 +54,9 @@ def _load(
     elif name is None and nodes and edges:
         graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
     else:
-        raise InputError(
-            "the graph is not named once.\nGive either GRAPH, or both --nodes FILE and --edges FILE."
-        )
-    say(
-        f"{name or nodes}: {graph.n_nodes:,} nodes ({(graph.labels >= 0).sum():,} labelled) and {graph.n_edges:,} edges."
-    )
+        raise InputError("the graph is not named once.\nGive either GRAPH, or both --nodes FILE and --edges FILE.")
+    labelled = (graph.labels >= 0).sum()
+    say(f"{name or nodes}: {graph.n_nodes:,} nodes ({labelled:,} labelled) and {graph.n_edges:,} edges.")
     for note in graph.notes:
         say(note)
     return graph
@@ -86,9 +83,7 @@ def _run(
     else:
         print(json.dumps(result, indent=1))
     if result["interrupted"]:
-        say(
-            "Interrupted: the best model so far is saved. Repeat the command with --resume to finish the search."
-        )
+        say("Interrupted: the best model so far is saved. Repeat the command with --resume to finish the search.")
         raise typer.Exit(130)
 
 
@@ -102,29 +97,16 @@ def demo(
     from graphwright.data.synthetic import payment_network
 
     if out is None:
-        out = next(
-            path for k in range(1, 10**6) if not (path := Path("runs/demo" + f"-{k}" * (k > 1))).exists()
-        )
+        out = next(path for k in range(1, 10**6) if not (path := Path("runs/demo" + f"-{k}" * (k > 1))).exists())
     elif out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty.\nChoose a new folder for --out.")
     for name, rows in zip(("nodes.csv", "edges.csv"), payment_network(), strict=True):
         write_atomically(out / "data" / name, rows.to_csv(index=False).encode())
     settings = " ".join(f"--set {name}={value}" for name, value in _DEMO_SETTINGS.items())
-    say(
-        f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:"
-    )
+    say(f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:")
     say(f"  graphwright fit {out / 'data'} --out {out / 'run'} {settings}\n")
     load = lambda: _load(str(out / "data"), None, None, TableOptions())  # noqa: E731
-    _run(
-        NodeClassifier(settings=_DEMO_SETTINGS),
-        load,
-        None,
-        out / "run",
-        False,
-        False,
-        started,
-        summaries.fitted,
-    )
+    _run(NodeClassifier(settings=_DEMO_SETTINGS), load, None, out / "run", False, False, started, summaries.fitted)
 
 
 @app.command()
@@ -155,10 +137,7 @@ def fit(
     out: flags.Out,
     method: Annotated[
         str | None,
-        Option(
-            metavar="NAME",
-            help="autoheg (the default), one of its baselines, or a fixed network such as gcn.",
-        ),
+        Option(metavar="NAME", help="autoheg (the default), one of its baselines, or a fixed network such as gcn."),
     ] = None,
     time_limit: flags.TimeLimit = None,
     split: flags.SplitText = None,
@@ -194,24 +173,13 @@ def fit(
         llm=llm,
     )
     summarise = None if as_json else summaries.fitted
-    _run(
-        estimator,
-        lambda: _load(graph, nodes, edges, options),
-        split,
-        out,
-        resume,
-        overwrite,
-        started,
-        summarise,
-    )
+    _run(estimator, lambda: _load(graph, nodes, edges, options), split, out, resume, overwrite, started, summarise)
 
 
 @app.command()
 @flags.with_table_flags
 def predict(
-    run: Annotated[
-        Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")
-    ],
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")],
     graph: flags.GraphName = None,
     *,
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
@@ -229,9 +197,7 @@ def predict(
     if graph or nodes or edges:
         loaded = _load(graph, nodes, edges, options, saved.model.reading)
         with cores(None):
-            content = predictions_csv(
-                saved.model, loaded.ids, saved.model.probabilities(saved.model.inputs(loaded))
-            )
+            content = predictions_csv(saved.model, loaded.ids, saved.model.probabilities(saved.model.inputs(loaded)))
     elif PREDICTIONS in saved.extras:
         content = saved.extras[PREDICTIONS]
     else:
@@ -244,8 +210,7 @@ def predict(
 @flags.with_table_flags
 def federate(
     graphs: Annotated[
-        list[str] | None,
-        Argument(metavar="GRAPH...", help="One graph for each site, or one to cut into sites."),
+        list[str] | None, Argument(metavar="GRAPH...", help="One graph for each site, or one to cut into sites.")
     ] = None,
     *,
     out: flags.Out,
@@ -253,8 +218,7 @@ def federate(
         int | None, Option(metavar="N", help="The number of sites to cut one graph into; 3 by default.")
     ] = None,
     partition: Annotated[
-        str | None,
-        Option(metavar="NAME", help="louvain (the default), metis, or dirichlet with --set beta=..."),
+        str | None, Option(metavar="NAME", help="louvain (the default), metis, or dirichlet with --set beta=...")
     ] = None,
     controller: Annotated[
         str | None, Option(metavar="NAME", help="evolution (the default), random, rl, or llm with --llm.")
@@ -295,8 +259,7 @@ def federate(
         if not graphs or len(graphs) == 1:
             return _load(graphs[0] if graphs else None, nodes, edges, options)
         return {
-            name: _load(graph, nodes, edges, options)
-            for name, graph in zip(site_names(graphs), graphs, strict=True)
+            name: _load(graph, nodes, edges, options) for name, graph in zip(site_names(graphs), graphs, strict=True)
         }
 
     _run(estimator, load, split, out, resume, overwrite, started, None if as_json else summaries.federated)

@@ -36,28 +36,20 @@ MetricName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="accuracy, balanced_accuracy, macro_f1, roc_auc or average_precision. By default one that suits the classes.",
+        help="accuracy, balanced_accuracy, macro_f1, roc_auc or average_precision. By default, what suits the labels.",
     ),
 ]
 Llm = Annotated[
     str | None,
-    Option(
-        metavar="MODEL", help="A model on an OpenAI-compatible server, or hf:NAME to run one in this process."
-    ),
+    Option(metavar="MODEL", help="A model on an OpenAI-compatible server, or hf:NAME to run one in this process."),
 ]
-Changes = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable.")
-]
+Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.", rich_help_panel=_RUNNING)]
-Jobs = Annotated[
-    int | None, Option(metavar="N", help="Cores to use. By default all.", rich_help_panel=_RUNNING)
-]
+Jobs = Annotated[int | None, Option(metavar="N", help="Cores to use. By default all.", rich_help_panel=_RUNNING)]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu or cuda.", rich_help_panel=_RUNNING)]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in RUN.", rich_help_panel=_RUNNING)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.", rich_help_panel=_RUNNING)]
-AsJson = Annotated[
-    bool, Option("--json", help="Print JSON alone on standard output.", rich_help_panel=_RUNNING)
-]
+AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.", rich_help_panel=_RUNNING)]
 
 
 def parse_changes(changes: list[str] | None) -> dict[str, str]:
@@ -76,18 +68,15 @@ def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
     for field in fields:
         kind = field.type if type(None) in typing.get_args(field.type) else list[str] | None
         choices = "|".join(field.metadata["choices"]) or None
-        flag = Option(
-            field.metadata["flag"], help=field.metadata["help"], metavar=choices, rich_help_panel=_READING
-        )
+        flag = Option(field.metadata["flag"], help=field.metadata["help"], metavar=choices, rich_help_panel=_READING)
         annotation: Any = Annotated[kind, flag]
-        flags.append(
-            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        )
+        flags.append(inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
 
     @functools.wraps(command)
     def flagged(**arguments: Any) -> None:
         given = {field.name: arguments.pop(field.name) for field in fields}
-        command(**arguments, options=TableOptions(**given | {"kinds": parse_kinds(given["kinds"] or ())}))
+        given["kinds"] = parse_kinds(given["kinds"] or ())
+        command(**arguments, options=TableOptions(**given))
 
     parameters = [*(p for p in inspect.signature(command).parameters.values() if p.name != "options"), *flags]
     flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

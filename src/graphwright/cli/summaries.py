@@ -13,18 +13,10 @@ _METRICS = {
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
 }
-_BASELINES = {
-    "local": "alone",
-    "fedavg": "FedAvg",
-    "darts": "FL+DARTS",
-    "fedpub": "FED-PUB",
-    "majority": "majority",
-}
+_BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub": "FED-PUB", "majority": "majority"}
 _MOST_CLASSES = 12  # shown in a table
 _REFITTED = "The score was measured before the refit: the saved {} then trained again on every label."
-_NO_TEST = (
-    "There are no test labels. Validation labels guided the choices, so this score is on the high side."
-)
+_NO_TEST = "There are no test labels. Validation labels guided the choices, so this score is on the high side."
 
 
 def _percent(share: float | None) -> str:
@@ -50,18 +42,13 @@ def fitted(result: dict[str, Any], out: Path) -> str:
     headline = f"{_METRICS[metric]} {_score(metric, scores.get(metric))} on {nodes:,} {details['on']} nodes"
     if details["interval"]:
         headline += " (95% interval {} to {})".format(*(_score(metric, end) for end in details["interval"]))
-    floor = f"{_percent(scores['accuracy'])}; always naming the commonest class gives {_percent(details['majority_accuracy'])}"
+    accuracy, majority = _percent(scores["accuracy"]), _percent(details["majority_accuracy"])
+    floor = f"{accuracy}; always naming the commonest class gives {majority}"
     method = f"{result['method']}, in {duration(result['seconds']['total'])}"
     lines = [
         "",
         *table(
-            [
-                ("Method", method),
-                ("Architecture", result["architecture"]),
-                ("Score", headline),
-                ("Accuracy", floor),
-            ],
-            2,
+            [("Method", method), ("Architecture", result["architecture"]), ("Score", headline), ("Accuracy", floor)], 2
         ),
     ]
     if details["on"] != "test":
@@ -81,21 +68,15 @@ def fitted(result: dict[str, Any], out: Path) -> str:
 def _by_class(result: dict[str, Any]) -> list[str]:
     details = result["details"]
     rarest = sorted((row for row in details["per_class"] if row["nodes"]), key=lambda row: row["nodes"])
-    rows = [
-        (row["class"], f"{row['nodes']:,}", _percent(row["precision"]), _percent(row["recall"]))
-        for row in rarest
-    ]
+    rows = [(row["class"], f"{row['nodes']:,}", _percent(row["precision"]), _percent(row["recall"])) for row in rarest]
     title = "class" if len(rows) <= _MOST_CLASSES else "rarest classes"
     lines = ["", *table([(title, "nodes", "precision", "recall"), *rows[:_MOST_CLASSES]])]
     if top := details["top_ranked"]:
-        rows = [(f"top {row['top']:,}", _percent(row["precision"]), _percent(row["recall"])) for row in top]  # type: ignore[misc]
-        lines += ["", *table([(f'ranked as "{top[0]["class"]}"', "precision", "recall"), *rows])]
+        ranks = [(f"top {row['top']:,}", _percent(row["precision"]), _percent(row["recall"])) for row in top]
+        lines += ["", *table([(f'ranked as "{top[0]["class"]}"', "precision", "recall"), *ranks])]
     if result["threshold"] is not None:
         name, threshold = printable(result["positive_class"]), result["threshold"]
-        lines += [
-            "",
-            f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.',
-        ]
+        lines += ["", f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.']
     return lines
 
 
@@ -104,9 +85,7 @@ def federated(result: dict[str, Any], out: Path) -> str:
     baselines = [name for name in _BASELINES if name in result["baselines"]]
 
     def row(name: str, nodes: str, found: dict[str, Any], part: str) -> list[str]:
-        own, *others = (
-            scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines))
-        )
+        own, *others = (scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines)))
         auc = own.get("roc_auc" if metric != "accuracy" else "micro_auc")
         return [name, nodes, _number(auc), *(_score(metric, scores.get(metric)) for scores in (own, *others))]
 
@@ -123,11 +102,7 @@ def federated(result: dict[str, Any], out: Path) -> str:
         f"{duration(result['seconds']['total'])}, and sent {sent:,.1f} MB. It chose {' + '.join(result['chosen'])}.",
         "",
         *table(
-            [
-                (name, site["architecture"] + " (fine-tuned)" * site["fine_tuned"])
-                for name, site in sites.items()
-            ],
-            2,
+            [(name, site["architecture"] + " (fine-tuned)" * site["fine_tuned"]) for name, site in sites.items()], 2
         ),
         "",
         f"{_METRICS[metric][0].upper()}{_METRICS[metric][1:]}, beside the baselines:",
@@ -136,9 +111,7 @@ def federated(result: dict[str, Any], out: Path) -> str:
     if result["accuracy_interval"]:
         lines += [
             "",
-            "The 95% interval of the pooled accuracy is {} to {}.".format(
-                *map(_percent, result["accuracy_interval"])
-            ),
+            "The 95% interval of the pooled accuracy is {} to {}.".format(*map(_percent, result["accuracy_interval"])),
         ]
     if part != "test":
         lines += ["", _NO_TEST]
@@ -149,21 +122,14 @@ def federated(result: dict[str, Any], out: Path) -> str:
 
 
 def inspected(figures: dict[str, Any]) -> str:
+    direction = ("directed" if figures["directed"] else "undirected") + ", weighted" * figures["weighted"]
     sizes = [
-        (
-            "Nodes",
-            f"{figures['nodes']:,}, of which {figures['labelled']:,} are labelled and {figures['isolated_nodes']:,} isolated",
-        ),
+        ("Nodes", "{nodes:,}, of which {labelled:,} are labelled and {isolated_nodes:,} isolated".format(**figures)),
         (
             "Edges",
-            f"{figures['edges']:,}, {'directed' if figures['directed'] else 'undirected'}{', weighted' * figures['weighted']}; "
-            f"{figures['repeated_edges']:,} repeats and {figures['self_loops']:,} self-loops",
+            "{edges:,}, {}; {repeated_edges:,} repeats and {self_loops:,} self-loops".format(direction, **figures),
         ),
-        *(
-            [("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90))]
-            if figures["edge_types"]
-            else []
-        ),
+        *([("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90))] if figures["edge_types"] else []),
         ("Components", f"{figures['components']:,}; the largest has {figures['largest_component']:,} nodes"),
         ("Homophily", ", ".join(f"{name} {_number(value)}" for name, value in figures["homophily"].items())),
     ]
@@ -178,9 +144,7 @@ def inspected(figures: dict[str, Any]) -> str:
                 _percent(size / max(1, figures["labelled"])),
                 *([f"{x:.2f}" for x in links] if few else [f"{links[k]:.2f}"]),
             ]
-            for k, ((name, size), links) in enumerate(
-                zip(classes.items(), figures["class_connections"], strict=True)
-            )
+            for k, ((name, size), links) in enumerate(zip(classes.items(), figures["class_connections"], strict=True))
         ]
         ends = [f"→ {name[:12]}" for name in classes] if few else ["→ itself"]
         lines += ["", *table([["class", "nodes", "share", *ends], *rows])]

@@ -28,9 +28,7 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
         "  "
-        + "  ".join(
-            cell.ljust(widths[k]) if k < left else cell.rjust(widths[k]) for k, cell in enumerate(row)
-        ).rstrip()
+        + "  ".join(cell.ljust(widths[k]) if k < left else cell.rjust(widths[k]) for k, cell in enumerate(row)).rstrip()
         for row in cells
     ]
 

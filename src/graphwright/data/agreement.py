@@ -130,12 +130,8 @@ def _agree_kind(name: str, sites: Mapping[int, Summary]) -> str:
     measured = any(column.get("moments") for column in sites.values())
     if not measured and kinds.isdisjoint({"date", "embedding", IGNORED}):
         return next(kind for kind in ("text", "tokens", "category") if kind in kinds)
-    views = ", ".join(
-        f"{kind} at site {first_site[kind]}" for kind in sorted(kinds, key=first_site.__getitem__)
-    )
-    raise InputError(
-        f"The sites disagree on column {quoted(name)}: {views}. Correct it, or pass --kind {name}=KIND."
-    )
+    views = ", ".join(f"{kind} at site {first_site[kind]}" for kind in sorted(kinds, key=first_site.__getitem__))
+    raise InputError(f"The sites disagree on column {quoted(name)}: {views}. Correct it, or pass --kind {name}=KIND.")
 
 
 def _agree_block(name: str, kind: str, sites: Mapping[int, Summary]) -> blocks.ColumnBlock:

@@ -61,9 +61,7 @@ def _process(name: str, root: Path, files: list[Path]) -> Any:
 
     def refuse_download(self: Any) -> None:
         missing = [Path(path).name for path in self.raw_paths if not Path(path).exists()]
-        raise InputError(
-            f"{files[0].parent} lacks {', '.join(missing)}. Add them, or unset GRAPHWRIGHT_DATA."
-        )
+        raise InputError(f"{files[0].parent} lacks {', '.join(missing)}. Add them, or unset GRAPHWRIGHT_DATA.")
 
     if files:
         (root / folder).mkdir(parents=True)
@@ -86,6 +84,4 @@ def _process(name: str, root: Path, files: list[Path]) -> Any:
 
 def _save(graph: Graph, path: Path) -> None:
     arrays: dict[str, Any] = dict(zip(MASK_KEYS, graph.splits or (), strict=False))
-    np.savez_compressed(
-        path, node_features=graph.features, node_labels=graph.labels, edges=graph.edges.T, **arrays
-    )
+    np.savez_compressed(path, node_features=graph.features, node_labels=graph.labels, edges=graph.edges.T, **arrays)

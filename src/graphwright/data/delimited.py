@@ -89,10 +89,7 @@ def _separator(data: bytes, name: str, known: Collection[str], header: int | Non
     lines = (line for line in lines if line.strip() and not _COMMENT.match(line))
     sample = list(islice(lines, HEAD_ROWS))
     # The mark that sets a known column name apart is the separator, whatever the cells below hold.
-    rows = {
-        mark: [line.replace('"', "").split(mark) for line in sample[:10] if mark in line]
-        for mark in _SEPARATORS
-    }
+    rows = {mark: [line.replace('"', "").split(mark) for line in sample[:10] if mark in line] for mark in _SEPARATORS}
     named = {mark: max((count_known(row, known) for row in rows[mark]), default=0) for mark in _SEPARATORS}
     bare = re.sub(r'"[^"]*"', "x", "\n".join(sample)).split("\n")
     candidates = [mark for mark in _SEPARATORS if named[mark] == max(named.values()) > 0] or [
@@ -143,9 +140,7 @@ def _is_comment(cells: list[str], separator: str, width: int) -> bool:
     return bool(_COMMENT.match(cells[0])) and (separator == " " or len(cells[0]) > 1)
 
 
-def _first_line(
-    data: bytes, name: str, separator: str, known: Collection[str], header: int | None
-) -> tuple[int, int]:
+def _first_line(data: bytes, name: str, separator: str, known: Collection[str], header: int | None) -> tuple[int, int]:
     """Return the line on which the table starts, and its number of columns."""
     if header is not None and not 0 <= header <= data.count(b"\n") + 1:
         raise InputError(f"{name} has no line {header}. Correct --node-header or --edge-header.")
@@ -161,9 +156,7 @@ def _first_line(
     if not widths:
         return (comments[-1][0] + 1 if comments else 1), 1
     usual = widths.most_common(1)[0][0]
-    rows = [
-        (line, cells) for line, cells in rows if line == header or not _is_comment(cells, separator, usual)
-    ]
+    rows = [(line, cells) for line, cells in rows if line == header or not _is_comment(cells, separator, usual)]
     start, cells = rows[0 if header else find_start([cells for _, cells in rows], known)]
     if header is None and not count_known(cells, known):
         for line, comment_cells in comments:

@@ -69,9 +69,7 @@ class Encoder:
                 guess = _with_outcome(guess, block)
                 if block.width:
                     columns[column.name] = block
-                    filled += (
-                        column.numbers().astype(bool).mean() if guess.kind == "boolean" else _filled(block)
-                    )
+                    filled += column.numbers().astype(bool).mean() if guess.kind == "boolean" else _filled(block)
             guesses.append(guess)
         return cls._of_columns(columns, guesses, filled)
 
@@ -90,13 +88,9 @@ class Encoder:
         return cls({}, block, (Guess("(matrix)", "number", reason),), sparse)
 
     @classmethod
-    def _of_columns(
-        cls, columns: dict[str, blocks.ColumnBlock], guesses: list[Guess], filled: float
-    ) -> "Encoder":
+    def _of_columns(cls, columns: dict[str, blocks.ColumnBlock], guesses: list[Guess], filled: float) -> "Encoder":
         sparse = bool(filled < sum(block.width for block in columns.values()) / 4)
-        columns = {
-            name: columns[name] for name in sorted(columns, key=name_key)
-        }  # whatever the table's order
+        columns = {name: columns[name] for name in sorted(columns, key=name_key)}  # whatever the table's order
         return cls(columns, None, tuple(guesses if columns else [*guesses, _DEGREES]), sparse)
 
     def transform(self, graph: Graph) -> np.ndarray | scipy.sparse.csr_matrix:
@@ -112,9 +106,7 @@ class Encoder:
                 f"The node table lacks {counted(len(missing), 'column')} that the model was trained on: "
                 f"{listed(missing)}. Add what is missing, blank if unknown, or train again with --ignore."
             )
-        parts: Iterator[Any] = (
-            block.transform(column_of(graph, found[name])) for name, block in self.columns.items()
-        )
+        parts: Iterator[Any] = (block.transform(column_of(graph, found[name])) for name, block in self.columns.items())
         if self.sparse:
             pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
             return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
@@ -163,9 +155,7 @@ class Encoder:
         except InputError:
             raise
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"The saved encoder is damaged ({error!r}). Restore it, or fit again."
-            ) from error
+            raise InputError(f"The saved encoder is damaged ({error!r}). Restore it, or fit again.") from error
 
 
 def _filled(block: blocks.ColumnBlock) -> int:

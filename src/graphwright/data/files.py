@@ -90,9 +90,7 @@ def _read_parquet(path: Path, role: str) -> Table:
     return _from_frame(dataset.read().to_pandas(types_mapper=exact.get), path.name, role)
 
 
-def _read_workbook(
-    path: Path, role: str, known: Collection[str], header: int | None, sheet: str | None
-) -> Grid:
+def _read_workbook(path: Path, role: str, known: Collection[str], header: int | None, sheet: str | None) -> Grid:
     import openpyxl
 
     with warnings.catch_warnings(), path.open("rb") as stream:

@@ -70,9 +70,7 @@ def _cross_predict(rows: np.ndarray, keys: np.ndarray, labels: np.ndarray, *, or
         pairs, counts = np.unique(keys[~held] * n_classes + labels[rows[~held]], return_counts=True)
         seen, votes = np.divmod(pairs, n_classes)
         # Measured from each class's own share, so that a common word does not outvote a rare class's sign.
-        confidence = (counts / (np.bincount(seen, counts)[seen] + 2) - shares[votes]) / (
-            1.001 - shares[votes]
-        )
+        confidence = (counts / (np.bincount(seen, counts)[seen] + 2) - shares[votes]) / (1.001 - shares[votes])
         order = np.lexsort((-counts, seen))  # so that each key's commonest class comes first
         found = order[np.minimum(np.searchsorted(seen, keys[held]), len(seen) - 1)]
         usable = (seen[found] == keys[held]) | ordered  # an unseen number borrows from its neighbour

@@ -110,9 +110,7 @@ class Graph:
                     add(column.to_numpy(float, na_value=np.nan))
                 elif holds_lists(column):
                     for cell in column.array:
-                        add(
-                            cell if isinstance(cell, np.ndarray) and cell.dtype != object else cell_text(cell)
-                        )
+                        add(cell if isinstance(cell, np.ndarray) and cell.dtype != object else cell_text(cell))
                 else:
                     add(as_text(column).to_pylist())
         elif scipy.sparse.issparse(self.features):

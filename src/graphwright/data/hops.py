@@ -9,18 +9,14 @@ import scipy.sparse
 
 Direction = Literal["undirected", "as-given"]
 
-_FAN_OUT = (
-    64  # with a limit: the most edges followed out of one node, and the most nodes that walks go on from
-)
+_FAN_OUT = 64  # with a limit: the most edges followed out of one node, and the most nodes that walks go on from
 _ROWS_AT_ONCE = 4096
 
 
 def adjacency(edges: np.ndarray, n_nodes: int, direction: Direction) -> scipy.sparse.csr_array:
     """Return the 0/1 matrix whose row v lists the sources of v's edges. Self-loops stay and repeats merge."""
     sources, targets = np.hstack([edges, edges[::-1]]) if direction == "undirected" else edges
-    matrix = scipy.sparse.csr_array(
-        (np.ones(len(sources), np.float32), (targets, sources)), shape=(n_nodes, n_nodes)
-    )
+    matrix = scipy.sparse.csr_array((np.ones(len(sources), np.float32), (targets, sources)), shape=(n_nodes, n_nodes))
     matrix.data[:] = 1
     return matrix
 
@@ -33,9 +29,7 @@ def sampling_order(ids: np.ndarray) -> np.ndarray:
     return np.argsort(pd.util.hash_array(np.asarray(ids, dtype=object), categorize=False), kind="stable")
 
 
-def hop_set(
-    matrix: scipy.sparse.csr_array, hop: int, limit: int | None, order: np.ndarray
-) -> scipy.sparse.csr_array:
+def hop_set(matrix: scipy.sparse.csr_array, hop: int, limit: int | None, order: np.ndarray) -> scipy.sparse.csr_array:
     """Return the 0/1 matrix whose row v lists v's hop set.
 
     Args:
@@ -46,9 +40,7 @@ def hop_set(
     """
     n_nodes = matrix.shape[0]
     if hop == 1:
-        result = scipy.sparse.csr_array(
-            matrix - scipy.sparse.diags_array(matrix.diagonal(), dtype=np.float32)
-        )
+        result = scipy.sparse.csr_array(matrix - scipy.sparse.diags_array(matrix.diagonal(), dtype=np.float32))
         result.eliminate_zeros()
         return result
     shuffled = matrix[order][:, order]

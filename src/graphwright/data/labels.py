@@ -80,8 +80,7 @@ def array_labels(values: object, n_nodes: int, where: str) -> tuple[np.ndarray, 
     array = np.asarray(values)
     if array.shape not in ((n_nodes,), (n_nodes, 1)):
         raise InputError(
-            f"{where} has labels of shape {array.shape} for {counted(n_nodes, 'node')}. "
-            "Give one class for each node."
+            f"{where} has labels of shape {array.shape} for {counted(n_nodes, 'node')}. Give one class for each node."
         )
     array = array.reshape(n_nodes)
     if array.dtype.kind not in "biuf":

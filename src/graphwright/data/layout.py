@@ -26,9 +26,7 @@ def known_names(role: str, options: TableOptions, stored: Mapping[str, Any]) -> 
     return {name_key(name) for name in names if name is not None and not str(name).isdigit()}
 
 
-def node_table(
-    opened: Table | Grid, known: set[str], options: TableOptions, ends: Callable[[], pa.Array]
-) -> Table:
+def node_table(opened: Table | Grid, known: set[str], options: TableOptions, ends: Callable[[], pa.Array]) -> Table:
     """Settle the node table's header. ``ends`` gives the ids in the edge table, and is seldom needed."""
     if isinstance(opened, Table):
         return opened
@@ -54,9 +52,7 @@ def edge_table(opened: Table | Grid, known: set[str], options: TableOptions, ids
     if not any(first):
         blank = pa.array([], pa.large_string())
         notes = (f"{opened.name} is empty, so the graph has no edges.",)
-        return replace(opened, columns=[blank, blank], lines=opened.lines[:0], notes=notes).table(
-            END_NAMES[0]
-        )
+        return replace(opened, columns=[blank, blank], lines=opened.lines[:0], notes=notes).table(END_NAMES[0])
     if options.edge_header is not None:
         headless = options.edge_header == 0
     elif count_known(first, known) >= 2:
@@ -85,9 +81,7 @@ def choose(names: Names, given: str | None, flag: str, *defaults: str | None) ->
     return names.find(*defaults) if given is None else names.require(given, flag)
 
 
-def id_column(
-    table: Table, options: TableOptions, stored: Mapping[str, Any], ends: Callable[[], pa.Array]
-) -> str:
+def id_column(table: Table, options: TableOptions, stored: Mapping[str, Any], ends: Callable[[], pa.Array]) -> str:
     """Return the column of node ids."""
     names = Names(table.frame.columns, table.name)
     found = choose(names, options.id, "--id", stored.get("id"), "id")

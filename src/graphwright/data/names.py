@@ -59,7 +59,5 @@ class Names:
         """Return the column that a flag names."""
         found = self.find(name)
         if found is None:
-            raise InputError(
-                f"{self.table} has no column {quoted(name)}. Pass {flag} one of: {listed(self.names)}."
-            )
+            raise InputError(f"{self.table} has no column {quoted(name)}. Pass {flag} one of: {listed(self.names)}.")
         return found

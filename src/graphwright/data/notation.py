@@ -54,8 +54,7 @@ def settle_notation(
             way = next((choice for choice in choices if choice in _WAYS[kind]), None)
             if way is None:
                 raise InputError(
-                    f"{table.place(doubtful)}: {quoted(cell)} in column {quoted(name)} could be "
-                    f"{_REMEDIES[kind]}."
+                    f"{table.place(doubtful)}: {quoted(cell)} in column {quoted(name)} could be {_REMEDIES[kind]}."
                 )
             notation[name] = way
         strays = (parse_numbers if kind == "number" else parse_dates)(column, notation.get(name)).unreadable

@@ -52,8 +52,7 @@ def _only_table(folder: Path, role: str) -> Path:
         )
     if len(found) > 1:
         raise InputError(
-            f"{folder} holds {listed(path.name for path in found)}. "
-            "Say which to read with --nodes FILE --edges FILE."
+            f"{folder} holds {listed(path.name for path in found)}. Say which to read with --nodes FILE --edges FILE."
         )
     return found[0]
 

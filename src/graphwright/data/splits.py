@@ -68,8 +68,7 @@ def _labelled(graph: Graph, masks: list[np.ndarray], column: str | None = None) 
 def _given(graph: Graph, number: int) -> Split:
     if graph.splits is None:
         raise InputError(
-            f"--split {number}: this graph comes with no splits. "
-            "Pass fractions such as 0.6/0.2/0.2, or a column."
+            f"--split {number}: this graph comes with no splits. Pass fractions such as 0.6/0.2/0.2, or a column."
         )
     if not 0 <= number < len(graph.splits[0]):
         raise InputError(f"There is no split {number}. Pass --split from 0 to {len(graph.splits[0]) - 1}.")

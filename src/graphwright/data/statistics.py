@@ -123,16 +123,12 @@ def _reading(figures: dict[str, Any], counts: np.ndarray) -> str:
     if edge is None:
         sentence = "No edge joins two labelled nodes, so it is not known whether linked nodes are alike."
     elif adjusted is None:
-        sentence = (
-            "The edges between labelled nodes all lie within one class, so they say nothing of homophily."
-        )
+        sentence = "The edges between labelled nodes all lie within one class, so they say nothing of homophily."
     else:
         if adjusted >= 0.5:
             verdict = "Linked nodes are mostly alike (homophily), so averaging over neighbours should help"
         elif adjusted >= 0.1:
-            verdict = (
-                "Linked nodes are somewhat alike, so neighbours should help beside a node's own features"
-            )
+            verdict = "Linked nodes are somewhat alike, so neighbours should help beside a node's own features"
         elif adjusted <= -0.1 or _informativeness(counts) >= 0.1:
             verdict = (
                 "Linked nodes often differ (heterophily) in a regular way, so a network that keeps a node "
@@ -142,9 +138,7 @@ def _reading(figures: dict[str, Any], counts: np.ndarray) -> str:
             verdict = "A neighbour's class says little about a node's own, so its features may matter most"
         chance = (edge - adjusted) / (1 - adjusted) if adjusted < 1 else None
         by_chance = "" if chance is None else f", against {chance:.0%} by chance"
-        sentence = (
-            f"{verdict}: {edge:.0%} of the edges between labelled nodes stay within a class{by_chance}."
-        )
+        sentence = f"{verdict}: {edge:.0%} of the edges between labelled nodes stay within a class{by_chance}."
     if (largest := max(figures["classes"].values()) / figures["labelled"]) >= 0.8:
         sentence += f" One class holds {largest:.0%} of the labels, so accuracy alone will flatter any model."
     if (isolated := figures["isolated_nodes"] / figures["nodes"]) >= 0.2:

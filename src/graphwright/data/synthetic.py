@@ -19,9 +19,7 @@ def payment_network(accounts: int = 1500, seed: int = 0) -> tuple[pd.DataFrame, 
     nodes = pd.DataFrame(
         {
             "id": [f"ACC-{number:05d}" for number in range(1, accounts + 1)],
-            "kind": np.where(
-                (role == "merchant") | (random.random(accounts) < 0.15 * fraud), "business", "personal"
-            ),
+            "kind": np.where((role == "merchant") | (random.random(accounts) < 0.15 * fraud), "business", "personal"),
             "region": random.choice(["north", "east", "south", "west"], accounts),
             "age_days": age_days.astype(int),
             "balance": random.lognormal(7 + 1.5 * (role == "merchant"), 1.1).round(2),
@@ -56,11 +54,7 @@ def planted_classes(n_nodes: int, homophily: float, seed: int, draw: int = 0, n_
     labels = np.arange(n_nodes) % n_classes
     sources = np.repeat(np.arange(n_nodes), 3)
     shift = np.where(random.random(len(sources)) < homophily, 0, random.integers(1, n_classes, len(sources)))
-    targets = (
-        n_classes * random.integers(0, n_nodes // n_classes, len(sources)) + (sources + shift) % n_classes
-    )
+    targets = n_classes * random.integers(0, n_nodes // n_classes, len(sources)) + (sources + shift) % n_classes
     features = (centres[labels] + random.standard_normal((n_nodes, 16))).astype(np.float32)
     ids = np.arange(n_nodes).astype(str).astype(object)
-    return Graph(
-        ids, np.stack([sources, targets]), labels, tuple(map(str, range(n_classes))), features, directed=False
-    )
+    return Graph(ids, np.stack([sources, targets]), labels, tuple(map(str, range(n_classes))), features, directed=False)

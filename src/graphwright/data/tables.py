@@ -40,9 +40,7 @@ def read_tables(
     def ends() -> pa.Array:
         return layout.candidate_ends(opened_edges())
 
-    nodes = layout.node_table(
-        open_table(node_source, "nodes", known["nodes"], options), known["nodes"], options, ends
-    )
+    nodes = layout.node_table(open_table(node_source, "nodes", known["nodes"], options), known["nodes"], options, ends)
     if nodes.frame.empty:
         raise InputError(f"{nodes.name} has no rows. It needs one for each node.")
     check_limit("nodes", len(nodes.frame), nodes.name)
@@ -56,9 +54,7 @@ def read_tables(
         notes.append(f"{nodes.name}: the ids are in column {quoted(id_name)}. Pass --id to use another.")
     if label is None and not stored:
         notes.append(f"{nodes.name} has no column called label. Pass --label one of: {listed(names.names)}.")
-    nodes, ids = _unique_nodes(
-        _without_total(nodes, id_name, label, ends, notes), id_name, duplicate_ids, notes
-    )
+    nodes, ids = _unique_nodes(_without_total(nodes, id_name, label, ends, notes), id_name, duplicate_ids, notes)
     if label is None:
         labels, classes, label_notes = array_labels(None, len(ids), nodes.name)
     else:
@@ -128,9 +124,7 @@ def _unique_nodes(nodes: Table, column: str, policy: str | None, notes: list[str
     if not repeated.any():
         return nodes, ids
     row, count = int(repeated.argmax()), counted(repeated.sum(), "such row")
-    problem = (
-        f"{nodes.place(row)}: id {quoted(ids[row].as_py())} is also on {nodes.unit} {nodes.lines[first[row]]}"
-    )
+    problem = f"{nodes.place(row)}: id {quoted(ids[row].as_py())} is also on {nodes.unit} {nodes.lines[first[row]]}"
     if policy != "drop":
         raise InputError(
             f"{problem} ({count}). Make the ids unique, name another column with --id, "
@@ -186,9 +180,7 @@ def _link(
         return links, edges, ids
     row, count = int(unknown.argmax()), counted(unknown.sum(), "such edge")
     node = ends[int(edges[:, row].argmin())][row].as_py()
-    problem = f"{links.place(row)}: " + (
-        f"node {quoted(node)} is not in {nodes}" if node else "an end is blank"
-    )
+    problem = f"{links.place(row)}: " + (f"node {quoted(node)} is not in {nodes}" if node else "an end is blank")
     if policy == "drop":
         notes.append(f"{problem}. Dropped {count}.")
         return links.keep(~unknown), edges[:, ~unknown], ids
@@ -211,9 +203,7 @@ def _edge_columns(
     """Return the columns of weights and of relation types."""
     names = Names([name for name in links.frame.columns if name not in (*ends, *ignored)], links.name)
     weight = layout.choose(names, options.weight, "--weight", stored.get("weight"), "weight")
-    relation = layout.choose(
-        names, options.relation, "--relation", stored.get("relation"), "relation", "type", "label"
-    )
+    relation = layout.choose(names, options.relation, "--relation", stored.get("relation"), "relation", "type", "label")
     if ends != ("source", "target") and options.source is None:
         notes.append(
             f"{links.name}: edges run from column {quoted(ends[0])} to {quoted(ends[1])}. "

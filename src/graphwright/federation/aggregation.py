@@ -8,9 +8,7 @@ from graphwright.federation.messages import Weights
 from graphwright.federation.settings import Aggregation
 
 
-def average(
-    before: Weights, updates: Sequence[Weights], sizes: Sequence[float], rule: Aggregation
-) -> Weights:
+def average(before: Weights, updates: Sequence[Weights], sizes: Sequence[float], rule: Aggregation) -> Weights:
     """Return the mean of the sites' tensors, weighted by the sites' sizes (PFGNAS, Eq. 8).
 
     Args:
@@ -20,9 +18,7 @@ def average(
     """
     after = dict(before)
     for name, old in before.items():
-        trained = [
-            (update[name], size) for update, size in zip(updates, sizes, strict=True) if name in update
-        ]
+        trained = [(update[name], size) for update, size in zip(updates, sizes, strict=True) if name in update]
         if trained:
             users = sum(size for _, size in trained)
             total = sum(sizes) if rule == "all-sites" else users

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,7 @@ class Conclusion:
 
 
 class Coordinator:
-    def __init__(
-        self, links: Links, settings: FederationSettings, asker: Asker, metric: Metric | None
-    ) -> None:
+    def __init__(self, links: Links, settings: FederationSettings, asker: Asker, metric: Metric | None) -> None:
         self.links, self.asker = links, asker
         self.sites: list[messages.Description] = links.exchange(messages.Describe(asker.seed))
         totals = sum((Counter(site.classes) for site in self.sites), Counter[str]())
@@ -56,10 +55,7 @@ class Coordinator:
             )
         classes = natural_order(totals)
         counts = np.array([totals[name] for name in classes])
-        self.encoder, metric = (
-            Encoder.agree([site.columns for site in self.sites]),
-            metric or default_metric(counts),
-        )
+        self.encoder, metric = (Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts))
         links.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
         self.settings, sizes = settings.suited_to(self.encoder), [site.nodes for site in self.sites]
         self.rounds = Rounds(
@@ -84,16 +80,12 @@ class Coordinator:
         with control.timed("finalists"):
             entries = search.finalists()
             candidates = {
-                f"finalist {k}": search.architectures(entry["candidate"])
-                for k, entry in enumerate(entries, 1)
+                f"finalist {k}": search.architectures(entry["candidate"]) for k, entry in enumerate(entries, 1)
             }
             if not candidates and not fedavg:
                 candidates = {"fallback": self._everywhere("gcn")}
                 choosing = choosing.at_least_briefly()
-            trained = (
-                self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg)
-                | fedavg
-            )
+            trained = self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg) | fedavg
         if not trained:
             raise InputError(
                 "every candidate diverged.\nLower the rate with --set learning_rate=0.001, and check the features."
@@ -110,7 +102,11 @@ class Coordinator:
             with control.timed("refit"):
                 refitted = self._refit(parts, control)
         finalists = [
-            {"name": name, "standing": trained[name].standing, "architectures": [*map(str, trained[name].architectures)]}
+            {
+                "name": name,
+                "standing": trained[name].standing,
+                "architectures": [*map(str, trained[name].architectures)],
+            }
             for name in ranking
         ]
         record = {"candidates": search.history, "finalists": finalists, "transcript": transcript}
@@ -135,9 +131,7 @@ class Coordinator:
         settings, done, fedavg = self.settings, [], {}
         if "fedavg" in settings.baselines:
             networks = {f"fedavg {name}": self._everywhere(name) for name in settings.networks}
-            if trained := self._train_each(
-                "baseline: FedAvg", networks, control.share(0.25), first_anyway=True
-            ):
+            if trained := self._train_each("baseline: FedAvg", networks, control.share(0.25), first_anyway=True):
                 name = max(trained, key=lambda name: trained[name].standing or ())
                 fedavg = {name: trained[name]}
                 self._keep("fedavg", [trained[name]])
@@ -148,10 +142,7 @@ class Coordinator:
             control.report("baseline: each site alone", 0.0)
             self.links.exchange(
                 messages.TrainAlone(
-                    architectures,
-                    settings.training,
-                    self.rounds.seed,
-                    seconds if math.isfinite(seconds) else None,
+                    architectures, settings.training, self.rounds.seed, seconds if math.isfinite(seconds) else None
                 )
             )
             control.report("baseline: each site alone", 1.0)
@@ -161,23 +152,15 @@ class Coordinator:
             done.append("fedpub")
         if "darts" in settings.baselines:
             share = control.share(0.3)
-            found = control.checkpoint.remember(
-                "darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8)))
-            )
-            network = {
-                "darts network": [from_json(Architecture, found, "the checkpoint's")] * len(self.sites)
-            }
+            found = control.checkpoint.remember("darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8))))
+            network = {"darts network": [from_json(Architecture, found, "the checkpoint's")] * len(self.sites)}
             if trained := self._train_each("baseline: FL+DARTS network", network, share, first_anyway=True):
                 self._keep("darts", [*trained.values()])
                 done.append("darts")
         return done, fedavg
 
     def _train_each(
-        self,
-        step: str,
-        candidates: Mapping[str, Sequence[Architecture]],
-        control: Control,
-        first_anyway: bool,
+        self, step: str, candidates: Mapping[str, Sequence[Architecture]], control: Control, first_anyway: bool
     ) -> dict[str, Federated]:
         """Train each from scratch for the full rounds, with equal shares of the time."""
         trained, rounds = {}, self.settings.rounds
@@ -185,14 +168,8 @@ class Coordinator:
             saved = control.checkpoint.get(job)
             if saved is None and (not control.expired or (first_anyway and k == 0)):
                 share = control.share(1 / (len(candidates) - k))
-                found = self.rounds.train(
-                    job,
-                    architectures,
-                    rounds,
-                    share,
-                    "best",
-                    on_round=lambda done, k=k: control.report(step, (k + done) / len(candidates)),  # type: ignore[misc]
-                )
+                report = partial(control.report_part, step, k, len(candidates))
+                found = self.rounds.train(job, architectures, rounds, share, "best", on_round=report)
                 saved = {"found": found and to_plain(found), "cut short": share.expired}
                 control.checkpoint.put(job, saved)
             if saved is None or saved["cut short"]:

@@ -21,9 +21,7 @@ def darts_supernet(
     template: Architecture, operators: tuple[str, ...], n_features: int, n_classes: int, seed: int
 ) -> Supernet:
     options = {f"layer_{k}": operators for k in range(1, len(template.layers) + 1)}
-    return Supernet(
-        template, {**options, "join": (template.join,)}, n_features, n_classes, seed, gumbel=False
-    )
+    return Supernet(template, {**options, "join": (template.join,)}, n_features, n_classes, seed, gumbel=False)
 
 
 class Learner:
@@ -32,7 +30,7 @@ class Learner:
     def __init__(self, request: Train, task: Task) -> None:
         self.job, self.task = request.job, task
         self.model = self._build(request).to(task.device)
-        self.network: Network = getattr(self.model, "network", self.model)  # type: ignore[arg-type]
+        self.network = next(module for module in self.model.modules() if isinstance(module, Network))
         self.shared = dict(self.model.named_parameters())
         self.optimiser = request.training.build(self.model.parameters())
 
@@ -81,10 +79,7 @@ class _Masked(nn.Module):
         self.masks = nn.ParameterList(torch.ones_like(parameter) for parameter in network.parameters())
 
     def effective(self) -> Weights:
-        return {
-            name: x * mask
-            for (name, x), mask in zip(self.network.named_parameters(), self.masks, strict=True)
-        }
+        return {name: x * mask for (name, x), mask in zip(self.network.named_parameters(), self.masks, strict=True)}
 
     def forward(self, *arguments: Any) -> Tensor:
         return torch.func.functional_call(self.network, self.effective(), arguments)

@@ -33,6 +33,4 @@ class InProcess(Links):
         self._handlers = handlers
 
     def carry(self, requests: list[bytes]) -> list[bytes]:
-        return [
-            encode(handle(decode(request))) for handle, request in zip(self._handlers, requests, strict=True)
-        ]
+        return [encode(handle(decode(request))) for handle, request in zip(self._handlers, requests, strict=True)]

@@ -21,9 +21,7 @@ def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int)
         owner = _dirichlet(graph.labels, sites, beta, np.random.default_rng(seed))
     else:
         # METIS can crash on repeated edges and self-loops, and a one-hop set has neither.
-        links = hop_set(
-            adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes)
-        )
+        links = hop_set(adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes))
         owner = _louvain(links, sites, seed) if kind == "louvain" else _metis(links, sites, seed)
     for empty in np.flatnonzero(np.bincount(owner, minlength=sites) == 0):
         largest = np.flatnonzero(owner == np.bincount(owner).argmax())

@@ -32,10 +32,7 @@ class Search:
 
     def architectures(self, candidate: Candidate) -> list[Architecture]:
         designs = dict(zip(self.choosers, candidate, strict=True))
-        return [
-            architecture_of(designs.get(k, designs[self._largest]), self.settings)
-            for k in range(len(self.sites))
-        ]
+        return [architecture_of(designs.get(k, designs[self._largest]), self.settings) for k in range(len(self.sites))]
 
     def run(self, asker: Asker) -> list[dict[str, Any]]:
         """Search, and return the LLM's transcript."""
@@ -43,9 +40,7 @@ class Search:
         operators = [name for name in layers_of(settings) if name != "zero"] if settings.warm_start else []
         first = [Proposal((uniform_design(name, settings),) * count, "warm start") for name in operators]
         profiles = [self.sites[k].profile for k in self.choosers]
-        return asker.search(
-            space_of(settings, count), profiles, settings, self._evaluate, self.control, first
-        )
+        return asker.search(space_of(settings, count), profiles, settings, self._evaluate, self.control, first)
 
     def finalists(self) -> list[dict[str, Any]]:
         scored = [entry for entry in self.history if entry["status"] == "done"]
@@ -63,8 +58,8 @@ class Search:
             )
         if entry["status"] == "diverged":
             return None
-        local = (tuple(entry[name][k] for k in self.choosers) for name in ("site_accuracy", "site_auc"))
-        return Feedback(entry["accuracy"], entry["auc"], *local, entry["score"])  # type: ignore[call-arg, arg-type]
+        accuracies, aucs = (tuple(entry[name][k] for k in self.choosers) for name in ("site_accuracy", "site_auc"))
+        return Feedback(entry["accuracy"], entry["auc"], accuracies, aucs, entry["score"])
 
     def _try(self, iteration: int, number: int, architectures: list[Architecture]) -> dict[str, Any]:
         # All of an iteration's candidates start from one state. Its best then becomes the supernet's.
@@ -72,8 +67,7 @@ class Search:
             self._supernet, self._leader = self._supernet | self._leader["weights"], None
         began, rounds = time.monotonic(), self.settings.candidate_rounds
         start = {
-            name: self._supernet.get(name, x)
-            for name, x in self.rounds.fresh(architectures, self.rounds.seed).items()
+            name: self._supernet.get(name, x) for name, x in self.rounds.fresh(architectures, self.rounds.seed).items()
         }
         trained = self.rounds.train(f"candidate {number}", architectures, rounds, self.control, "last", start)
         entry = {"architectures": [*map(str, architectures)], "seconds": round(time.monotonic() - began, 3)}

@@ -48,13 +48,9 @@ def darts(rounds: Rounds, control: Control) -> Architecture:
 def _probe(n_features: int, seed: int) -> Inputs:
     """Return a random graph of a few communities, with random features. It is no site's data."""
     random, n_nodes = np.random.default_rng(seed), _BLOCKS * _BLOCK_SIZE
-    block, first, second = np.nonzero(
-        np.triu(random.random((_BLOCKS, _BLOCK_SIZE, _BLOCK_SIZE)) < _BLOCK_DENSITY, 1)
-    )
+    block, first, second = np.nonzero(np.triu(random.random((_BLOCKS, _BLOCK_SIZE, _BLOCK_SIZE)) < _BLOCK_DENSITY, 1))
     edges = np.stack([first, second]) + block * _BLOCK_SIZE
-    return Inputs(
-        random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str)
-    )
+    return Inputs(random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str))
 
 
 def fedpub(rounds: Rounds, control: Control) -> None:
@@ -85,7 +81,5 @@ def fedpub(rounds: Rounds, control: Control) -> None:
                 reader(probe)
         directions = F.normalize(torch.stack(embeddings), dim=1)
         shares = (_SHARPNESS * directions @ directions.T).softmax(1).tolist()
-        weights = [
-            average(before, updates, share, "users") for before, share in zip(weights, shares, strict=True)
-        ]
+        weights = [average(before, updates, share, "users") for before, share in zip(weights, shares, strict=True)]
         control.report("baseline: FED-PUB", (number + 1) / settings.rounds)

@@ -52,13 +52,8 @@ class Rounds:
 
     def fresh(self, architectures: Sequence[Architecture], seed: int) -> Weights:
         """Return untrained weights for these paths."""
-        networks = (
-            Network(architecture, self.n_features, self.n_classes, seed)
-            for architecture in set(architectures)
-        )
-        return dict(
-            sorted({name: x for network in networks for name, x in network.state_dict().items()}.items())
-        )
+        networks = (Network(architecture, self.n_features, self.n_classes, seed) for architecture in set(architectures))
+        return dict(sorted({name: x for network in networks for name, x in network.state_dict().items()}.items()))
 
     def part(self, trained: Federated, site: int) -> Part:
         architecture = trained.architectures[site]
@@ -81,15 +76,7 @@ class Rounds:
         return self.links.exchange(
             [
                 Train(
-                    job,
-                    number,
-                    architecture,
-                    training,
-                    own,
-                    steps,
-                    derive_seed(self.seed, job, site),
-                    validate,
-                    **rest,
+                    job, number, architecture, training, own, steps, derive_seed(self.seed, job, site), validate, **rest
                 )
                 for site, (architecture, own) in enumerate(zip(architectures, weights, strict=True))
             ]
@@ -119,9 +106,7 @@ class Rounds:
                 return Federated(tuple(architectures), weights, number, None, ())
             # A round's weights are scored when they arrive for the next, which saves an exchange.
             validate = last or (keep == "best" and number > 0)
-            paths = [
-                {name: weights[name] for name in self.path(architecture)} for architecture in architectures
-            ]
+            paths = [{name: weights[name] for name in self.path(architecture)} for architecture in architectures]
             steps = 0 if last else self.settings.local_steps
             kind = "refit" if keep == "refit" else "network"
             replies = self.exchange(job, number, architectures, paths, steps, validate, kind=kind)
@@ -135,9 +120,7 @@ class Rounds:
                     lowest_loss, improved = -standing.negative_loss, number
             if last or (keep == "best" and number - improved >= self.settings.patience):
                 break
-            weights = average(
-                weights, [reply.weights for reply in replies], self.sizes, self.settings.aggregation
-            )
+            weights = average(weights, [reply.weights for reply in replies], self.sizes, self.settings.aggregation)
             if not all(x.sum().isfinite() for x in weights.values()):
                 break
             on_round((number + 1) / rounds)

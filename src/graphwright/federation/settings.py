@@ -1,10 +1,10 @@
 """The settings of a federated search."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from graphwright.nn.architecture import Rate, Width
+from graphwright.nn.architecture import Rate, Scaling, Width
 from graphwright.records import record
 from graphwright.search.fixed import FIXED
 from graphwright.search.settings import Natural, NetworkSettings, PromptParts, Temperature, listed
@@ -12,16 +12,17 @@ from graphwright.training.loop import Count, Decay, Training
 
 Aggregation = Literal["all-sites", "users"]
 Baselines = Annotated[
-    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...],
-    BeforeValidator(lambda value: listed(value or ())),
+    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...], BeforeValidator(lambda value: listed(value or ()))
 ]
 
 
 @record
 class FederationSettings(NetworkSettings):
+    SPARSE_SCALING: ClassVar[Scaling] = "unit-length"
+
     width: Width = 64
     input_dropout: Rate = 0.5
-    weight_decay: Decay = 5e-4
+    weight_decay: Decay = 2e-3
     layers: Annotated[int, Field(ge=1, le=8)] = 3
     heterophilic: bool = False  # adds Auto-HeG's heterophilic operators to the space
     shared: bool = False  # one architecture for all sites (PFGNAS-O)
@@ -44,9 +45,7 @@ class FederationSettings(NetworkSettings):
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.networks if name not in FIXED]:
-            raise ValueError(
-                f"networks cannot hold {unknown[0]!r}; the fixed networks are {', '.join(FIXED)}"
-            )
+            raise ValueError(f"networks cannot hold {unknown[0]!r}; the fixed networks are {', '.join(FIXED)}")
 
     @property
     def training(self) -> Training:

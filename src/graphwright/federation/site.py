@@ -65,16 +65,12 @@ class Site:
             case messages.Score():
                 self._scored = True
                 parts = self.split.validation, self.split.test
-                return messages.Tallies(
-                    *({name: self._tally(name, rows) for name in request.names} for rows in parts)
-                )
+                return messages.Tallies(*({name: self._tally(name, rows) for name in request.names} for rows in parts))
         return messages.Done()
 
     def _describe(self, seed: int) -> messages.Description:
         graph, split = self.graph, self.split
-        present, counts = np.unique(
-            graph.labels[np.union1d(split.train, split.validation)], return_counts=True
-        )
+        present, counts = np.unique(graph.labels[np.union1d(split.train, split.validation)], return_counts=True)
         return messages.Description(
             graph.n_nodes,
             len(split.train),
@@ -94,9 +90,7 @@ class Site:
         train, validation = (
             Labelled.of(rows, self.labels, self._device) for rows in (self.split.train, self.split.validation)
         )
-        self.task = Task(
-            inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts)
-        )
+        self.task = Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
         for name in ("local", "fedpub"):  # the models that only this site has, if a run is resumed
             if saved := self._control.checkpoint.get(f"site {self.name} {name}"):
                 self._keep(from_json(messages.Keep, saved["model"], "the checkpoint's"))
@@ -121,14 +115,10 @@ class Site:
         if isinstance(learner, FedPubLearner):
             masked = {name: x.detach() for name, x in learner.model.effective().items()}
             standing = self.task.validate(learner.model) if len(self.split.validation) else None
-            self._offer(
-                "fedpub", Part(request.architecture, masked), request.training, standing, request.round == 0
-            )
+            self._offer("fedpub", Part(request.architecture, masked), request.training, standing, request.round == 0)
         return messages.Trained(weights, tally)
 
-    def _offer(
-        self, name: str, part: Part, training: Training, standing: Standing | None, first: bool
-    ) -> None:
+    def _offer(self, name: str, part: Part, training: Training, standing: Standing | None, first: bool) -> None:
         """Keep a private model if it is the first, the best on validation, or the latest of a site that cannot tell."""
         key = f"site {self.name} {name}"
         saved = self._control.checkpoint.get(key)
@@ -149,18 +139,12 @@ class Site:
             weights, standing = network.state_dict(), None
             if len(task.train.rows):
                 outcome = train(
-                    network,
-                    task,
-                    request.training,
-                    request.seed,
-                    whole.share(1 / (len(architectures) - number)),
+                    network, task, request.training, request.seed, whole.share(1 / (len(architectures) - number))
                 )
                 weights, standing = outcome.weights or weights, outcome.standing
             if len(task.validation.rows):
                 standing = standing or Standing(-1.0, 0.0)
-            self._offer(
-                "local", Part(architectures[number], weights), request.training, standing, number == 0
-            )
+            self._offer("local", Part(architectures[number], weights), request.training, standing, number == 0)
             return True
 
         for number in range(len(architectures)):
@@ -182,15 +166,12 @@ class Site:
             before = self._tally(request.name, self.split.validation).score(self.task.metric, model.positive)
             tuned, epochs = map(
                 list,
-                zip(
-                    *(self._tune(network, request.fine_tune, self.task, request) for network in networks),
-                    strict=True,
-                ),
+                zip(*(self._tune(network, request.fine_tune, self.task, request) for network in networks), strict=True),
             )
             self.models[request.name] = self._model(tuned, request.training)
-            if (
-                self._tally(request.name, self.split.validation).score(self.task.metric, model.positive) or 0
-            ) > (before or 0):
+            if (self._tally(request.name, self.split.validation).score(self.task.metric, model.positive) or 0) > (
+                before or 0
+            ):
                 self.tuned_epochs = epochs
             else:
                 self.models[request.name] = model
@@ -202,11 +183,7 @@ class Site:
         training = replace(request.training, epochs=epochs, learning_rate=request.training.learning_rate / 5)
         copy = network_with(network.architecture, network.state_dict()).to(task.device)
         outcome = train(copy, task, training, request.seed, replace(self._control, checkpoint=Checkpoint()))
-        return (
-            (network_with(network.architecture, outcome.weights), outcome.epoch)
-            if outcome.weights
-            else (network, 0)
-        )
+        return (network_with(network.architecture, outcome.weights), outcome.epoch) if outcome.weights else (network, 0)
 
     def _model(self, networks: Sequence[Network], training: Training) -> Model:
         task, rows, members = self.task, self.split.validation, _members(networks, training)
@@ -223,9 +200,7 @@ class Site:
         if name == "majority":
             counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
             likely = np.tile(
-                counts / counts.sum()
-                if counts.any()
-                else self.task.class_counts / self.task.class_counts.sum(),
+                counts / counts.sum() if counts.any() else self.task.class_counts / self.task.class_counts.sum(),
                 (len(rows), 1),
             )
             return Tally.of(self.labels[rows], likely, likely.argmax(1))

@@ -38,12 +38,9 @@ class Tally:
         place = (_REACH - scipy.special.logit(np.nan_to_num(probabilities))) * (_BINS / (2 * _REACH))
         cells = (2 * np.arange(n_classes) + own) * _BINS + place.clip(0, _BINS - 1).astype(np.int64)
         histogram = np.bincount(cells.ravel(), minlength=n_classes * 2 * _BINS).reshape(n_classes, 2, _BINS)
-        counts = (
-            torch.tensor(x, dtype=torch.int32)
-            for x in (confusion(labels, predicted, n_classes + 1), histogram)
-        )
+        counts = confusion(labels, predicted, n_classes + 1)
         loss = float(-np.log(probabilities[own].clip(1e-12)).sum())
-        return cls(*counts, loss if math.isfinite(loss) else 1e30)  # type: ignore[call-arg, arg-type]
+        return cls(torch.tensor(counts).int(), torch.tensor(histogram).int(), loss if math.isfinite(loss) else 1e30)
 
     @classmethod
     def pooled(cls, tallies: Sequence[Self]) -> Self:
@@ -72,9 +69,7 @@ class Tally:
         return from_curve("roc_auc", hits, misses) if hits[-1] else None
 
     def scores(self, positive: int | None) -> dict[str, float] | None:
-        scores = {str(metric): self.score(metric, positive) for metric in METRICS} | {
-            "micro_auc": self.micro_auc
-        }
+        scores = {str(metric): self.score(metric, positive) for metric in METRICS} | {"micro_auc": self.micro_auc}
         return {name: value for name, value in scores.items() if value is not None} or None
 
     def standing(self, metric: Metric, positive: int | None) -> Standing:

@@ -67,9 +67,7 @@ def attend(matrix: Sparse, z: M, vectors: Tensor, score: Score, dropout: Dropout
     """
     matrix.check(z)
     if matrix.shape[0] != z.shape[0] or z.shape[1] % HEADS or vectors.shape != (score.vectors, z.shape[1]):
-        raise ValueError(
-            f"cannot attend with shapes {matrix.shape}, {tuple(z.shape)} and {tuple(vectors.shape)}"
-        )
+        raise ValueError(f"cannot attend with shapes {matrix.shape}, {tuple(z.shape)} and {tuple(vectors.shape)}")
     if score >= Score.ONE_HEAD:
         dropout = NO_DROPOUT
     if is_tuned(z):
@@ -152,18 +150,13 @@ def _score(kind: int, z: np.ndarray, vectors: np.ndarray, ends: np.ndarray, i: i
 
 
 @kernel
-def _project(
-    block: int, blocks: int, kind: int, z: np.ndarray, vectors: np.ndarray, ends: np.ndarray
-) -> None:
+def _project(block: int, blocks: int, kind: int, z: np.ndarray, vectors: np.ndarray, ends: np.ndarray) -> None:
     """Compute the parts of the scores that depend on one node only."""
     for row in even_share(block, blocks, len(z)):
         for k in range(min(2, len(vectors))):
             value = _dot(z, row, vectors, k)
             store(
-                ends,
-                row,
-                k * LANES,
-                total(value) if kind >= _ONE_HEAD else tanh(value) if kind == _SOURCE else value,
+                ends, row, k * LANES, total(value) if kind >= _ONE_HEAD else tanh(value) if kind == _SOURCE else value
             )
 
 

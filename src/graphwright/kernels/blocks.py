@@ -48,9 +48,7 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
     code = _each_block.__code__.replace(
         co_name=name, co_qualname=name, co_filename=place.co_filename, co_firstlineno=place.co_firstlineno
     )
-    compiled = numba.njit(
-        body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    compiled = numba.njit(body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
     names = {"__name__": body.__module__, "numba": numba, "np": np, "_body": compiled}
     return numba.njit(FunctionType(code, names), parallel=True, cache=True, no_cfunc_wrapper=True)
 
@@ -93,9 +91,7 @@ def _aligned(rows: int, columns: int) -> np.ndarray:
 
 def empty(rows: int, columns: int) -> np.ndarray:
     """numba aligns its memory to whole vectors, which is worth its slower call for all but small matrices."""
-    return (
-        np.empty((rows, columns), np.float32) if rows * columns < _WORK_PER_BLOCK else _aligned(rows, columns)
-    )
+    return np.empty((rows, columns), np.float32) if rows * columns < _WORK_PER_BLOCK else _aligned(rows, columns)
 
 
 def sum_of_rows(matrix: np.ndarray) -> np.ndarray:

@@ -56,12 +56,7 @@ def _tile(
         for step in inner:
             k = np.uint64(step)
             left, right = load(b, k, c), load(b, k, d)
-            a0, a1, a2, a3 = (
-                a[np.uint64(i0), k],
-                a[np.uint64(i1), k],
-                a[np.uint64(i2), k],
-                a[np.uint64(i3), k],
-            )
+            a0, a1, a2, a3 = (a[np.uint64(i0), k], a[np.uint64(i1), k], a[np.uint64(i2), k], a[np.uint64(i3), k])
             c0, d0 = c0 + a0 * left, d0 + a0 * right
             c1, d1 = c1 + a1 * left, d1 + a1 * right
             c2, d2 = c2 + a2 * left, d2 + a2 * right
@@ -77,18 +72,14 @@ def _four_rows(row: int, stop: int) -> tuple[int, int, int, int]:
 
 
 @kernel
-def _affine(
-    block: int, blocks: int, x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray
-) -> None:
+def _affine(block: int, blocks: int, x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     stop = len(x) * (block + 1) // blocks
     for row in range(len(x) * block // blocks, stop, 4):
         _tile(x, weight, range(len(weight)), _four_rows(row, stop), bias, out, 0)
 
 
 @kernel
-def _weight_gradient(
-    block: int, blocks: int, x_transposed: np.ndarray, gradient: np.ndarray, sums: np.ndarray
-) -> None:
+def _weight_gradient(block: int, blocks: int, x_transposed: np.ndarray, gradient: np.ndarray, sums: np.ndarray) -> None:
     inputs, stop = len(x_transposed), len(gradient) * (block + 1) // blocks
     for chunk in range(len(gradient) * block // blocks, stop, _CHUNK):
         for row in range(0, inputs, 4):

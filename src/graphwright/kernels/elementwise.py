@@ -79,9 +79,7 @@ def mix(
         or any(x.shape != shape for x in terms)
         or any(x.shape not in (shape, (1, shape[1])) for x in shifts)
     ):
-        raise ValueError(
-            f"cannot add shapes {[tuple(x.shape) for x in (*terms, *shifts)]} with {len(weights)} weights"
-        )
+        raise ValueError(f"cannot add shapes {[tuple(x.shape) for x in (*terms, *shifts)]} with {len(weights)} weights")
     if not is_tuned(terms[0]):
         return _mix_plainly(terms, shift, activation, weights)
     learned, factors = ([weights], weights.tolist()) if isinstance(weights, Tensor) else ([], weights)
@@ -121,9 +119,7 @@ def _dropped(_: list[bool], x: np.ndarray, dropout: Dropout) -> tuple[list[np.nd
 
 def _concatenate(_: list[bool], *parts: np.ndarray) -> tuple[list[np.ndarray], Backward]:
     ends = [0, *accumulate(part.shape[1] for part in parts)]
-    return [np.concatenate(parts, axis=1)], lambda gradient: [
-        gradient[:, a:b].copy() for a, b in pairwise(ends)
-    ]
+    return [np.concatenate(parts, axis=1)], lambda gradient: [gradient[:, a:b].copy() for a, b in pairwise(ends)]
 
 
 def _unit_rows(_: list[bool], x: np.ndarray) -> tuple[list[np.ndarray], Backward]:
@@ -150,14 +146,7 @@ def _activate(code: int, x: Lanes) -> tuple[Lanes, Lanes]:
 
 @kernel
 def _add_term(
-    block: int,
-    blocks: int,
-    code: int,
-    weight: float,
-    term: np.ndarray,
-    shift: np.ndarray,
-    out: np.ndarray,
-    first: bool,
+    block: int, blocks: int, code: int, weight: float, term: np.ndarray, shift: np.ndarray, out: np.ndarray, first: bool
 ) -> None:
     for row in even_share(block, blocks, len(term)):
         shift_row = min(row, len(shift) - 1)
@@ -213,9 +202,7 @@ def _mix(
         d_terms = [empty(rows, width) if wanted else NOTHING for wanted in wants[:count]]
         d_weights = np.empty((count, blocks, LANES), np.float32)
         for k in range(count):
-            _term_backward(
-                blocks, code, factors[k], inputs[k], shift, gradient, d_terms[k], d_shift, d_weights[k]
-            )
+            _term_backward(blocks, code, factors[k], inputs[k], shift, gradient, d_terms[k], d_shift, d_weights[k])
         found: list[np.ndarray | None] = [*d_terms]
         if shifted:
             d_shift = d_terms[0] if alone else d_shift

@@ -19,9 +19,7 @@ LANES = 8
 Lanes = Any  # the annotation for values of numba type `_lanes`
 
 # Without reference counting: an atomic increment per array and call would cost more than the arithmetic.
-inline = njit(
-    _nrt=False, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+inline = njit(_nrt=False, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -58,16 +56,12 @@ def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[An
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda context, builder, signature, values: emit(
-        builder, *_vectors(context, builder, signature, values)
-    )
+    return lambda context, builder, signature, values: emit(builder, *_vectors(context, builder, signature, values))
 
 
 def _define_arithmetic(function: Any, instruction: str) -> None:
     type_callable(function)(lambda _: lambda left, right: _lanes if _lanes in (left, right) else None)
-    lower = _lanewise(
-        lambda builder, left, right: getattr(builder, instruction)(left, right, flags=["contract"])
-    )
+    lower = _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right, flags=["contract"]))
     for operands in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
         lower_builtin(function, *operands)(lower)
 
@@ -84,9 +78,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     assert (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
     place = [context.cast(builder, values[k], signature.args[k], types.intp) for k in (1, 2)]
     array = context.make_array(kind)(context, builder, values[0])
-    return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kind, array, place), _FLOATS.as_pointer()
-    )
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, place), _FLOATS.as_pointer())
 
 
 @intrinsic

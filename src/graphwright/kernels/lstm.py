@@ -44,9 +44,7 @@ def _gates(gates: np.ndarray, cell: np.ndarray, row: int, c: int, width: int) ->
 
 
 @kernel
-def _lstm(
-    block: int, blocks: int, gates: np.ndarray, cell: np.ndarray, hidden: np.ndarray, new: np.ndarray
-) -> None:
+def _lstm(block: int, blocks: int, gates: np.ndarray, cell: np.ndarray, hidden: np.ndarray, new: np.ndarray) -> None:
     for row in even_share(block, blocks, len(gates)):
         for c in range(0, hidden.shape[1], LANES):
             enter, candidate, leave, keep, old = _gates(gates, cell, row, c, hidden.shape[1])
@@ -80,9 +78,7 @@ def _lstm_backward(
                 store(d_cell, row, c, d_state * keep)
 
 
-def _lstm_step(
-    wants: list[bool], gates: np.ndarray, cell: np.ndarray = NOTHING
-) -> tuple[list[np.ndarray], Backward]:
+def _lstm_step(wants: list[bool], gates: np.ndarray, cell: np.ndarray = NOTHING) -> tuple[list[np.ndarray], Backward]:
     blocks, shape = blocks_for(gates.size), (len(gates), gates.shape[1] // (3 if cell is NOTHING else 4))
     hidden, new = empty(*shape), empty(*shape)
     _lstm(blocks, gates, cell, hidden, new)

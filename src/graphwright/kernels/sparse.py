@@ -24,8 +24,8 @@ class Sparse:
         self.shape: tuple[int, int] = self.matrix.shape
         self.arrays = (
             np.array(self.matrix.indptr, dtype=np.int64),
-            np.require(self.matrix.indices, np.int32, "CW"),
-            np.require(self.matrix.data, np.float32, "CW"),
+            np.require(self.matrix.indices, np.int32, ["C", "W"]),
+            np.require(self.matrix.data, np.float32, ["C", "W"]),
         )
         self._size = self.matrix.nnz + self.shape[0]
         self._entries: dict[torch.device, tuple[Tensor, Tensor, Tensor]] = {}
@@ -47,9 +47,7 @@ class Sparse:
 
     def check(self, x: Matrix) -> None:
         if len(x.shape) != 2 or x.shape[0] != self.shape[1]:
-            raise ValueError(
-                f"a sparse matrix of shape {self.shape} cannot multiply one of shape {tuple(x.shape)}"
-            )
+            raise ValueError(f"a sparse matrix of shape {self.shape} cannot multiply one of shape {tuple(x.shape)}")
 
 
 def product(matrix: Sparse, x: M, dropout: Dropout = NO_DROPOUT) -> M:
@@ -118,23 +116,13 @@ def _times(matrix: Sparse, x: np.ndarray, dropout: Dropout, transposed: bool) ->
     return [out]
 
 
-def _product(
-    _: list[bool], x: np.ndarray, matrix: Sparse, dropout: Dropout
-) -> tuple[list[np.ndarray], Backward]:
-    return _times(matrix, x, dropout, False), lambda gradient: _times(
-        matrix.transposed, gradient, dropout, True
-    )
+def _product(_: list[bool], x: np.ndarray, matrix: Sparse, dropout: Dropout) -> tuple[list[np.ndarray], Backward]:
+    return _times(matrix, x, dropout, False), lambda gradient: _times(matrix.transposed, gradient, dropout, True)
 
 
 @kernel
 def _largest(
-    block: int,
-    blocks: int,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    x: np.ndarray,
-    out: np.ndarray,
-    share: np.ndarray,
+    block: int, blocks: int, starts: np.ndarray, columns: np.ndarray, x: np.ndarray, out: np.ndarray, share: np.ndarray
 ) -> None:
     for row in sparse_share(block, blocks, starts):
         for c in range(0, x.shape[1], LANES):

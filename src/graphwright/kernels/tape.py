@@ -35,10 +35,7 @@ class Value:
 
     def add_gradient(self, gradient: np.ndarray) -> None:
         if self.gradient is None:
-            self.gradient, self.owns_gradient = (
-                gradient,
-                False,
-            )  # other values may have been given the same array
+            self.gradient, self.owns_gradient = (gradient, False)  # other values may have been given the same array
         elif self.owns_gradient:
             self.gradient += gradient
         else:
@@ -74,9 +71,7 @@ class Tape:
             return outputs  # type: ignore[return-value]
         # Values point to the tape, so it lets go of them: a cycle would hold their memory until a collection.
         leaves, steps, self._leaves, self._steps = self._leaves, self._steps, [], []
-        return _Replay.apply(
-            (outputs, [value for _, value in leaves], steps), *(tensor for tensor, _ in leaves)
-        )
+        return _Replay.apply((outputs, [value for _, value in leaves], steps), *(tensor for tensor, _ in leaves))
 
     def _leaf(self, x: Tensor) -> Value:
         value = Value(self, x.contiguous().numpy(force=True), self._recording and x.requires_grad)
@@ -118,10 +113,7 @@ class _Replay(torch.autograd.Function):
             value.add_gradient(gradient.contiguous().numpy())
         for inputs, outputs, backward in reversed(steps):
             arrived = [value.take_gradient() for value in outputs]
-            filled = [
-                np.zeros_like(value.array) if x is None else x
-                for value, x in zip(outputs, arrived, strict=True)
-            ]
+            filled = [np.zeros_like(value.array) if x is None else x for value, x in zip(outputs, arrived, strict=True)]
             for value, sent in zip(inputs, backward(*filled), strict=True):
                 if value.wants:
                     value.add_gradient(sent)

@@ -42,9 +42,7 @@ class Architecture:
     join: Join = "concat"
     width: Width = 32
     input_activation: Activation = "linear"
-    output_activation: Activation | None = (
-        "elu"  # of a hidden layer after the join; None leaves that layer out
-    )
+    output_activation: Activation | None = "elu"  # of a hidden layer after the join; None leaves that layer out
     dropout: Rate = 0.5
     input_dropout: Rate = 0.0
     attention_dropout: Rate = 0.5

@@ -94,9 +94,7 @@ class Inputs:
             )
         return self._features[scaling, device]
 
-    def neighbourhood(
-        self, hop: int, direction: Direction, limit: int | None, self_loops: bool
-    ) -> Neighbourhood:
+    def neighbourhood(self, hop: int, direction: Direction, limit: int | None, self_loops: bool) -> Neighbourhood:
         key = hop, direction, limit if hop > 1 else None, self_loops
         if key not in self._neighbourhoods:
             members = hop_set(adjacency(self._edges, self.n_nodes, direction), hop, limit, self._order)
@@ -107,9 +105,7 @@ class Inputs:
 
     def links(self, direction: Direction) -> np.ndarray:
         """Return the distinct edges between different nodes, as ``(2, n_edges)``."""
-        return np.stack(self.neighbourhood(1, direction, None, False).ones.matrix.nonzero()[::-1]).astype(
-            np.int64
-        )
+        return np.stack(self.neighbourhood(1, direction, None, False).ones.matrix.nonzero()[::-1]).astype(np.int64)
 
     @cached_property
     def _order(self) -> np.ndarray:

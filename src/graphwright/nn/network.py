@@ -40,9 +40,7 @@ class Block(nn.Module):
 
     def forward(self, signal: Signal, blend: Blend) -> Matrix:
         shift = self.bias if self.own is None else linear(signal.state, self.own.weight, self.bias)
-        return mix(
-            [self.operators[name](signal) for name in blend.options], shift, self.activation, blend.weights
-        )
+        return mix([self.operators[name](signal) for name in blend.options], shift, self.activation, blend.weights)
 
 
 class Network(nn.Module):
@@ -82,9 +80,7 @@ class Network(nn.Module):
         self.classifier = Dense(joiners[options["join"][0]].outputs, n_classes, bias=True)
         initialise(self, seed)
 
-    def forward(
-        self, inputs: Inputs, rows: Tensor | None = None, blends: Mapping[str, Blend] | None = None
-    ) -> Tensor:
+    def forward(self, inputs: Inputs, rows: Tensor | None = None, blends: Mapping[str, Blend] | None = None) -> Tensor:
         """Return the logits of ``rows``, or of every node. ``blends`` is for a supernet."""
         design, blends = self.architecture, blends or self._path
         tape = Tape()

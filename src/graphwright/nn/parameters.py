@@ -48,6 +48,4 @@ class Noise(nn.Module):
         self.random = random.Random(seed)
 
     def forward(self, rate: float) -> Dropout:
-        return (
-            Dropout(round(256 * rate), self.random.getrandbits(62)) if self.training and rate else NO_DROPOUT
-        )
+        return Dropout(round(256 * rate), self.random.getrandbits(62)) if self.training and rate else NO_DROPOUT

@@ -36,9 +36,7 @@ class Supernet(nn.Module):
         self.options, self.gumbel, self.temperature = options, gumbel, 1.0
         self.active = {place: list(choices) for place, choices in options.items()}
         self.network = Network(template, n_features, n_classes, seed, options)
-        self.alpha = nn.ParameterDict(
-            {place: torch.zeros(len(choices)) for place, choices in options.items()}
-        )
+        self.alpha = nn.ParameterDict({place: torch.zeros(len(choices)) for place, choices in options.items()})
 
     def forward(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
         noise, blends = self.network.noise.random, {}
@@ -52,11 +50,7 @@ class Supernet(nn.Module):
 
     def _logits(self, place: str) -> Tensor:
         active, options = self.active[place], self.options[place]
-        return (
-            self.alpha[place]
-            if len(active) == len(options)
-            else self.alpha[place][[*map(options.index, active)]]
-        )
+        return self.alpha[place] if len(active) == len(options) else self.alpha[place][[*map(options.index, active)]]
 
     def strengths(self, place: str) -> dict[str, float]:
         """Return α of the active options, strongest first."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -41,19 +41,21 @@ class FederatedRun:
         return {**files, MANIFEST: manifest("federation", files)}
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        kind, files = read_folder(path, is_needed)
-        if kind != "federation":
-            raise InputError(
-                f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
-            )
-        result, sites = json.loads(files["result.json"]), {}
-        for site in result["sites"]:
-            prefix = f"sites/{site}/"
-            sites[site] = Run.from_files(
-                {name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)}
-            )
-        return cls(result, json.loads(files["search.json"]), sites)
+    def load(cls, path: Path) -> "FederatedRun":
+        def parse(kind: str, files: dict[str, bytes]) -> "FederatedRun":
+            if kind != "federation":
+                raise InputError(
+                    f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
+                )
+            result, sites = json.loads(files["result.json"]), {}
+            for site in result["sites"]:
+                prefix = f"sites/{site}/"
+                sites[site] = Run.from_files(
+                    {name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)}
+                )
+            return cls(result, json.loads(files["search.json"]), sites)
+
+        return read_folder(path, is_needed, parse)
 
 
 def federate(
@@ -76,9 +78,7 @@ def federate(
         session.tell_guesses(coordinator.encoder)
         warnings = []
         for site in sites:
-            found = giveaways(
-                site.graph, np.union1d(site.split.train, site.split.validation), [site.split.column]
-            )
+            found = giveaways(site.graph, np.union1d(site.split.train, site.split.validation), [site.split.column])
             warnings += [f"Site {site.name}: {warning}" for warning in found]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
@@ -86,8 +86,9 @@ def federate(
 
         runs = {site.name: _site_run(site, conclusion, k) for k, site in enumerate(sites)}
         scores = {name: _pooled(conclusion, name, range(len(sites))) for name in conclusion.tallies[0].test}
-        for name in scores.keys() - {"majority"} if whole else ():
-            scores[name] |= _on_whole_graph(sites, name, *whole)  # type: ignore[misc]
+        if whole is not None:
+            for name in scores.keys() - {"majority"}:
+                scores[name] |= _on_whole_graph(sites, name, *whole)
         tested = sum(tallies.test["result"].nodes for tallies in conclusion.tallies)
         shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
         result = {
@@ -126,8 +127,7 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
     classes = (*scored.classes, *unknown)
     labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
     scored, final = (
-        replace(site.models[name], classes=classes)
-        for name in ("result", "refit" if conclusion.refitted else "result")
+        replace(site.models[name], classes=classes) for name in ("result", "refit" if conclusion.refitted else "result")
     )
     baselines = [name for name in conclusion.tallies[number].test if name != "result"]
     result = {
@@ -139,9 +139,7 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
         "refitted": conclusion.refitted,
         "loading_notes": list(site.graph.notes),
     }
-    return Run.of(
-        final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []}
-    )
+    return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []})
 
 
 def _on_whole_graph(sites: Sequence[Site], name: str, graph: Graph, split: Split) -> dict[str, Any]:

@@ -54,9 +54,7 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     metric = options.metric or default_metric(counts)
     if metric in RANKING and len(np.unique(graph.labels[split.validation])) < 2:
         if options.metric:
-            raise InputError(
-                f"{metric} needs two classes among the validation nodes.\nChange --split or --metric."
-            )
+            raise InputError(f"{metric} needs two classes among the validation nodes.\nChange --split or --metric.")
         metric = "accuracy"
 
     encoder = Encoder.fit(graph, [split.column])
@@ -65,8 +63,8 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     for warning in warnings:
         session.tell(f"Warning: {warning}")
     labels = np.searchsorted(learned, graph.labels)
-    parts = [Labelled.of(rows, labels, device) for rows in (split.train, split.validation)]
-    task = Task(Inputs(encoder.transform(graph), graph.edges, graph.ids), len(learned), *parts, metric)
+    training, validation = (Labelled.of(rows, labels, device) for rows in (split.train, split.validation))
+    task = Task(Inputs(encoder.transform(graph), graph.edges, graph.ids), len(learned), training, validation, metric)
 
     def work(control: Control) -> Run:
         trials = Trials(task, options.seed, control)
@@ -101,9 +99,7 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
             "warnings": warnings,
             "loading_notes": list(graph.notes),
         }
-        return Run.of(
-            model, graph, split, probabilities, result, {"trials": [*map(to_json, trials.done)], **search}
-        )
+        return Run.of(model, graph, split, probabilities, result, {"trials": [*map(to_json, trials.done)], **search})
 
     request = {
         "data": graph.fingerprint(),
@@ -122,12 +118,7 @@ def _refit(trials: Trials, best: Trial, task: Task, control: Control) -> Member 
     if not control.expired:
         training = replace(best.training, epochs=best.best_epoch)
         outcome = train(
-            trials.network(best.architecture, seed),
-            task,
-            training,
-            seed,
-            control,
-            partial(control.report, "refit"),
+            trials.network(best.architecture, seed), task, training, seed, control, partial(control.report, "refit")
         )
         if outcome.status == "done" and outcome.weights is not None:
             return Member(1.0, network_with(best.architecture, outcome.weights), best.training)

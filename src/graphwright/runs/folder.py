@@ -6,18 +6,21 @@ import shutil
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from safetensors import SafetensorError
 
 from graphwright.errors import InputError
 from graphwright.files import write_atomically
+from graphwright.records import from_json, record
 from graphwright.training.checkpoint import Checkpoint
 
 FORMAT = 1
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 _STAGING = ".staging"
+
+T = TypeVar("T")
 
 
 def as_json(value: Any) -> bytes:
@@ -36,43 +39,32 @@ def check_free(path: Path, overwrite: bool) -> None:
     if not path.exists() or all(item.name.startswith(".") for item in path.iterdir()):
         return
     if not (path / MANIFEST).exists() and not (path / CHECKPOINT).exists():
-        raise InputError(
-            f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out."
-        )
+        raise InputError(f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out.")
     if not overwrite and (path / CHECKPOINT).exists():
         raise InputError(
             f"{path} holds an unfinished run.\nPass --resume to continue it, or --overwrite to start again."
         )
     if not overwrite:
-        raise InputError(
-            f"{path} already holds a run.\nChoose another --out, or pass --overwrite to replace it."
-        )
+        raise InputError(f"{path} already holds a run.\nChoose another --out, or pass --overwrite to replace it.")
 
 
 def check_same(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     now = json.loads(json.dumps(now))
     if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
-        changes = [
-            "the data" if name == "data" else f"{name} (was {json.dumps(before.get(name))})"
-            for name in changed
-        ]
+        changes = ["the data" if name == "data" else f"{name} (was {json.dumps(before.get(name))})" for name in changed]
         raise InputError(
             f"cannot resume {path}, because these have changed: {', '.join(changes)}.\n"
             "Repeat the original command with --resume, or pass --overwrite to start again."
         )
 
 
-def open_checkpoint(
-    path: Path, request: Mapping[str, Any], resume: bool, frozen: Callable[[], bool]
-) -> Checkpoint:
+def open_checkpoint(path: Path, request: Mapping[str, Any], resume: bool, frozen: Callable[[], bool]) -> Checkpoint:
     """Return the folder's checkpoint if it was made for the same request, or else start one."""
     file, request = path / CHECKPOINT, {**request, "graphwright": version("graphwright")}
     try:
         checkpoint = Checkpoint(file, frozen, resume)
     except (SafetensorError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{file} is damaged.\nPass --overwrite in place of --resume to start again."
-        ) from error
+        raise InputError(f"{file} is damaged.\nPass --overwrite in place of --resume to start again.") from error
     check_same(path, checkpoint.remember("request", lambda: json.loads(json.dumps(request))), request)
     checkpoint.write()
     return checkpoint
@@ -81,7 +73,7 @@ def open_checkpoint(
 def write_folder(path: Path, files: Mapping[str, bytes], finished: bool = True) -> None:
     """Write every file aside first, so that a full disk leaves an earlier run whole. The manifest moves in last."""
     try:
-        earlier = set(_read_manifest(path)["files"])
+        earlier = set(_read_manifest(path).files)
     except InputError:
         earlier = set()
     staging = path / _STAGING
@@ -106,39 +98,44 @@ def _damaged(path: Path, what: str) -> InputError:
     return InputError(f"the run folder {path} is damaged: {what}.\nRestore it from a copy, or fit again.")
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
+@record
+class _Manifest:
+    format: int
+    graphwright: str
+    kind: Literal["model", "federation"]
+    files: dict[str, str]
+
+
+def _read_manifest(path: Path) -> _Manifest:
     if not (path / MANIFEST).is_file():
         if (path / CHECKPOINT).exists():
             raise InputError(f"the run in {path} has not finished.\nRepeat its command with --resume.")
-        raise InputError(
-            f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote."
-        )
+        raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote.")
     try:
-        listing = json.loads((path / MANIFEST).read_bytes())
-        newer = listing["format"] > FORMAT
-        if not newer:
-            inside = [
-                (path / name).resolve().is_relative_to(path.resolve()) for name in listing["files"].keys()
-            ]
-            if not (listing["kind"] and all(inside)):
-                raise ValueError
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        content = json.loads((path / MANIFEST).read_bytes())
+        listing = from_json(_Manifest, content, MANIFEST) if content["format"] <= FORMAT else None
+    except (ValueError, KeyError, TypeError) as error:
         raise _damaged(path, f"{MANIFEST} cannot be read") from error
-    if newer:
+    if listing is None:
         raise InputError(
-            f"{path} was written by a newer Graphwright, in format {listing['format']}. This one reads up to "
+            f"{path} was written by a newer Graphwright, in format {content['format']}. This one reads up to "
             f"format {FORMAT}.\nUpgrade Graphwright to open it."
         )
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in listing.files):
+        raise _damaged(path, f"{MANIFEST} lists a file outside the folder")
     return listing
 
 
-def read_folder(path: Path, needed: Callable[[str], bool]) -> tuple[str, dict[str, bytes]]:
-    """Return a run's kind, and those of its files that are as they were written. The needed ones must be."""
+def read_folder(path: Path, needed: Callable[[str], bool], parse: Callable[[str, dict[str, bytes]], T]) -> T:
+    """Parse a run's kind and those of its files that are as they were written. The needed ones must be."""
     listing, files = _read_manifest(path), {}
-    for name, digest in listing["files"].items():
+    for name, digest in listing.files.items():
         content = (path / name).read_bytes() if (path / name).is_file() else None
         if content is not None and hashlib.sha256(content).hexdigest() == digest:
             files[name] = content
         elif needed(name):
             raise _damaged(path, f"{name} is {'missing' if content is None else 'not as it was written'}")
-    return listing["kind"], files
+    try:
+        return parse(listing.kind, files)
+    except (KeyError, TypeError, RuntimeError, SafetensorError, json.JSONDecodeError) as error:
+        raise _damaged(path, f"its files do not fit together ({error!r})") from error

@@ -25,18 +25,14 @@ _HEADER = b"id,prediction,"
 def _as_csv(table: pd.DataFrame) -> bytes:
     # Python's csv module quotes a lone carriage return only if it is part of the line ending.
     ending = (
-        "\r\n"
-        if any("\r" in "".join(column) for _, column in table.select_dtypes(exclude="number").items())
-        else "\n"
+        "\r\n" if any("\r" in "".join(column) for _, column in table.select_dtypes(exclude="number").items()) else "\n"
     )
     return table.to_csv(index=False, lineterminator=ending).encode()
 
 
 def predictions_csv(model: Model, ids: np.ndarray, probabilities: np.ndarray) -> bytes:
     names = np.array(model.classes, dtype=object)[model.decide(probabilities)]
-    columns = {
-        f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)
-    }
+    columns = {f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)}
     return _as_csv(pd.DataFrame({"id": ids, "prediction": names, **columns}))
 
 
@@ -103,19 +99,17 @@ class Run:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> Self:
-        model = Model.from_parts(
-            json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"])
-        )
-        extras = {
-            name: content for name, content in files.items() if not is_needed(name) and name != MANIFEST
-        }
+        model = Model.from_parts(json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"]))
+        extras = {name: content for name, content in files.items() if not is_needed(name) and name != MANIFEST}
         return cls(model, json.loads(files["result.json"]), json.loads(files["search.json"]), extras)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        kind, files = read_folder(path, is_needed)
-        if kind != "model":
-            raise InputError(
-                f"{path} is a federation, with a model for each site.\nName a folder in {path / 'sites'}."
-            )
-        return cls.from_files(files)
+    def load(cls, path: Path) -> "Run":
+        def parse(kind: str, files: dict[str, bytes]) -> "Run":
+            if kind != "model":
+                raise InputError(
+                    f"{path} is a federation, with a model for each site.\nName a folder in {path / 'sites'}."
+                )
+            return cls.from_files(files)
+
+        return read_folder(path, is_needed, parse)

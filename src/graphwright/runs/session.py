@@ -18,14 +18,7 @@ from graphwright.data.wording import quoted
 from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
 from graphwright.records import record
-from graphwright.runs.folder import (
-    CHECKPOINT,
-    MANIFEST,
-    check_free,
-    check_same,
-    open_checkpoint,
-    write_folder,
-)
+from graphwright.runs.folder import CHECKPOINT, MANIFEST, check_free, check_same, open_checkpoint, write_folder
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control, Progress, stop_on_ctrl_c
 from graphwright.training.metrics import Metric
@@ -50,9 +43,7 @@ def device_named(name: str) -> torch.device:
     try:
         torch.zeros(1, device=name).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(
-            f"the device {name!r} is not available here.\nPass --device auto or --device cpu."
-        ) from error
+        raise InputError(f"the device {name!r} is not available here.\nPass --device auto or --device cpu.") from error
     return torch.device(name)
 
 
@@ -75,9 +66,7 @@ class Session:
     started: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def of(
-        cls, out: str | PathLike[str] | None, resume: bool, overwrite: bool, progress: Progress | None
-    ) -> Self:
+    def of(cls, out: str | PathLike[str] | None, resume: bool, overwrite: bool, progress: Progress | None) -> Self:
         return cls(None if out is None else Path(out), resume, overwrite, progress or cls.progress)
 
     def tell_guesses(self, encoder: Encoder) -> None:
@@ -91,11 +80,7 @@ class Session:
             check_free(self.out, self.overwrite or self.resume)
 
     def run(
-        self,
-        options: Options,
-        request: Mapping[str, Any],
-        work: Callable[[Control], R],
-        load: Callable[[Path], R],
+        self, options: Options, request: Mapping[str, Any], work: Callable[[Control], R], load: Callable[[Path], R]
     ) -> R:
         """Do the work and save it.
 
@@ -125,9 +110,7 @@ class Session:
                 run = work(control)
         except InputError:
             if self.out is not None and checkpoint.is_new:
-                (self.out / CHECKPOINT).unlink(
-                    missing_ok=True
-                )  # so that the corrected command is not refused
+                (self.out / CHECKPOINT).unlink(missing_ok=True)  # so that the corrected command is not refused
             raise
         seconds = {"total": time.monotonic() - started, **control.seconds}
         run.result.update(

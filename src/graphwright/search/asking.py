@@ -62,9 +62,7 @@ class Asker:
         for iteration in range(budget.iterations + 1):
             if control.expired:
                 break
-            proposals = (
-                controller.ask(budget.candidates, stop=lambda: control.expired) if iteration else first
-            )
+            proposals = controller.ask(budget.candidates, stop=lambda: control.expired) if iteration else first
             for proposal in proposals:
                 if control.expired:
                     break

@@ -29,11 +29,7 @@ def options_of(settings: SpaceSettings, macro: bool = True) -> dict[str, tuple[s
     numbers = range(1, settings.layers + 1)
     options = {f"layer_{k}": settings.operators for k in numbers}
     if macro and settings.layers > 1:
-        return {
-            **options,
-            **{f"skip_{k}": ("skip", "zero") for k in numbers},
-            "join": ("concat", "max", "lstm"),
-        }
+        return {**options, **{f"skip_{k}": ("skip", "zero") for k in numbers}, "join": ("concat", "max", "lstm")}
     return {**options, "join": ("last",)}
 
 
@@ -44,9 +40,7 @@ class Alternation:
         self.supernet, self.task = supernet, task
         self._alphas, self._weights = list(supernet.alpha.parameters()), list(supernet.network.parameters())
         self.optimisers = [
-            torch.optim.Adam(
-                self._alphas, 5e-4, betas=(0.5, 0.999), weight_decay=5e-3, fused=self._alphas[0].is_cpu
-            ),
+            torch.optim.Adam(self._alphas, 5e-4, betas=(0.5, 0.999), weight_decay=5e-3, fused=self._alphas[0].is_cpu),
             training.build(self._weights),
         ]
 
@@ -58,9 +52,7 @@ class Alternation:
                 parameter.requires_grad = on_alpha
             for parameter in self._weights:
                 parameter.requires_grad = not on_alpha
-            loss = step(
-                self.supernet, optimiser, self.task, self.task.validation if on_alpha else self.task.train
-            )
+            loss = step(self.supernet, optimiser, self.task, self.task.validation if on_alpha else self.task.train)
         return loss
 
 
@@ -70,12 +62,7 @@ class _Search:
     def __init__(self, task: Task, settings: AutoHegSettings, seed: int, title: str) -> None:
         self.task, self.settings, self.seed, self.title = task, settings, seed, title
         self.supernet = Supernet(
-            settings.template(),
-            options_of(settings),
-            task.inputs.n_features,
-            task.n_classes,
-            seed,
-            settings.gumbel,
+            settings.template(), options_of(settings), task.inputs.n_features, task.n_classes, seed, settings.gumbel
         ).to(task.device)
         self.alternation = Alternation(self.supernet, task, settings.training)
         self.plan = [settings.shrink_epochs] * settings.shrink_rounds + [settings.final_epochs]
@@ -88,27 +75,19 @@ class _Search:
             self._restore(saved)
         training = control.share(0.9)
         while (stage := len(self.stages)) < len(self.plan):
-            sound = self._train_stage(
-                stage, training.share(self.plan[stage] / sum(self.plan[stage:])), control
-            )
+            sound = self._train_stage(stage, training.share(self.plan[stage] / sum(self.plan[stage:])), control)
             layers = [place for place in self.supernet.active if place.startswith("layer")]
             alpha = {place: self.supernet.strengths(place) for place in self.supernet.active} if sound else {}
             self.stages.append({"epochs": self.epoch, "alpha": alpha})
             self.epoch = 0
             if not sound:
-                control.notes.append(
-                    "The supernet diverged, so its choice is poor. Try a lower learning_rate."
-                )
-                self.supernet.load_state_dict(
-                    {name: x.nan_to_num() for name, x in weights_of(self.supernet).items()}
-                )
+                control.notes.append("The supernet diverged, so its choice is poor. Try a lower learning_rate.")
+                self.supernet.load_state_dict({name: x.nan_to_num() for name, x in weights_of(self.supernet).items()})
                 break
             for place in layers if stage < self.settings.shrink_rounds else ():
                 # Two stay, so that the selection has something to leave out.
                 kept = list(alpha[place])[: max(2, len(alpha[place]) - self.settings.drop)]
-                self.supernet.active[place] = [
-                    option for option in self.supernet.active[place] if option in kept
-                ]
+                self.supernet.active[place] = [option for option in self.supernet.active[place] if option in kept]
         epochs = sum(stage["epochs"] for stage in self.stages)
         if epochs < sum(self.plan) and sound:
             control.shortened(f"the {self.title} to {epochs:,} of {sum(self.plan):,} epochs")
@@ -118,10 +97,6 @@ class _Search:
         merits = select(self.supernet, self.task, self.settings.selection, control)
         control.checkpoint.drop("running supernet")
         control.report(self.title, 1.0)
-        merits = {
-            place: {k: v if math.isfinite(v) else None for k, v in merit.items()}
-            for place, merit in merits.items()
-        }
         return {"stages": self.stages, "merits": merits, "architecture": to_json(self.supernet.derive())}
 
     def _train_stage(self, stage: int, control: Control, whole: Control) -> bool:

@@ -16,9 +16,7 @@ from graphwright.search.tuning import train_and_tune
 from graphwright.training.control import Control
 
 
-def profile_of(
-    edges: np.ndarray, n_nodes: int, rows: np.ndarray, labels: np.ndarray, seed: int
-) -> dict[str, Any]:
+def profile_of(edges: np.ndarray, n_nodes: int, rows: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any]:
     """Return the figures about a graph that go into a prompt, from the labels of its training ``rows`` alone."""
     known = np.full(n_nodes, -1)
     known[rows] = labels
@@ -27,9 +25,7 @@ def profile_of(
     return profile
 
 
-def controlled(
-    trials: Trials, settings: ControllerSettings, asker: Asker, control: Control
-) -> dict[str, Any]:
+def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, control: Control) -> dict[str, Any]:
     options, template = options_of(settings, settings.macro), settings.template()
     options.pop(f"skip_{settings.layers}", None)  # the last layer always reaches the output
     brief = replace(settings.training, epochs=settings.candidate_epochs)
@@ -49,7 +45,5 @@ def controlled(
         profile = profile_of(inputs.links("undirected"), inputs.n_nodes, rows, labels, trials.seed)
         transcript = asker.search(Space(options), [profile], settings, evaluate, searching)
     best = trials.best_in("search")
-    train_and_tune(
-        trials, [best.architecture if best else template], settings.training, settings.trials, control
-    )
+    train_and_tune(trials, [best.architecture if best else template], settings.training, settings.trials, control)
     return {"transcript": transcript}

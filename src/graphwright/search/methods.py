@@ -28,9 +28,7 @@ _DEFAULTS: dict[str, Any] = {
     "sane-hete": AutoHegSettings(**_SANE),
     "graphnas": ControllerSettings(macro=False),
     "snag": ControllerSettings(),
-    **dict.fromkeys(
-        ("llm", "random", "evolution"), ControllerSettings(operators=AutoHegSettings().operators, hops=3)
-    ),
+    **dict.fromkeys(("llm", "random", "evolution"), ControllerSettings(operators=AutoHegSettings().operators, hops=3)),
     **dict.fromkeys(FIXED, FixedSettings()),
 }
 METHODS = tuple(_DEFAULTS)
@@ -57,17 +55,13 @@ class Method:
     llm: str | None = None
 
     @classmethod
-    def choose(
-        cls, name: str | None, changes: Mapping[str, Any], recipe: Any = None, llm: str | None = None
-    ) -> Self:
+    def choose(cls, name: str | None, changes: Mapping[str, Any], recipe: Any = None, llm: str | None = None) -> Self:
         """Check a user's choices. ``recipe`` is the JSON of a `Recipe`."""
         if recipe is not None:
             if name is not None or llm is not None:
                 raise InputError("--architecture leaves nothing to search. Leave out --method and --llm.")
             given = from_json(Recipe, recipe, "the architecture file's")
-            return cls(
-                "given", with_settings(GivenSettings(**to_json(given.training)), changes), given.architecture
-            )
+            return cls("given", with_settings(GivenSettings(**to_json(given.training)), changes), given.architecture)
         name = name or ("llm" if llm else DEFAULT_METHOD)
         if name not in METHODS:
             raise InputError(f"unknown method {name!r}.\nThe methods are: {', '.join(METHODS)}.")

@@ -1,5 +1,6 @@
 """Leave-one-out selection of an architecture from a trained supernet (Auto-HeG, Algorithm 2)."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -70,5 +71,5 @@ def select(supernet: Supernet, task: Task, criterion: str, control: Control) -> 
                 supernet.active[place] = [other for other in options if other != option]
                 merit[option] = badness(supernet)
         supernet.active[place] = [max(merit, key=merit.__getitem__)]
-        merits[place] = merit
+        merits[place] = {option: value for option, value in merit.items() if math.isfinite(value)}
     return merits

@@ -30,8 +30,7 @@ def _expand_groups(value: Any) -> Any:
 Operators = Annotated[tuple[OperatorName, ...], BeforeValidator(_expand_groups), Field(min_length=1)]
 Natural = Annotated[int, Field(ge=0)]
 PromptParts = Annotated[
-    tuple[Literal["task", "space", "strategy", "history"], ...],
-    BeforeValidator(lambda value: listed(value or ())),
+    tuple[Literal["task", "space", "strategy", "history"], ...], BeforeValidator(lambda value: listed(value or ()))
 ]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 
@@ -57,10 +56,7 @@ class NetworkSettings:
         return replace(self, scaling=self.SPARSE_SCALING if encoder.matrix and encoder.sparse else "as-given")
 
     def architecture(self, layers: list[Layer], **rest: Any) -> Architecture:
-        shared = {
-            name: getattr(self, name)
-            for name in ("direction", "scaling", "width", "dropout", "input_dropout")
-        }
+        shared = {name: getattr(self, name) for name in ("direction", "scaling", "width", "dropout", "input_dropout")}
         return Architecture(tuple(layers), **shared, **rest)
 
 

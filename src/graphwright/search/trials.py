@@ -1,6 +1,7 @@
 """The networks that a search has trained, and the best of them."""
 
 import time
+from functools import partial
 
 from torch import Tensor
 
@@ -45,9 +46,7 @@ class Trials:
         return _best([trial for trial in self.done if trial.stage == stage])
 
     def network(self, architecture: Architecture, seed: int = 0) -> Network:
-        return Network(architecture, self.task.inputs.n_features, self.task.n_classes, seed).to(
-            self.task.device
-        )
+        return Network(architecture, self.task.inputs.n_features, self.task.n_classes, seed).to(self.task.device)
 
     def run(
         self,
@@ -65,14 +64,7 @@ class Trials:
                 return trial
         start, seed = time.monotonic(), derive_seed(self.seed, stage, number)
         network = self.network(architecture, seed)
-        outcome = train(
-            network,
-            self.task,
-            training,
-            seed,
-            control,
-            lambda done: control.report(stage, (number + done) / total),
-        )
+        outcome = train(network, self.task, training, seed, control, partial(control.report_part, stage, number, total))
         scores = {}
         if outcome.weights is not None:
             network.load_state_dict(outcome.weights)
@@ -101,6 +93,4 @@ class Trials:
 
 def _best(trials: list[Trial]) -> Trial | None:
     """Return the first of the trials that did best on validation."""
-    return max(
-        (trial for trial in trials if trial.standing), key=lambda trial: trial.standing or (), default=None
-    )
+    return max((trial for trial in trials if trial.standing), key=lambda trial: trial.standing or (), default=None)

@@ -22,9 +22,7 @@ _SPACE: dict[str, optuna.distributions.BaseDistribution] = {
 }
 
 
-def _apply(
-    choice: dict[str, Any], architecture: Architecture, training: Training
-) -> tuple[Architecture, Training]:
+def _apply(choice: dict[str, Any], architecture: Architecture, training: Training) -> tuple[Architecture, Training]:
     activation = choice["activation"]
     architecture = replace(
         architecture,
@@ -41,24 +39,18 @@ def _apply(
     )
 
 
-def _tune(
-    trials: Trials, architecture: Architecture, training: Training, count: int, control: Control
-) -> None:
+def _tune(trials: Trials, architecture: Architecture, training: Training, count: int, control: Control) -> None:
     """Run ``count`` trials that TPE proposes, or as many as the time allows."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(
-        direction="maximize", sampler=optuna.samplers.TPESampler(seed=derive_seed(trials.seed))
-    )
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=derive_seed(trials.seed)))
     optuna.logging.set_verbosity(verbosity)
     for number in range(count):
         if control.expired:
             control.shortened(f"the tuning to {number} of {count} trials")
             return
         asked = study.ask(_SPACE)
-        standing = trials.run(
-            _STAGE, number, count, *_apply(asked.params, architecture, training), control
-        ).standing
+        standing = trials.run(_STAGE, number, count, *_apply(asked.params, architecture, training), control).standing
         # A diverged trial counts as the worst, so that TPE steers away from it. The loss only breaks ties.
         study.tell(asked, standing.score + 1e-6 * max(standing.negative_loss, -100) if standing else -1.0)
 

@@ -51,20 +51,17 @@ class Control:
 
     def at_least_briefly(self) -> Self:
         """Return a control with a second or two even if the time is up, for the model that every run must end with."""
-        return (
-            self
-            if self.remaining > _BRIEFLY
-            else replace(self.lasting(_BRIEFLY), interrupt=threading.Event())
-        )
+        return self if self.remaining > _BRIEFLY else replace(self.lasting(_BRIEFLY), interrupt=threading.Event())
 
     def report(self, step: str, done: float) -> None:
         self.progress(step, min(1.0, max(done, self.used)))
 
+    def report_part(self, step: str, part: int, parts: int, done: float) -> None:
+        self.report(step, (part + done) / parts)
+
     def shortened(self, what: str) -> None:
         """Tell the user that less ran than the settings ask for."""
-        self.notes.append(
-            f"{'The interruption' if self.interrupt.is_set() else 'The time limit'} shortened {what}."
-        )
+        self.notes.append(f"{'The interruption' if self.interrupt.is_set() else 'The time limit'} shortened {what}.")
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

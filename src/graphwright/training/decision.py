@@ -22,9 +22,7 @@ class Decision:
         return (probabilities * np.array(self.factors)).argmax(1)
 
 
-def choose_decision(
-    metric: Metric, counts: np.ndarray, labels: np.ndarray, probabilities: np.ndarray
-) -> Decision:
+def choose_decision(metric: Metric, counts: np.ndarray, labels: np.ndarray, probabilities: np.ndarray) -> Decision:
     """Return the rule that does best on these validation labels. For accuracy that is the likeliest class.
 
     A ranking metric says nothing of where to cut, so F1 decides: the rare class's, or the mean over several classes.
@@ -34,12 +32,8 @@ def choose_decision(
         return Decision((1.0,) * len(counts), positive)
     if positive is None:
         judge: Metric = metric if metric == "balanced_accuracy" else "macro_f1"
-        rules = [
-            Decision(tuple((counts.max() / counts.clip(1)) ** power)) for power in (0, 0.25, 0.5, 0.75, 1)
-        ]
-        return max(
-            rules, key=lambda rule: from_confusion(judge, confusion(labels, rule(probabilities), len(counts)))
-        )
+        rules = [Decision(tuple((counts.max() / counts.clip(1)) ** power)) for power in (0, 0.25, 0.5, 0.75, 1)]
+        return max(rules, key=lambda rule: from_confusion(judge, confusion(labels, rule(probabilities), len(counts))))
     cuts, hits, misses = flagged(labels == positive, probabilities[:, positive].astype(np.float64))
     lost, cleared = hits[-1] - hits, misses[-1] - misses
     merit = 2 * hits / (2 * hits + misses + lost)

@@ -32,9 +32,7 @@ class Training:
     def build(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
         parameters = list(parameters)
         kind = torch.optim.Adam if self.optimiser == "adam" else torch.optim.Adagrad
-        return kind(
-            parameters, self.learning_rate, weight_decay=self.weight_decay, fused=parameters[0].is_cpu or None
-        )
+        return kind(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=parameters[0].is_cpu or None)
 
 
 @dataclass

@@ -71,14 +71,8 @@ def score(
     if metric not in RANKING:
         return from_confusion(metric, confusion(labels, predicted, probabilities.shape[1]))
     counts = np.bincount(labels, minlength=probabilities.shape[1])
-    classes = [
-        c for c in (range(len(counts)) if positive is None else [positive]) if 0 < counts[c] < len(labels)
-    ]
-    return (
-        float(np.mean([ranking(metric, labels == c, probabilities[:, c]) for c in classes]))
-        if classes
-        else None
-    )
+    classes = [c for c in (range(len(counts)) if positive is None else [positive]) if 0 < counts[c] < len(labels)]
+    return float(np.mean([ranking(metric, labels == c, probabilities[:, c]) for c in classes])) if classes else None
 
 
 def micro_auc(labels: np.ndarray, probabilities: np.ndarray) -> float | None:

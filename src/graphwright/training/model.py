@@ -34,9 +34,7 @@ def network_with(architecture: Architecture, weights: Mapping[str, Tensor]) -> N
 def blend(members: Sequence[Member], inputs: Inputs) -> np.ndarray:
     """Return the members' weighted mean probabilities, for every node."""
     with torch.no_grad():
-        parts = [
-            member.weight * member.network.eval()(inputs).double().softmax(1).cpu() for member in members
-        ]
+        parts = [member.weight * member.network.eval()(inputs).double().softmax(1).cpu() for member in members]
     return torch.stack(parts).sum(0).numpy()
 
 
@@ -101,13 +99,9 @@ class Model:
     def from_parts(cls, described: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
         members = []
         for number, member in enumerate(described["members"]):
-            weights = {
-                name.partition(".")[2]: x for name, x in tensors.items() if name.startswith(f"{number}.")
-            }
+            weights = {name.partition(".")[2]: x for name, x in tensors.items() if name.startswith(f"{number}.")}
             network = network_with(from_json(Architecture, member["architecture"], "the saved"), weights)
-            members.append(
-                Member(member["weight"], network, from_json(Training, member["training"], "the saved"))
-            )
+            members.append(Member(member["weight"], network, from_json(Training, member["training"], "the saved")))
         return cls(
             Encoder.from_json(described["encoder"]),
             tuple(described["classes"]),

@@ -18,25 +18,18 @@ _TOP_SHARES = (0.01, 0.05, 0.1)
 def all_scores(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float] | None:
     """Return every metric that these labels define, or None if there are none."""
     predicted = model.decide(probabilities)
-    scores = {
-        str(metric): score(metric, labels, probabilities, predicted, model.positive) for metric in METRICS
-    }
+    scores = {str(metric): score(metric, labels, probabilities, predicted, model.positive) for metric in METRICS}
     scores["micro_auc"] = micro_auc(labels, probabilities)
     return {name: value for name, value in scores.items() if value is not None} or None
 
 
 def wilson(share: float, count: int) -> list[float]:
     """Return the 95% interval of a proportion."""
-    middle, half = (
-        share + _Z**2 / (2 * count),
-        _Z * math.sqrt(share * (1 - share) / count + (_Z / count) ** 2 / 4),
-    )
+    middle, half = (share + _Z**2 / (2 * count), _Z * math.sqrt(share * (1 - share) / count + (_Z / count) ** 2 / 4))
     return [min(1.0, max(0.0, (middle + side * half) / (1 + _Z**2 / count))) for side in (-1, 1)]
 
 
-def interval(
-    model: Model, metric: Metric, labels: np.ndarray, probabilities: np.ndarray
-) -> list[float] | None:
+def interval(model: Model, metric: Metric, labels: np.ndarray, probabilities: np.ndarray) -> list[float] | None:
     """Return a 95% interval for the score on other nodes like these: Wilson's for accuracy, else by bootstrap."""
     predicted = model.decide(probabilities)
     value = score(metric, labels, probabilities, predicted, model.positive)
@@ -44,9 +37,7 @@ def interval(
         return None if value is None else wilson(value, len(labels))
     size = min(len(labels), _MOST_RESAMPLED)
     samples = np.random.default_rng(0).integers(0, len(labels), (_RESAMPLES, size))
-    scores = [
-        score(metric, labels[rows], probabilities[rows], predicted[rows], model.positive) for rows in samples
-    ]
+    scores = [score(metric, labels[rows], probabilities[rows], predicted[rows], model.positive) for rows in samples]
     low, middle, high = np.quantile([x for x in scores if x is not None], [0.025, 0.5, 0.975])
     shrink = math.sqrt(size / len(labels))
     return [max(0.0, value - shrink * float(middle - low)), min(1.0, value + shrink * float(high - middle))]
@@ -70,27 +61,18 @@ def _per_class(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> l
 def _top_ranked(name: str, is_class: np.ndarray, scores: np.ndarray) -> list[dict[str, Any]]:
     hits = np.cumsum(is_class[np.argsort(-scores, kind="stable")]).tolist()
     sizes = sorted({math.ceil(share * len(hits)) for share in _TOP_SHARES} | {hits[-1]}) if hits[-1] else []
-    return [
-        {"class": name, "top": k, "precision": hits[k - 1] / k, "recall": hits[k - 1] / hits[-1]}
-        for k in sizes
-    ]
+    return [{"class": name, "top": k, "precision": hits[k - 1] / k, "recall": hits[k - 1] / hits[-1]} for k in sizes]
 
 
-def assess(
-    model: Model, probabilities: np.ndarray, labels: np.ndarray, split: Split, metric: Metric
-) -> dict[str, Any]:
-    """Return the scores part of ``result.json``. Details are of the test nodes or, without any, the validation nodes."""
+def assess(model: Model, probabilities: np.ndarray, labels: np.ndarray, split: Split, metric: Metric) -> dict[str, Any]:
+    """Return the scores part of ``result.json``. Details are of the test nodes if there are any."""
     parts = {"validation": split.validation, "test": split.test}
     on = "test" if len(split.test) else "validation"
     true, likely = labels[parts[on]], probabilities[parts[on]]
     counts = np.bincount(labels[split.train], minlength=len(model.classes))
     details = None
     if len(true):
-        rarest = (
-            min(model.learned, key=lambda c: counts[c] or math.inf)
-            if model.positive is None
-            else model.positive
-        )
+        rarest = min(model.learned, key=lambda c: counts[c] or math.inf) if model.positive is None else model.positive
         details = {
             "on": on,
             "interval": interval(model, metric, true, likely),
@@ -100,14 +82,8 @@ def assess(
         }
     return {
         "metric": metric,
-        "scores": {
-            name: all_scores(model, labels[rows], probabilities[rows]) for name, rows in parts.items()
-        },
-        "nodes": {
-            "all": len(labels),
-            "train": len(split.train),
-            **{name: len(rows) for name, rows in parts.items()},
-        },
+        "scores": {name: all_scores(model, labels[rows], probabilities[rows]) for name, rows in parts.items()},
+        "nodes": {"all": len(labels), "train": len(split.train), **{name: len(rows) for name, rows in parts.items()}},
         "positive_class": None if model.positive is None else model.classes[model.positive],
         "threshold": model.decision.threshold,
         "details": details,

@@ -67,7 +67,7 @@ class Task:
             return network(self.inputs, part.rows)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Return provisional classes. Under a metric that weighs classes alike, the final rule will favour rare ones too."""
+        """Return provisional classes. Where the metric weighs classes alike, the final rule favours rare ones too."""
         favour = {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(self.metric, 0.0)
         return (probabilities / self.class_counts.clip(1) ** favour).argmax(1)
 

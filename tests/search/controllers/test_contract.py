@@ -48,11 +48,7 @@ def test_a_small_space_is_used_up_exactly(name, sites, shared, size):
 
 def test_failed_untold_and_partly_scored_candidates_are_not_repeated(name):
     controller, seen = toy.make(name, Space(toy.TINY, 2)), []
-    outcomes = [
-        None,
-        Feedback(0.5, None, (None, 0.5), (None, None), 0.5),
-        Feedback(0, None, (), (), math.nan),
-    ]
+    outcomes = [None, Feedback(0.5, None, (None, 0.5), (None, None), 0.5), Feedback(0, None, (), (), math.nan)]
     for _ in range(5):
         proposals = controller.ask(4)
         for proposal, feedback in zip(proposals, outcomes, strict=False):
@@ -67,9 +63,7 @@ def test_only_the_llm_has_a_transcript(name):
     assert bool(controller.transcript) == (name == "llm")
 
 
-@pytest.mark.parametrize(
-    "candidate", [(("gat", "max"),), (("gat", "max"), ("gat", "concat")), (("gin", "max"),) * 2]
-)
+@pytest.mark.parametrize("candidate", [(("gat", "max"),), (("gat", "max"), ("gat", "concat")), (("gin", "max"),) * 2])
 def test_a_candidate_outside_the_space_is_refused(name, candidate):
     with pytest.raises(ValueError, match="not in the search space"):
         toy.make(name, Space(toy.TINY, 2, shared=True)).tell(Proposal(candidate, "fixed"), None)

@@ -105,6 +105,4 @@ def test_a_search_with_a_real_model():
     proposals = toy.search(controller, 3, count=2)
     assert len({proposal.candidate for proposal in proposals if proposal.origin == "llm"}) == 6
     assert [exchange["error"] for exchange in controller.transcript] == [None] * 3
-    assert all(
-        exchange["prompt_tokens"] > exchange["completion_tokens"] > 0 for exchange in controller.transcript
-    )
+    assert all(exchange["prompt_tokens"] > exchange["completion_tokens"] > 0 for exchange in controller.transcript)

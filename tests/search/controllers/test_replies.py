@@ -42,9 +42,7 @@ def test_a_candidate_is_found_in_an_untidy_reply(text):
     ],
 )
 def test_a_bad_candidate_is_named_and_its_neighbour_kept(second_site, problem):
-    text = json.dumps(
-        {"candidates": [{"site_1": DESIGN, **second_site}, {"site_1": DESIGN, "site_2": DESIGN}]}
-    )
+    text = json.dumps({"candidates": [{"site_1": DESIGN, **second_site}, {"site_1": DESIGN, "site_2": DESIGN}]})
     candidates, problems = replies.read(PAIR, text)
     assert candidates == [(("gat_sym", "max"),) * 2]
     assert len(problems) == 1 and problems[0].startswith("Candidate 1") and problem in problems[0]

@@ -36,11 +36,7 @@ def test_candidates_are_asked_for_by_schema_and_recorded(server, controller):
     (request,), (exchange,) = server.requests, controller.transcript
     assert request["temperature"] == 0.5 and request["response_format"]["json_schema"]["strict"]
     assert exchange["messages"] == request["messages"]
-    assert (exchange["model"], exchange["prompt_tokens"], exchange["completion_tokens"]) == (
-        "toy-model",
-        11,
-        5,
-    )
+    assert (exchange["model"], exchange["prompt_tokens"], exchange["completion_tokens"]) == ("toy-model", 11, 5)
 
 
 @pytest.mark.parametrize("key", ["sk-wrong-secret", "sk-wrong\nsecret", "sk-wrong-secret\u2026"])
@@ -118,9 +114,7 @@ def test_a_rejected_parameter_is_left_out_from_then_on(server, controller, param
     server.rejected_parameters.append(parameter)
     server.script += [Answer(f"Certainly!\n{VALID}"), Answer(replies.write(SPACE, [SPACE.candidate(3)]))]
     assert origins(controller.ask(2) + controller.ask(1)) == ["llm"] * 3
-    assert [server.requests[0].keys() - request.keys() for request in server.requests[1:]] == [
-        {parameter}
-    ] * 2
+    assert [server.requests[0].keys() - request.keys() for request in server.requests[1:]] == [{parameter}] * 2
 
 
 def test_an_unexplained_rejection_is_tried_without_the_schema(server, controller):

@@ -24,8 +24,7 @@ def space(sites=1, shared=False):
 def evaluate(candidate):
     """Score each option by a fixed random worth. Odd and even sites want different ones."""
     sites = tuple(
-        sum(random.Random(f"{site % 2} {slot} {option}").random() for slot, option in enumerate(design))
-        / len(design)
+        sum(random.Random(f"{site % 2} {slot} {option}").random() for slot, option in enumerate(design)) / len(design)
         for site, design in enumerate(candidate)
     )
     pooled = sum(sites) / len(sites)

@@ -60,8 +60,7 @@ class EvolutionController(Controller):
         if move < COPY + TOGETHER:
             return self._change_slot(designs)
         return [
-            self._change_slot([design])[0] if self._random.random() < SITE_MUTATION else design
-            for design in designs
+            self._change_slot([design])[0] if self._random.random() < SITE_MUTATION else design for design in designs
         ]
 
     def _change_slot(self, designs: list[Design]) -> list[Design]:

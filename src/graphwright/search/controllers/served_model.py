@@ -99,9 +99,7 @@ class ServedModel:
                 raise InputError(f"Cannot use the model {self.name!r}. {problem} {remedy}")
             time.sleep(1.0 if problem.retry_after is None else min(problem.retry_after, 5.0))
 
-    def _negotiate(
-        self, messages: list[Message], parameters: dict[str, Any], seconds: float, stop: Stop
-    ) -> Reply:
+    def _negotiate(self, messages: list[Message], parameters: dict[str, Any], seconds: float, stop: Stop) -> Reply:
         """Send a request, again with one parameter fewer each time that the server rejects it."""
         unsupported = set(self._unsupported)
         while True:
