@@ -101,7 +101,7 @@ def main() -> None:
             )
             folder = None if arguments.validation_only else Path("runs/benchmarks/federation") / key.replace("/", "-")
             found = model.fit(graphs, split, out=folder, resume=folder is not None).result_
-            result = {name: found[name] for name in ("chosen", "candidates", "time_limit", "notes")}
+            result = {name: found[name] for name in ("chosen", "optimiser_at", "candidates", "time_limit", "notes")}
             result |= {
                 "seconds": round(found["seconds"]["total"]),
                 "origins": Counter(model.leaderboard().get("origin", [])),

@@ -60,6 +60,23 @@ def test_one_site_alone_equals_central_training(aggregation):
     torch.testing.assert_close(federated.weights, central.weights, rtol=0, atol=0)
 
 
+def test_under_label_skew_the_coordinator_steps_on_the_pooled_gradient():
+    graph = small_graph(240, homophily=1.0)  # no edge joins two classes, so the cut loses none
+    parts = [graph.subgraph(np.isin(graph.labels, own)) for own in ([0], [1], [2, 3])]
+    sites = [Site(str(k), part, make_split(part, 0, 0), torch.device("cpu"), Control()) for k, part in enumerate(parts)]
+    settings = FederationSettings(dropout=0, input_dropout=0)
+    coordinator = Coordinator(InProcess([site.handle for site in sites]), settings, Asker("random", None, 0), None)
+    architecture = architecture_of(("elu", "gcn", "sage", "fc", "elu", "tanh"), coordinator.settings)
+    federated = coordinator.rounds.train("job", [architecture] * 3, 3, Control(), "last")
+
+    task = task_of(replace(graph, features=coordinator.encoder.transform(graph)))
+    training = replace(settings.training, epochs=3, learning_rate=0.02)
+    central = train(
+        Network(architecture, 16, 4, derive_seed(0, "job")), task.trained_on(task.train), training, 0, Control()
+    )
+    torch.testing.assert_close(federated.weights, central.weights, rtol=0, atol=1e-3)
+
+
 def test_test_labels_change_no_message_before_the_choice_and_no_prediction(wire):
     settings = {"baselines": "local,fedavg,darts,fedpub"}
     first = quick(settings=settings).fit(SITES, 0)
@@ -159,12 +176,13 @@ def test_sites_that_lack_something_do_not_break_the_run(split, tmp_path):
     for name in ("no training", "no validation", "no labels"):
         assert np.mean(model.predict(graph, name) == graph.labels) > 0.6
     assert all(list(site.classes_) == [0, 1, 2, 3] for site in model.sites_.values())
+    assert model.result_["optimiser_at"] == "sites"
     assert model.result_["sites"]["one class"]["baselines"]["majority"]["test"]["accuracy"] == 1
 
 
 def test_pooled_and_whole_graph_scores_are_what_the_site_models_give():
     graph = small_graph(400)
-    model = quick(clients=3, partition="dirichlet", settings={"beta": 0.5}).fit(graph, 0)
+    model = quick(clients=3, partition="dirichlet", settings={"beta": 0.5, "fine_tune": 0}).fit(graph, 0)
     sites, test = model.result_["sites"].values(), graph.splits[2][0]
     right = sum(site["scores"]["test"]["accuracy"] * site["nodes"]["test"] for site in sites)
     assert model.result_["scores"]["test"]["accuracy"] == pytest.approx(right / test.sum())

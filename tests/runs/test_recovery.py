@@ -19,6 +19,9 @@ ESTIMATORS = {
     "autoheg": lambda: NodeClassifier(
         jobs=1, settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1}
     ),
+    "skewed federation": lambda: FederatedClassifier(
+        jobs=1, settings=QUICK_FEDERATION | {"optimiser_at": "coordinator"}
+    ),
     "snag": lambda: NodeClassifier("snag", jobs=1, settings=CONTROLLED),
     "federation": lambda: FederatedClassifier(
         jobs=1, settings=QUICK_FEDERATION | {"baselines": "local,fedavg,darts,fedpub"}

@@ -13,6 +13,7 @@ SEARCH = {
     "drop": 1,
     "final_epochs": 60,
     "trials": 0,
+    "recheck": 0,
     "epochs": 150,
     "patience": 40,
 }
@@ -105,7 +106,7 @@ def test_the_space_can_be_restricted(method, settings, operators):
 
 
 def test_several_searches_compete_on_validation():
-    model, _ = stages_of("autoheg", searches=3)
+    model, _ = stages_of("autoheg", searches=3, recheck=0)
     board = model.leaderboard()
     assert board["architecture"].nunique() == 3
     assert model.result_["architecture"] == board["architecture"][0]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_DEMO_SETTINGS = {"shrink_epochs": 40, "final_epochs": 80, "trials": 4, "epochs": 200, "patience": 30}
+_DEMO_SETTINGS = {"shrink_epochs": 40, "final_epochs": 80, "recheck": 1, "trials": 4, "epochs": 200, "patience": 30}
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from graphwright.federation.messages import Weights
 from graphwright.federation.settings import Aggregation
+from graphwright.training.loop import Training
 
 
 def average(before: Weights, updates: Sequence[Weights], sizes: Sequence[float], rule: Aggregation) -> Weights:
@@ -27,3 +29,28 @@ def average(before: Weights, updates: Sequence[Weights], sizes: Sequence[float],
                 mean.add_(tensor, alpha=size / total)
             after[name] = mean
     return after
+
+
+class CentralOptimiser:
+    """Steps on the mean of the sites' gradients, which is the gradient of their pooled loss whatever their classes."""
+
+    def __init__(self, weights: Weights, training: Training) -> None:
+        self._weights = {name: x.clone() for name, x in weights.items()}
+        self._optimiser = training.build(self._weights.values())
+
+    def step(self, gradients: Sequence[Weights], sizes: Sequence[float], rule: Aggregation) -> Weights:
+        zeros = {name: torch.zeros_like(x) for name, x in self._weights.items()}
+        for name, mean in average(zeros, gradients, sizes, rule).items():
+            self._weights[name].grad = mean
+        self._optimiser.step()
+        return {name: x.clone() for name, x in self._weights.items()}
+
+
+def label_skew(counts: np.ndarray) -> float:
+    """Return the share of labels that would have to change class for every site to have the federation's mix.
+
+    Args:
+        counts: ``(n_sites, n_classes)``.
+    """
+    even = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+    return float(np.abs(counts - even).sum() / (2 * counts.sum()))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from graphwright.data.encoding import Encoder
 from graphwright.data.labels import natural_order
 from graphwright.errors import InputError
 from graphwright.federation import messages, rivals
+from graphwright.federation.aggregation import label_skew
 from graphwright.federation.links import Links
 from graphwright.federation.pfgnas import Search
 from graphwright.federation.rounds import Federated, Rounds
@@ -24,7 +25,9 @@ from graphwright.records import from_json, to_plain
 from graphwright.search.asking import Asker
 from graphwright.search.fixed import fixed_architecture
 from graphwright.training.control import Control
-from graphwright.training.metrics import Metric, default_metric, positive_class
+from graphwright.training.metrics import Metric, default_metric
+
+_SKEWED = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,21 +60,16 @@ class Coordinator:
         counts = np.array([totals[name] for name in classes])
         self.encoder, metric = (Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts))
         links.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
-        self.settings, sizes = settings.suited_to(self.encoder), [site.nodes for site in self.sites]
-        self.rounds = Rounds(
-            links,
-            self.settings,
-            sizes,
-            self.encoder.n_features,
-            len(classes),
-            metric,
-            positive_class(counts),
-            asker.seed,
-        )
+        if settings.optimiser_at == "auto":
+            # Where sites hold different classes, their local Adam steps pull against each other and cancel.
+            mixes = np.array([[site.classes.get(name, 0) for name in classes] for site in self.sites])
+            settings = replace(settings, optimiser_at="coordinator" if label_skew(mixes) > _SKEWED else "sites")
+        self.settings = settings.suited_to(self.encoder)
+        self.rounds = Rounds(links, self.settings, self.sites, self.encoder.n_features, counts, metric, asker.seed)
 
     def run(self, control: Control, refit: bool) -> Conclusion:
         self.links.traffic = control.checkpoint.remember("traffic", lambda: self.links.traffic)
-        choosing = control.share(0.85 if refit else 0.97)
+        choosing = control.share(0.8 if refit else 0.94)
         with control.timed("baselines"):
             baselines, fedavg = self._baselines(choosing)
         with control.timed("search"):
@@ -95,6 +93,7 @@ class Coordinator:
             ranking = sorted(trained, key=lambda name: trained[name].standing or (), reverse=True)
             chosen = ranking[: self._ensemble_size([trained[name] for name in ranking])]
             parts = [trained[name] for name in chosen]
+            self._keep("shared", parts)
             self._keep("result", parts, self.settings.fine_tune)
             tallies = self.links.exchange(messages.Score(("result", *baselines, "majority")))
         refitted = False
@@ -119,7 +118,7 @@ class Coordinator:
         """
         if not self.settings.ensemble:
             return 1
-        scores = [self.rounds.standing(self._keep("result", ranked[: k + 1])).score for k in range(len(ranked))]
+        scores = [self.rounds.standing(self._keep("shared", ranked[: k + 1])).score for k in range(len(ranked))]
         best, nodes = max(scores), sum(site.validation_nodes for site in self.sites)
         return max(k for k, score in enumerate(scores, 1) if score >= best - math.sqrt(best * (1 - best) / nodes))
 

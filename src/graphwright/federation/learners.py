@@ -52,6 +52,15 @@ class Learner:
         step(self.model, self.optimiser, self.task, self.task.train)
 
 
+class GradientLearner(Learner):
+    """Takes no step, and answers with the gradient for the coordinator's optimiser."""
+
+    def train(self, request: Train) -> Weights:
+        self.network.train().noise.random.seed(derive_seed(request.seed, request.round + 1))
+        gradients = torch.autograd.grad(self.task.loss(self.network, self.task.train), [*self.shared.values()])
+        return dict(zip(self.shared, gradients, strict=True))
+
+
 class DartsLearner(Learner):
     """FL+DARTS: a site runs every operator, and steps on the shared α with its validation labels."""
 

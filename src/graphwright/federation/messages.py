@@ -53,13 +53,14 @@ class Train:
     steps: int
     seed: int
     validate: bool  # whether to score the weights as they arrive
-    kind: Literal["network", "darts", "fedpub", "refit"] = "network"
+    kind: Literal["network", "gradient", "darts", "fedpub"] = "network"
+    every_label: bool = False  # for the refit, after `Score`
     operators: tuple[str, ...] = ()  # for darts, the options of each layer
 
 
 @record
 class Trained:
-    weights: Weights  # empty if the site has no training label, or took no step
+    weights: Weights  # or their gradients; empty if the site has no training label, or took no step
     validation: Tally | None
 
 

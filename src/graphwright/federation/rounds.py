@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Literal
 
-from graphwright.federation.aggregation import average
+import numpy as np
+
+from graphwright.federation.aggregation import CentralOptimiser, average
 from graphwright.federation.links import Links
-from graphwright.federation.messages import Part, Train, Trained, Weights
+from graphwright.federation.messages import Description, Part, Train, Trained, Weights
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
@@ -15,7 +17,7 @@ from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
 from graphwright.records import record
 from graphwright.training.control import Control
-from graphwright.training.metrics import Metric
+from graphwright.training.metrics import Metric, positive_class
 from graphwright.training.task import Standing
 
 
@@ -30,18 +32,20 @@ class Federated:
     tallies: tuple[Tally, ...]  # each site's, on validation
 
 
-@dataclass
 class Rounds:
-    links: Links
-    settings: FederationSettings
-    sizes: Sequence[int]
-    n_features: int
-    n_classes: int
-    metric: Metric
-    positive: int | None
-    seed: int
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        links: Links,
+        settings: FederationSettings,
+        sites: Sequence[Description],
+        n_features: int,
+        class_counts: np.ndarray,
+        metric: Metric,
+        seed: int,
+    ) -> None:
+        self.links, self.settings, self.metric, self.seed = links, settings, metric, seed
+        self.n_features, self.n_classes, self.positive = n_features, len(class_counts), positive_class(class_counts)
+        self.sizes, self.training_sizes = [site.nodes for site in sites], [site.training_nodes for site in sites]
         self._paths: dict[Architecture, list[str]] = {}
 
     def path(self, architecture: Architecture) -> list[str]:
@@ -99,6 +103,12 @@ class Rounds:
             start: The weights to start from, in place of new ones.
         """
         weights = start or self.fresh(architectures, derive_seed(self.seed, job))
+        settings, central = self.settings, None
+        if settings.optimiser_at == "coordinator":
+            # One step stands for a round's local ones, so it is that much longer.
+            rate = settings.learning_rate * settings.local_steps
+            central = CentralOptimiser(weights, replace(settings.training, learning_rate=rate))
+        mode = {"kind": "gradient" if central else "network", "every_label": keep == "refit"}
         best, lowest_loss, improved = None, math.inf, 0
         for number in range(rounds + 1):
             last = number == rounds or (number > 0 and control.expired)
@@ -107,9 +117,8 @@ class Rounds:
             # A round's weights are scored when they arrive for the next, which saves an exchange.
             validate = last or (keep == "best" and number > 0)
             paths = [{name: weights[name] for name in self.path(architecture)} for architecture in architectures]
-            steps = 0 if last else self.settings.local_steps
-            kind = "refit" if keep == "refit" else "network"
-            replies = self.exchange(job, number, architectures, paths, steps, validate, kind=kind)
+            steps = 0 if last else settings.local_steps
+            replies = self.exchange(job, number, architectures, paths, steps, validate, **mode)
             if validate:
                 tallies = tuple(reply.validation for reply in replies if reply.validation is not None)
                 standing = self.standing(tallies)
@@ -118,9 +127,13 @@ class Rounds:
                     improved = number
                 if -standing.negative_loss < lowest_loss:
                     lowest_loss, improved = -standing.negative_loss, number
-            if last or (keep == "best" and number - improved >= self.settings.patience):
+            if last or (keep == "best" and number - improved >= settings.patience):
                 break
-            weights = average(weights, [reply.weights for reply in replies], self.sizes, self.settings.aggregation)
+            updates = [reply.weights for reply in replies]
+            if central:
+                weights = central.step(updates, self.training_sizes, settings.aggregation)
+            else:
+                weights = average(weights, updates, self.sizes, settings.aggregation)
             if not all(x.sum().isfinite() for x in weights.values()):
                 break
             on_round((number + 1) / rounds)

@@ -27,6 +27,7 @@ class FederationSettings(NetworkSettings):
     heterophilic: bool = False  # adds Auto-HeG's heterophilic operators to the space
     shared: bool = False  # one architecture for all sites (PFGNAS-O)
     aggregation: Aggregation = "users"
+    optimiser_at: Literal["auto", "sites", "coordinator"] = "auto"  # auto: the coordinator under label skew
     local_steps: Count = 4
     rounds: Count = 100  # at most, for a finalist or a baseline
     patience: Count = 25  # rounds in which neither its pooled validation score nor its loss improves

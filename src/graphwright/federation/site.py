@@ -10,14 +10,14 @@ from graphwright.data.encoding import Encoder, summarise
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split
 from graphwright.federation import messages
-from graphwright.federation.learners import DartsLearner, FedPubLearner, Learner
+from graphwright.federation.learners import DartsLearner, FedPubLearner, GradientLearner, Learner
 from graphwright.federation.messages import Part
+from graphwright.federation.personal import Adaptation, Adapter
 from graphwright.federation.tally import Tally
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.records import from_json, to_plain
 from graphwright.search.controlled import profile_of
-from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control
 from graphwright.training.decision import Decision, choose_decision
 from graphwright.training.loop import Training, train
@@ -25,7 +25,7 @@ from graphwright.training.metrics import positive_class
 from graphwright.training.model import Member, Model, blend, network_with
 from graphwright.training.task import Labelled, Standing, Task
 
-_LEARNERS = {"network": Learner, "refit": Learner, "darts": DartsLearner, "fedpub": FedPubLearner}
+_LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLearner, "fedpub": FedPubLearner}
 
 
 class Site:
@@ -33,7 +33,7 @@ class Site:
     Attributes:
         models: What the coordinator had it keep, by name.
         labels: Positions in the agreed classes. A class that is not among them comes after the last.
-        tuned_epochs: For each part of the last fine-tuned model, the local epochs that it kept.
+        adaptation: What it kept of the local stage.
     """
 
     task: Task
@@ -44,7 +44,7 @@ class Site:
     def __init__(self, name: str, graph: Graph, split: Split, device: torch.device, control: Control) -> None:
         self.name, self.graph, self.split = name, graph, split
         self.models: dict[str, Model] = {}
-        self.tuned_epochs: list[int] = []
+        self.adaptation = Adaptation()
         self._device, self._control = device, control
         self._learner: Learner | None = None
         self._scored = False
@@ -61,11 +61,11 @@ class Site:
                 self._train_alone(request)
             case messages.Keep():
                 self._keep(request)
-                return messages.Tallies({request.name: self._tally(request.name, self.split.validation)}, {})
+                return messages.Tallies(self._tallies([request.name], self.split.validation), {})
             case messages.Score():
                 self._scored = True
                 parts = self.split.validation, self.split.test
-                return messages.Tallies(*({name: self._tally(name, rows) for name in request.names} for rows in parts))
+                return messages.Tallies(*(self._tallies(request.names, rows) for rows in parts))
         return messages.Done()
 
     def _describe(self, seed: int) -> messages.Description:
@@ -104,7 +104,7 @@ class Site:
 
     def _train(self, request: messages.Train) -> messages.Trained:
         if self._learner is None or self._learner.job != request.job or request.round == 0:
-            task = self._on_every_label() if request.kind == "refit" else self.task
+            task = self._on_every_label() if request.every_label else self.task
             self._learner = _LEARNERS[request.kind](request, task)
         learner, tally = self._learner, None
         learner.receive(request.weights)
@@ -152,38 +152,22 @@ class Site:
                 whole.checkpoint.remember(f"site {self.name} alone {number}", lambda: attempt(number))  # noqa: B023
 
     def _keep(self, request: messages.Keep) -> None:
-        networks = [network_with(part.architecture, part.weights) for part in request.parts]
+        networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]
         if request.name == "refit":
-            tuned = [
-                self._tune(network, epochs, self._on_every_label(), request)[0]
-                for network, epochs in zip(networks, self.tuned_epochs, strict=True)
-            ]
-            self.models["refit"] = replace(self.models["result"], members=_members(tuned, request.training))
+            adapter = Adapter(self._on_every_label(), request.training, request.seed, self._control)
+            members = _members(adapter.repeat(networks, self.adaptation), request.training)
+            self.models["refit"] = replace(self.models["result"], members=members)
             return
-        model, self.tuned_epochs = self._model(networks, request.training), [0] * len(networks)
-        self.models[request.name] = model
-        if request.fine_tune and len(self.task.train.rows) and len(self.task.validation.rows):
-            before = self._tally(request.name, self.split.validation).score(self.task.metric, model.positive)
-            tuned, epochs = map(
-                list,
-                zip(*(self._tune(network, request.fine_tune, self.task, request) for network in networks), strict=True),
-            )
-            self.models[request.name] = self._model(tuned, request.training)
-            if (self._tally(request.name, self.split.validation).score(self.task.metric, model.positive) or 0) > (
-                before or 0
-            ):
-                self.tuned_epochs = epochs
-            else:
-                self.models[request.name] = model
+        rows = self.split.validation
 
-    def _tune(self, network: Network, epochs: int, task: Task, request: messages.Keep) -> tuple[Network, int]:
-        """Return a copy after local training at a fifth of the rate, and the epochs that it kept."""
-        if not epochs or not len(task.train.rows):
-            return network, 0
-        training = replace(request.training, epochs=epochs, learning_rate=request.training.learning_rate / 5)
-        copy = network_with(network.architecture, network.state_dict()).to(task.device)
-        outcome = train(copy, task, training, request.seed, replace(self._control, checkpoint=Checkpoint()))
-        return (network_with(network.architecture, outcome.weights), outcome.epoch) if outcome.weights else (network, 0)
+        def merit(networks: Sequence[Network]) -> float:
+            model = self._model(networks, request.training)
+            return self._tally(model, rows).score(self.task.metric, model.positive) or 0.0
+
+        if request.fine_tune and len(self.split.train) and len(rows):
+            adapter = Adapter(self.task, request.training, request.seed, self._control)
+            networks, self.adaptation = adapter.choose(networks, request.fine_tune, merit)
+        self.models[request.name] = self._model(networks, request.training)
 
     def _model(self, networks: Sequence[Network], training: Training) -> Model:
         task, rows, members = self.task, self.split.validation, _members(networks, training)
@@ -195,17 +179,17 @@ class Site:
         learned = tuple(range(task.n_classes))
         return Model(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
 
-    def _tally(self, name: str, rows: np.ndarray) -> Tally:
-        """Tally a kept model. The name ``majority`` stands for always naming the site's commonest training class."""
-        if name == "majority":
-            counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
-            likely = np.tile(
-                counts / counts.sum() if counts.any() else self.task.class_counts / self.task.class_counts.sum(),
-                (len(rows), 1),
-            )
-            return Tally.of(self.labels[rows], likely, likely.argmax(1))
-        likely = self.models[name].probabilities(self.task.inputs)[rows]
-        return Tally.of(self.labels[rows], likely, self.models[name].decide(likely))
+    def _tally(self, model: Model, rows: np.ndarray) -> Tally:
+        likely = model.probabilities(self.task.inputs)[rows]
+        return Tally.of(self.labels[rows], likely, model.decide(likely))
+
+    def _tallies(self, names: Sequence[str], rows: np.ndarray) -> dict[str, Tally]:
+        """Tally kept models and, as ``majority``, always naming the site's commonest training class."""
+        counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
+        counts = counts if counts.any() else self.task.class_counts
+        likely = np.tile(counts / counts.sum(), (len(rows), 1))
+        floor = Tally.of(self.labels[rows], likely, likely.argmax(1))
+        return {name: floor if name == "majority" else self._tally(self.models[name], rows) for name in names}
 
 
 def _members(networks: Sequence[Network], training: Training) -> tuple[Member, ...]:

@@ -71,4 +71,5 @@ def fill_in(template: Architecture, chosen: Mapping[str, str]) -> Architecture:
     ]
     while not layers[-1].skip:
         layers.pop()
-    return replace(template, layers=tuple(layers), join=chosen["join"])  # type: ignore[arg-type]
+    join = chosen["join"] if sum(layer.skip for layer in layers) > 1 else "concat"  # one layer needs no join
+    return replace(template, layers=tuple(layers), join=join)  # type: ignore[arg-type]

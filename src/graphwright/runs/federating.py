@@ -14,6 +14,7 @@ from graphwright.data.splits import Split
 from graphwright.errors import InputError
 from graphwright.federation.coordinator import Conclusion, Coordinator
 from graphwright.federation.links import InProcess
+from graphwright.federation.personal import Adaptation
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
 from graphwright.federation.tally import Tally
@@ -88,12 +89,14 @@ def federate(
         scores = {name: _pooled(conclusion, name, range(len(sites))) for name in conclusion.tallies[0].test}
         if whole is not None:
             for name in scores.keys() - {"majority"}:
-                scores[name] |= _on_whole_graph(sites, name, *whole)
+                # The local stage fits a model to one site's class mix, which is not the whole graph's.
+                scores[name] |= _on_whole_graph(sites, "shared" if name == "result" else name, *whole)
         tested = sum(tallies.test["result"].nodes for tallies in conclusion.tallies)
         shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
         result = {
             "method": "pfgnas",
             "controller": asker.controller,
+            "optimiser_at": coordinator.settings.optimiser_at,
             "metric": conclusion.metric,
             "scores": scores["result"],
             "accuracy_interval": wilson(scores["result"]["test"]["accuracy"], tested) if tested else None,
@@ -135,7 +138,7 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
         **assess(scored, scored.probabilities(site.task.inputs), labels, site.split, conclusion.metric),
         "architecture": " + ".join(f"{member.network.architecture}" for member in scored.members),
         "baselines": {name: _pooled(conclusion, name, [number]) for name in baselines},
-        "fine_tuned": any(site.tuned_epochs),
+        "fine_tuned": site.adaptation != Adaptation(),
         "refitted": conclusion.refitted,
         "loading_notes": list(site.graph.notes),
     }

@@ -1,6 +1,7 @@
 """Auto-HeG (Zheng et al., WWW 2023): a supernet that shrinks, leave-one-out selection, then tuning."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -137,8 +138,18 @@ class _Search:
         self.supernet.active, self.stages, self.epoch, self.best = saved["progress"]
 
 
+def _shallower(found: Architecture) -> list[Architecture]:
+    """Return the first layer alone, the first two, and so on, each with every layer reaching the output.
+
+    A supernet that has overfitted is overconfident, and any choice that shrinks its logits then looks like a gain.
+    Cutting a skip is such a choice, so on small graphs selection leans to deep networks without skips.
+    """
+    layers = [replace(layer, skip=True) for layer in found.layers]
+    return [replace(found, layers=tuple(layers[:depth]), join="concat") for depth in range(1, len(layers) + 1)]
+
+
 def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict[str, Any]:
-    """Search, train each find once, and tune the best. Return the record of the searches."""
+    """Search, train the finds from scratch, and tune the best. Return the record of the searches."""
     searches: list[dict[str, Any]] = []
     searching = control.share(_SUPERNET_SHARE if settings.trials else 0.7)
     for number in range(settings.searches):
@@ -152,5 +163,9 @@ def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict
             searches.append(control.checkpoint.remember(title, partial(search.run, share)))
 
     architectures = [from_json(Architecture, found["architecture"], "the checkpoint's") for found in searches]
-    train_and_tune(trials, architectures, settings.training, settings.trials, control)
+    if settings.recheck:
+        architectures += [variant for found in architectures for variant in _shallower(found)]
+    distinct = list(dict.fromkeys(architectures))
+    seeds = max(1, settings.recheck) if len(distinct) > 1 else 1
+    train_and_tune(trials, distinct, settings.training, settings.trials, control, seeds)
     return {"searches": searches}

@@ -21,7 +21,7 @@ from graphwright.training.control import Control
 from graphwright.training.loop import Training
 
 DEFAULT_METHOD = "autoheg"
-_SANE: dict[str, Any] = {"hops": 1, "gumbel": False, "shrink_rounds": 0, "selection": "argmax"}
+_SANE: dict[str, Any] = {"hops": 1, "gumbel": False, "shrink_rounds": 0, "selection": "argmax", "recheck": 0}
 _DEFAULTS: dict[str, Any] = {
     "autoheg": AutoHegSettings(),
     "sane": AutoHegSettings(operators=tuple(HOMOPHILIC), **_SANE),

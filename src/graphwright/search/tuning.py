@@ -1,8 +1,10 @@
 """Tuning a found architecture from scratch, over the space of Auto-HeG's Appendix A.5."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import optuna
 
 from graphwright.nn.architecture import Architecture
@@ -56,17 +58,22 @@ def _tune(trials: Trials, architecture: Architecture, training: Training, count:
 
 
 def train_and_tune(
-    trials: Trials, architectures: list[Architecture], training: Training, count: int, control: Control
+    trials: Trials, architectures: list[Architecture], training: Training, count: int, control: Control, seeds: int = 1
 ) -> None:
-    """Train each architecture from scratch, then tune the best for ``count`` trials."""
+    """Train each architecture from scratch with ``seeds`` seeds, then tune the best on average for ``count`` trials."""
+    plan, standings = architectures * seeds, defaultdict(list)
     with control.timed("training"):
-        brief = control.at_least_briefly()
-        tried = [
-            trials.run("training", number, len(architectures), architecture, training, brief)
-            for number, architecture in enumerate(architectures)
-        ]
-    if any(trial.status == "cut short" for trial in tried):
-        control.shortened("the training")
+        comparing = control.share(0.4 if count else 1.0)
+        for number, architecture in enumerate(plan):
+            if number and comparing.expired:
+                control.shortened(f"the comparison of architectures to {number} of {len(plan)} trainings")
+                break
+            share = comparing if number else control.at_least_briefly()
+            trial = trials.run("training", number, len(plan), architecture, training, share)
+            standings[architecture].append(trial.standing or (-1.0, 0.0))
+            if trial.status == "cut short":
+                control.shortened("the training")
     if count:
         with control.timed("tuning"):
-            _tune(trials, (trials.best_in("training") or tried[0]).architecture, training, count, control)
+            best = max(standings, key=lambda architecture: tuple(np.mean(standings[architecture], axis=0)))
+            _tune(trials, best, training, count, control)

@@ -1,0 +1,65 @@
+"""The last, local stage: a site adapts the shared networks to itself, and keeps what helps on its validation nodes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from graphwright.nn.network import Network
+from graphwright.training.checkpoint import Checkpoint
+from graphwright.training.control import Control
+from graphwright.training.loop import Training, train
+from graphwright.training.model import network_with
+from graphwright.training.task import Task
+
+_FLOORS = (0.1, 0.01, 0.001)  # the least odds left to a class that the site lacks, against the federation's
+_SLOWER = 5  # than the federation's learning rate
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What a site kept, so that it can do the same after a refit."""
+
+    floor: float | None = None  # of the shift to its class mix; None for no shift
+    epochs: tuple[int, ...] = ()  # of fine-tuning, for each network; empty for none
+
+
+@dataclass(frozen=True)
+class Adapter:
+    task: Task
+    training: Training
+    seed: int
+    control: Control
+
+    def choose(
+        self, networks: Sequence[Network], epochs: int, merit: Callable[[Sequence[Network]], float]
+    ) -> tuple[Sequence[Network], Adaptation]:
+        """Try shifting to the site's class mix, then fine-tuning. A step is kept only if ``merit`` rises."""
+        options = [([self._shifted(network, floor) for network in networks], floor) for floor in (None, *_FLOORS)]
+        shifted, floor = max(options, key=lambda option: merit(option[0]))
+        tuned, kept = zip(*(self._tuned(network, epochs) for network in shifted), strict=True)
+        return (tuned, Adaptation(floor, kept)) if merit(tuned) > merit(shifted) else (shifted, Adaptation(floor))
+
+    def repeat(self, networks: Sequence[Network], adaptation: Adaptation) -> Sequence[Network]:
+        pairs = zip(networks, adaptation.epochs or [0] * len(networks), strict=True)
+        return [self._tuned(self._shifted(network, adaptation.floor), epochs)[0] for network, epochs in pairs]
+
+    def _shifted(self, network: Network, floor: float | None) -> Network:
+        """Move the classifier's bias by Bayes' rule, from the federation's class mix to the site's."""
+        if floor is None:
+            return network
+        own = np.bincount(self.task.train.labels.numpy(force=True), minlength=self.task.n_classes)
+        odds = (own / own.sum()) / (self.task.class_counts / self.task.class_counts.sum())
+        weights = dict(network.state_dict())
+        weights["classifier.bias"] = weights["classifier.bias"] + torch.tensor(np.log(odds + floor)).float()
+        return network_with(network.architecture, weights)
+
+    def _tuned(self, network: Network, epochs: int) -> tuple[Network, int]:
+        """Return a copy after local training, and the epochs that it kept."""
+        if not epochs or self.control.expired:
+            return network, 0
+        training = replace(self.training, epochs=epochs, learning_rate=self.training.learning_rate / _SLOWER)
+        copy = network_with(network.architecture, network.state_dict()).to(self.task.device)
+        outcome = train(copy, self.task, training, self.seed, replace(self.control, checkpoint=Checkpoint()))
+        return (network_with(network.architecture, outcome.weights), outcome.epoch) if outcome.weights else (network, 0)
