@@ -36,13 +36,13 @@ class CentralOptimiser:
 
     def __init__(self, weights: Weights, training: Training) -> None:
         self._weights = {name: x.clone() for name, x in weights.items()}
-        self._optimiser = training.build(self._weights.values())
+        self.optimiser = training.build(self._weights.values())
 
     def step(self, gradients: Sequence[Weights], sizes: Sequence[float], rule: Aggregation) -> Weights:
         zeros = {name: torch.zeros_like(x) for name, x in self._weights.items()}
         for name, mean in average(zeros, gradients, sizes, rule).items():
             self._weights[name].grad = mean
-        self._optimiser.step()
+        self.optimiser.step()
         return {name: x.clone() for name, x in self._weights.items()}
 
 

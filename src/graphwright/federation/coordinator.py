@@ -192,19 +192,19 @@ class Coordinator:
 
     def _refit(self, parts: Sequence[Federated], control: Control) -> bool:
         """Train the chosen networks again on every label, each for the rounds that did best on validation."""
+
+        def train(job: str, part: Federated) -> Any:
+            found = (
+                None if control.expired else self.rounds.train(job, part.architectures, part.round, control, "refit")
+            )
+            return to_plain(found) if found and found.round == part.round else None
+
         again = []
         for k, part in enumerate(parts):
-            found = (
-                None
-                if control.expired
-                else self.rounds.train(f"refit {k}", part.architectures, part.round, control, "refit")
-            )
-            if found is None or found.round < part.round:
-                control.notes.append(
-                    "The refit on every label did not finish, so the saved models are the ones that were scored."
-                )
+            if not (saved := control.checkpoint.remember(f"refit {k}", partial(train, f"refit {k}", part))):
+                control.notes.append("The refit on every label did not finish, so the scored models were saved.")
                 return False
-            again.append(found)
+            again.append(from_json(Federated, saved, "the checkpoint's"))
             control.report("refit", (k + 1) / len(parts))
         self._keep("refit", again)
         return True

@@ -15,7 +15,8 @@ from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import record
+from graphwright.records import from_json, record, to_plain
+from graphwright.training.checkpoint import optimiser_state, restore_optimiser
 from graphwright.training.control import Control
 from graphwright.training.metrics import Metric, positive_class
 from graphwright.training.task import Standing
@@ -102,18 +103,34 @@ class Rounds:
             keep: The round of the best pooled validation score, or the last. ``refit`` trains on every label.
             start: The weights to start from, in place of new ones.
         """
-        weights = start or self.fresh(architectures, derive_seed(self.seed, job))
-        settings, central = self.settings, None
+        settings, checkpoint, central = self.settings, control.checkpoint, None
+        running = f"running {derive_seed(job, architectures)}"
+        saved = checkpoint.get(running)
+        weights = saved["weights"] if saved else start or self.fresh(architectures, derive_seed(self.seed, job))
         if settings.optimiser_at == "coordinator":
             # One step stands for a round's local ones, so it is that much longer.
             rate = settings.learning_rate * settings.local_steps
             central = CentralOptimiser(weights, replace(settings.training, learning_rate=rate))
+        best, lowest_loss, improved, first = None, math.inf, 0, 0
+        if saved:
+            best = saved["best"] and from_json(Federated, saved["best"], "the checkpoint's")
+            lowest_loss, improved, first = saved["counters"]
+            if central:
+                restore_optimiser(central.optimiser, saved["optimiser"])
+
         mode = {"kind": "gradient" if central else "network", "every_label": keep == "refit"}
-        best, lowest_loss, improved = None, math.inf, 0
-        for number in range(rounds + 1):
+        for number in range(first, rounds + 1):
+            if number > first and checkpoint.due:
+                state = {
+                    "weights": weights,
+                    "best": best and to_plain(best),
+                    "counters": [lowest_loss, improved, number],
+                }
+                checkpoint.put(running, state | {"optimiser": central and optimiser_state(central.optimiser)})
             last = number == rounds or (number > 0 and control.expired)
             if last and keep == "refit":
-                return Federated(tuple(architectures), weights, number, None, ())
+                best = Federated(tuple(architectures), weights, number, None, ())
+                break
             # A round's weights are scored when they arrive for the next, which saves an exchange.
             validate = last or (keep == "best" and number > 0)
             paths = [{name: weights[name] for name in self.path(architecture)} for architecture in architectures]
@@ -123,8 +140,7 @@ class Rounds:
                 tallies = tuple(reply.validation for reply in replies if reply.validation is not None)
                 standing = self.standing(tallies)
                 if best is None or best.standing is None or standing > best.standing:
-                    best = Federated(tuple(architectures), weights, number, standing, tallies)
-                    improved = number
+                    best, improved = Federated(tuple(architectures), weights, number, standing, tallies), number
                 if -standing.negative_loss < lowest_loss:
                     lowest_loss, improved = -standing.negative_loss, number
             if last or (keep == "best" and number - improved >= settings.patience):
@@ -137,4 +153,5 @@ class Rounds:
             if not all(x.sum().isfinite() for x in weights.values()):
                 break
             on_round((number + 1) / rounds)
+        checkpoint.drop(running)
         return best

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,8 +17,10 @@ from graphwright.federation.personal import Adaptation, Adapter
 from graphwright.federation.tally import Tally
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
+from graphwright.nn.parameters import derive_seed
 from graphwright.records import from_json, to_plain
 from graphwright.search.controlled import profile_of
+from graphwright.training.checkpoint import optimiser_state, restore_optimiser
 from graphwright.training.control import Control
 from graphwright.training.decision import Decision, choose_decision
 from graphwright.training.loop import Training, train
@@ -106,6 +109,7 @@ class Site:
         if self._learner is None or self._learner.job != request.job or request.round == 0:
             task = self._on_every_label() if request.every_label else self.task
             self._learner = _LEARNERS[request.kind](request, task)
+            self._keep_optimiser(request, self._learner.optimiser)
         learner, tally = self._learner, None
         learner.receive(request.weights)
         if request.validate:
@@ -117,6 +121,14 @@ class Site:
             standing = self.task.validate(learner.model) if len(self.split.validation) else None
             self._offer("fedpub", Part(request.architecture, masked), request.training, standing, request.round == 0)
         return messages.Trained(weights, tally)
+
+    def _keep_optimiser(self, request: messages.Train, optimiser: torch.optim.Optimizer) -> None:
+        """Have the checkpoint hold a job's optimiser, and take it from there if the job is being resumed."""
+        name, checkpoint = f"site {self.name} optimiser", self._control.checkpoint
+        job = derive_seed(request.job, request.architecture)
+        if request.round and (saved := checkpoint.get(name)) and saved["job"] == job:
+            restore_optimiser(optimiser, saved["state"])
+        checkpoint.watch(name, lambda: {"job": job, "state": optimiser_state(optimiser)})
 
     def _offer(self, name: str, part: Part, training: Training, standing: Standing | None, first: bool) -> None:
         """Keep a private model if it is the first, the best on validation, or the latest of a site that cannot tell."""
@@ -149,7 +161,7 @@ class Site:
 
         for number in range(len(architectures)):
             if number == 0 or not whole.expired:
-                whole.checkpoint.remember(f"site {self.name} alone {number}", lambda: attempt(number))  # noqa: B023
+                whole.checkpoint.remember(f"site {self.name} alone {number}", partial(attempt, number))
 
     def _keep(self, request: messages.Keep) -> None:
         networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]

@@ -35,6 +35,10 @@ class FederatedRun:
     search: dict[str, Any]
     sites: dict[str, Run]
 
+    def complete(self, facts: Mapping[str, Any]) -> None:
+        for result in (self.result, *(run.result for run in self.sites.values())):
+            result.update(facts)
+
     def files(self) -> dict[str, bytes]:
         files = {"result.json": as_json(self.result), "search.json": as_json(self.search)}
         for site, run in self.sites.items():

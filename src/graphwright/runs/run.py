@@ -86,6 +86,10 @@ class Run:
         }
         return cls(model, result, search, extras)
 
+    def complete(self, facts: Mapping[str, Any]) -> None:
+        """Add to the result what is known only when the run ends."""
+        self.result.update(facts)
+
     def files(self) -> dict[str, bytes]:
         described, tensors = self.model.to_parts()
         files = {

@@ -50,6 +50,7 @@ def device_named(name: str) -> torch.device:
 class Saveable(Protocol):
     @property
     def result(self) -> dict[str, Any]: ...
+    def complete(self, facts: Mapping[str, Any]) -> None: ...
     def files(self) -> dict[str, bytes]: ...
 
 
@@ -113,13 +114,14 @@ class Session:
                 (self.out / CHECKPOINT).unlink(missing_ok=True)  # so that the corrected command is not refused
             raise
         seconds = {"total": time.monotonic() - started, **control.seconds}
-        run.result.update(
-            seconds={phase: round(spent, 3) for phase, spent in seconds.items()},
-            time_limit=options.time_limit,
-            interrupted=interrupt.is_set(),
-            notes=list(dict.fromkeys(control.notes)),
-            request=json.loads(json.dumps(request)),
-        )
+        facts = {
+            "seconds": {phase: round(spent, 3) for phase, spent in seconds.items()},
+            "time_limit": options.time_limit,
+            "interrupted": interrupt.is_set(),
+            "notes": list(dict.fromkeys(control.notes)),
+        }
+        run.complete(facts)
+        run.result["request"] = json.loads(json.dumps(request))
         if self.out is not None:
             checkpoint.write()
             write_folder(self.out, run.files(), finished=not interrupt.is_set())

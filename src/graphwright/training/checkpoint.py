@@ -27,6 +27,7 @@ class Checkpoint:
     ) -> None:
         self._path, self._frozen = path, frozen
         self._states: dict[str, Any] = {}
+        self._watched: dict[str, Callable[[], Any]] = {}
         self._started = time.monotonic()
         self._next_write = self._started + _INTERVAL
         self.earlier_seconds = 0.0  # the work that the file held when it was opened
@@ -56,6 +57,10 @@ class Checkpoint:
         if self.due:
             self.write()
 
+    def watch(self, name: str, snapshot: Callable[[], Any]) -> None:
+        """Take a state anew at every write, so that it belongs to the same moment as the others."""
+        self._watched[name] = snapshot
+
     def remember(self, name: str, compute: Callable[[], Any]) -> Any:
         """Return a step's saved result, or compute and keep it."""
         if name not in self._states:
@@ -67,7 +72,8 @@ class Checkpoint:
             return
         start = time.monotonic()
         seconds = self.earlier_seconds + start - self._started
-        write_atomically(self._path, pack({"states": self._states, "seconds": seconds}))
+        states = self._states | {name: snapshot() for name, snapshot in self._watched.items()}
+        write_atomically(self._path, pack({"states": states, "seconds": seconds}))
         end = time.monotonic()
         self._next_write = end + max(_INTERVAL, (end - start) / _SHARE_OF_TIME)
 
