@@ -6,7 +6,6 @@ Finished runs are skipped, and an unfinished one resumes.
 """
 
 import argparse
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -101,11 +100,8 @@ def main() -> None:
             )
             folder = None if arguments.validation_only else Path("runs/benchmarks/federation") / key.replace("/", "-")
             found = model.fit(graphs, split, out=folder, resume=folder is not None).result_
-            result = {name: found[name] for name in ("chosen", "optimiser_at", "candidates", "time_limit", "notes")}
-            result |= {
-                "seconds": round(found["seconds"]["total"]),
-                "origins": Counter(model.leaderboard().get("origin", [])),
-            }
+            result = {name: found[name] for name in ("origins", "optimiser_at", "candidates", "time_limit", "notes")}
+            result |= {"seconds": round(found["seconds"]["total"]), "chosen": [x["name"] for x in found["chosen"]]}
             for part in ("validation",) if arguments.validation_only else ("validation", "test"):
                 result[part] = {
                     name or "pfgnas": percentages(found, name, part) for name in (None, *found["baselines"])

@@ -6,7 +6,6 @@ python -m benchmarks.speed [--threads 2] [texas cora actor]
 import argparse
 import copy
 import multiprocessing
-import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -100,7 +99,7 @@ def side_by_side(ours: Epoch, stock: Epoch, threads: int, repeats: int, rounds: 
             ours_ms += timed(ours, repeats)
         assert torch.get_num_threads() == threads
         stock_ms += timed(stock, repeats)
-    a, b = statistics.median(ours_ms), statistics.median(stock_ms)
+    a, b = float(np.median(ours_ms)), float(np.median(stock_ms))
     return {"graphwright_ms": round(a, 2), "pyg_ms": round(b, 2), "times_faster": round(b / a, 1)}
 
 

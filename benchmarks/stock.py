@@ -209,6 +209,9 @@ class StockNetwork(nn.Module):
         self.classifier = _linear(ours.classifier.weight, ours.classifier.bias)
 
     def forward(self, inputs: object, rows: Tensor, blends: dict) -> Tensor:
+        if self.training != self.noise.training:
+            self.train(self.noise.training)
+
         def drop(x: Tensor) -> Tensor:
             return F.dropout(x, self.architecture.dropout, self.training)
 

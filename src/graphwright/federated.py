@@ -18,7 +18,7 @@ from graphwright.federation.settings import FederationSettings
 from graphwright.records import from_json, record, to_json, with_settings
 from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import check_free, write_folder
-from graphwright.runs.session import Options, Session, SplitSpec
+from graphwright.runs.session import Options, Session, SplitSpec, split_text
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import connect
 from graphwright.training.control import Progress
@@ -113,7 +113,13 @@ class FederatedClassifier:
             session.tell("No --llm was named, so the controller is evolution.")
         asker = Asker(layout.controller, connect(self._llm, seed=seed) if self._llm else None, seed)
         data = {name: graph.fingerprint() for name, (graph, _) in sites.items()}
-        request = {**to_json(layout), "llm": self._llm, "split": split, **to_json(self._settings), "data": data}
+        request = {
+            **to_json(layout),
+            "llm": self._llm,
+            "split": split_text(split),
+            **to_json(self._settings),
+            "data": data,
+        }
         self._fitted = federate(sites, whole, split is None, self._settings, asker, self._options, session, request)
         return self
 

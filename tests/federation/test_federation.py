@@ -7,6 +7,7 @@ import pytest
 import torch
 from builders import QUICK_FEDERATION, small_graph, task_of, with_other_test_labels
 from search.controllers.chat_server import ChatServer
+from search.controllers.toy import FakeModel
 
 from graphwright import FederatedClassifier, Graph, InputError
 from graphwright.data.splits import make_split
@@ -231,3 +232,45 @@ def test_a_search_with_a_real_model():
     model = quick(llm="hf:HuggingFaceTB/SmolLM2-135M-Instruct", settings={"baselines": "none"}).fit(SITES, 0)
     assert list(model.leaderboard()["origin"]) == ["llm"] * 4
     assert min(model.result_["tokens"].values()) > 0
+
+
+def banks(*changes):
+    """Return a site for each function, which edits its node table."""
+    tables = [payment_network(500, seed) for seed in range(len(changes))]
+    return [Graph.from_tables(change(nodes), edges) for change, (nodes, edges) in zip(changes, tables, strict=True)]
+
+
+def test_a_site_with_few_positives_takes_the_federations_threshold():
+    def keep(count):
+        return lambda nodes: nodes.assign(
+            label=nodes["label"].mask((nodes["label"] == "fraud") & ((nodes["label"] == "fraud").cumsum() > count), "")
+        )
+
+    model = quick(metric="average_precision").fit(banks(keep(99), keep(3), keep(0)), "0.4/0.4/0.2")
+    own, few, none = (site.result_ for site in model.sites_.values())
+    assert own["threshold"] != few["threshold"] == none["threshold"] != 0.5
+    assert not few["fine_tuned"]
+
+
+@pytest.mark.parametrize("spelling", [str.upper, lambda name: name and name + ".0"])
+def test_a_class_spelled_in_two_ways_is_refused(spelling):
+    with pytest.raises(InputError, match="spell one class in different ways"):
+        quick().fit(banks(lambda nodes: nodes, lambda nodes: nodes.assign(label=nodes["label"].map(spelling))))
+
+
+def test_a_site_that_cannot_train_alone_names_the_commonest_class():
+    first, second = banks(
+        lambda nodes: nodes.assign(part=["train", "validation"] * 250), lambda nodes: nodes.assign(part="test")
+    )
+    result = quick(metric="accuracy").fit([first, second], "part").result_
+    baselines = result["sites"]["2"]["baselines"]
+    assert baselines["local"]["test"]["accuracy"] == baselines["majority"]["test"]["accuracy"] > 0.8
+    assert result["warnings"][0].startswith("Site 2: It has no training labels")
+
+
+def test_an_llm_that_gives_nothing_usable_is_not_credited(monkeypatch, tmp_path):
+    monkeypatch.setattr("graphwright.federated.connect", lambda name, seed: FakeModel(*["\ud800 prose"] * 20))
+    quick(llm="fake", settings={"baselines": "none"}).fit(SITES, 0, out=tmp_path)
+    result = FederatedClassifier.load(tmp_path).result_
+    assert result["origins"] == {"random (LLM fallback)": 4} and "4 of the 4" in result["notes"][0]
+    assert {network["origin"] for network in result["chosen"]} == {"random (LLM fallback)"}

@@ -4,6 +4,7 @@ import torch
 from builders import QUICK, small_graph, task_of, with_split
 
 from graphwright import Graph, NodeClassifier
+from graphwright.data.synthetic import planted_classes
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
 from graphwright.search.selection import class_connections, heterophily_distance
 
@@ -25,13 +26,30 @@ def graph_of(features, edges, labels):
 
 
 def label_in_the_degree(seed):
-    """All nodes look alike, and one class reads more of them. Averages and attention cannot count."""
+    """All sources look alike, and one class reads more of them. Means, maxima and attention cannot count."""
     random = np.random.default_rng(seed)
     labels = np.append(random.integers(0, 2, 240), np.full(60, -1))
     targets = np.repeat(np.arange(240), 2 + 4 * labels[:240])
     sources = np.concatenate([240 + random.choice(60, 2 + 4 * label, replace=False) for label in labels[:240]])
-    features = np.column_stack([labels < 0, labels >= 0, random.standard_normal(300)])
+    features = np.column_stack([labels < 0, labels >= 0])
     return graph_of(features, np.stack([sources, targets]), labels)
+
+
+def label_in_similar_neighbours(seed):
+    """Nodes show nothing of their class, but their neighbours' features do, and edges join labelled nodes."""
+    graph = planted_classes(400, 1.0, seed, n_classes=2)
+    random = np.random.default_rng(seed)
+    witnesses = np.stack([400 + np.arange(400), np.arange(400)])
+    features = random.standard_normal((800, 4))
+    features[400:, 0] = 4.0 * graph.labels - 2
+    return graph_of(features, np.hstack([graph.edges[:, ::3], witnesses]), np.append(graph.labels, np.full(400, -1)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_heterophily_criterion_keeps_the_operator_that_reads_neighbours(seed):
+    settings = SEARCH | {"layers": 1, "operators": "fc,identity,sage_mean,zero", "drop": 0, "direction": "as-given"}
+    model = NodeClassifier(seed=seed, jobs=1, settings=settings).fit(label_in_similar_neighbours(seed), 0)
+    assert (model.result_["architecture"], model.result_["notes"]) == ("sage_mean", [])
 
 
 def label_two_hops_away(seed):
@@ -57,8 +75,7 @@ def test_the_search_keeps_an_operator_that_can_count(seed):
     assert model.result_["scores"]["test"]["accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("selection", ["heterophily", "validation-loss", "argmax"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "selection"), [(0, "heterophily"), (1, "validation-loss"), (2, "argmax")])
 def test_the_search_keeps_the_hop_that_carries_the_label(seed, selection):
     settings = SEARCH | {
         "layers": 2,

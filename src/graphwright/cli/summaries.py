@@ -82,43 +82,61 @@ def _by_class(result: dict[str, Any]) -> list[str]:
 
 def federated(result: dict[str, Any], out: Path) -> str:
     metric, part = result["metric"], "test" if result["scores"]["test"] else "validation"
-    baselines = [name for name in _BASELINES if name in result["baselines"]]
+    sites, baselines = result["sites"], [name for name in _BASELINES if name in result["baselines"]]
 
     def row(name: str, nodes: str, found: dict[str, Any], part: str) -> list[str]:
         own, *others = (scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines)))
-        auc = own.get("roc_auc" if metric != "accuracy" else "micro_auc")
-        return [name, nodes, _number(auc), *(_score(metric, scores.get(metric)) for scores in (own, *others))]
+        return [name, nodes, *(_score(metric, x.get(metric)) for x in (own, *others)), _number(own.get("roc_auc"))]
 
-    sites = result["sites"]
-    rows = [["site", f"{part} nodes", "AUC", "Graphwright", *map(_BASELINES.__getitem__, baselines)]]
+    rows = [["site", f"{part} nodes", "Graphwright", *map(_BASELINES.__getitem__, baselines), "Graphwright's ROC AUC"]]
     rows += [row(name, f"{site['nodes'][part]:,}", site, part) for name, site in sites.items()]
     rows.append(row("pooled", f"{sum(site['nodes'][part] for site in sites.values()):,}", result, part))
     if result["scores"].get("whole_graph"):
         rows.append(row("whole graph", "", result, "whole_graph"))
-    sent = sum(result["bytes"].values()) / 1e6
-    lines = [
-        "",
-        f"PFGNAS with the {result['controller']} controller tried {result['candidates']} candidates in "
-        f"{duration(result['seconds']['total'])}, and sent {sent:,.1f} MB. It chose {' + '.join(result['chosen'])}.",
-        "",
-        *table(
-            [(name, site["architecture"] + " (fine-tuned)" * site["fine_tuned"]) for name, site in sites.items()], 2
-        ),
-        "",
-        f"{_METRICS[metric][0].upper()}{_METRICS[metric][1:]}, beside the baselines:",
-        *table(rows),
+    origins = ", ".join(f"{count} by {origin}" for origin, count in result["origins"].items()) or "none"
+    facts = [
+        ("Method", f"PFGNAS with the {result['controller']} controller, in {duration(result['seconds']['total'])}"),
+        ("Candidates", origins),
+        ("Sent", f"{sum(result['bytes'].values()) / 1e6:,.1f} MB between the sites and the coordinator"),
     ]
-    if result["accuracy_interval"]:
-        lines += [
-            "",
-            "The 95% interval of the pooled accuracy is {} to {}.".format(*map(_percent, result["accuracy_interval"])),
-        ]
+    lines = ["", *table(facts, 2), "", *_designs(result), "", f"Each site's {_METRICS[metric]}, beside the baselines:"]
+    lines += [*table(rows), ""]
+
+    pooled = (result["scores"][part] or {}).get(metric, 0)
+    if level := [name for name in baselines if (result["baselines"][name][part] or {}).get(metric, 0) >= pooled]:
+        lines.append(f"Pooled, the result is no better than: {', '.join(map(_BASELINES.__getitem__, level))}.")
+    if result["accuracy_interval"] and metric == "accuracy":
+        lines.append(
+            "The pooled accuracy's 95% interval is {} to {}.".format(*map(_percent, result["accuracy_interval"]))
+        )
     if part != "test":
-        lines += ["", _NO_TEST]
+        lines.append(_NO_TEST)
     if result["refitted"]:
-        lines += [_REFITTED.format("models were")]
+        lines.append(_REFITTED.format("models were"))
     where = f"Each site's model and predictions.csv are in {out / 'sites'}, and all scores in {out / 'result.json'}."
     return "\n".join([*lines, *_remarks(result), "", where])
+
+
+def _designs(result: dict[str, Any]) -> list[str]:
+    chosen, rows = result["chosen"], []
+    for number, network in enumerate(chosen, 1):
+        users: dict[str, list[str]] = {}
+        for site, design in zip(result["sites"], network["architectures"], strict=True):
+            users.setdefault(design, []).append(site)
+        for k, (design, sites) in enumerate(users.items()):
+            title = "" if k else f"{number}. {network['origin']}"
+            rows.append((title, "all sites" if len(users) == 1 else textwrap.shorten(", ".join(sites), 40), design))
+    title = (
+        "The best network:"
+        if len(chosen) == 1
+        else f"Each site's model is the mean of the {len(chosen)} best networks:"
+    )
+    tuned = [name for name, site in result["sites"].items() if site["fine_tuned"]]
+    return [
+        title,
+        *table(rows, 3),
+        *([f"Kept after adapting it to their own data: {', '.join(tuned)}."] if tuned else []),
+    ]
 
 
 def inspected(figures: dict[str, Any]) -> str:

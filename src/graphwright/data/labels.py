@@ -40,6 +40,14 @@ def code_text(text: pa.Array) -> tuple[np.ndarray, tuple[str, ...]]:
     return np.array([codes.get(value, -1) for value in values], np.int64)[positions], names
 
 
+def lookalikes(classes: Iterable[str]) -> list[list[str]]:
+    """Return the groups of names that differ only as spellings of one name do."""
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        spellings.setdefault(fold(name).removesuffix(".0").rstrip("."), []).append(name)
+    return [names for names in spellings.values() if len(names) > 1]
+
+
 def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
     """Return the codes and classes of labels that are names, and notes on doubtful classes."""
     text = as_text(column)
@@ -62,13 +70,9 @@ def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, .
         for code, name in enumerate(classes)
         if name.lower() in _LOOKS_MISSING
     ]
-    spellings: dict[str, list[str]] = {}
-    for name in classes:
-        spellings.setdefault(fold(name).removesuffix(".0").rstrip("."), []).append(name)
     notes += [
         f"The labels {listed(names)} are separate classes. If they mean the same, spell them alike."
-        for names in spellings.values()
-        if len(names) > 1
+        for names in lookalikes(classes)
     ]
     return labels, classes, notes
 

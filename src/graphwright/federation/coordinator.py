@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from graphwright.data.encoding import Encoder
-from graphwright.data.labels import natural_order
+from graphwright.data.labels import lookalikes, natural_order
+from graphwright.data.wording import listed
 from graphwright.errors import InputError
 from graphwright.federation import messages, rivals
 from graphwright.federation.aggregation import label_skew
@@ -25,6 +26,7 @@ from graphwright.records import from_json, to_plain
 from graphwright.search.asking import Asker
 from graphwright.search.fixed import fixed_architecture
 from graphwright.training.control import Control
+from graphwright.training.decision import Decision
 from graphwright.training.metrics import Metric, default_metric
 
 _SKEWED = 0.25
@@ -57,6 +59,11 @@ class Coordinator:
                 "no site has a validation label.\nLabel more nodes, or give validation a share in --split."
             )
         classes = natural_order(totals)
+        for names in lookalikes(classes):
+            if not any(site.classes.keys() >= set(names) for site in self.sites):
+                raise InputError(
+                    f"the sites spell one class in different ways: {listed(names)}.\nSpell it alike at all."
+                )
         counts = np.array([totals[name] for name in classes])
         self.encoder, metric = (Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts))
         links.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
@@ -64,7 +71,7 @@ class Coordinator:
             # Where sites hold different classes, their local Adam steps pull against each other and cancel.
             mixes = np.array([[site.classes.get(name, 0) for name in classes] for site in self.sites])
             settings = replace(settings, optimiser_at="coordinator" if label_skew(mixes) > _SKEWED else "sites")
-        self.settings = settings.suited_to(self.encoder)
+        self.settings, self.classes = settings.suited_to(self.encoder), classes
         self.rounds = Rounds(links, self.settings, self.sites, self.encoder.n_features, counts, metric, asker.seed)
 
     def run(self, control: Control, refit: bool) -> Conclusion:
@@ -76,12 +83,10 @@ class Coordinator:
             search = Search(self.rounds, self.sites, choosing.share(0.6))
             transcript = search.run(self.asker)
         with control.timed("finalists"):
-            entries = search.finalists()
-            candidates = {
-                f"finalist {k}": search.architectures(entry["candidate"]) for k, entry in enumerate(entries, 1)
-            }
+            entries = {f"finalist {k}": entry for k, entry in enumerate(search.finalists(), 1)}
+            candidates = {name: search.architectures(entry["candidate"]) for name, entry in entries.items()}
             if not candidates and not fedavg:
-                candidates = {"fallback": self._everywhere("gcn")}
+                candidates = {"fallback gcn": self._everywhere("gcn")}
                 choosing = choosing.at_least_briefly()
             trained = self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg) | fedavg
         if not trained:
@@ -104,7 +109,10 @@ class Coordinator:
             {
                 "name": name,
                 "standing": trained[name].standing,
-                "architectures": [*map(str, trained[name].architectures)],
+                "origin": entries[name]["origin"] if name in entries else "fixed network",
+                "architectures": entries[name]["architectures"]
+                if name in entries
+                else [name.split()[-1]] * len(self.sites),
             }
             for name in ranking
         ]
@@ -178,17 +186,26 @@ class Coordinator:
         return trained
 
     def _keep(self, name: str, parts: Sequence[Federated], fine_tune: int = 0) -> list[Tally]:
-        requests = [
-            messages.Keep(
-                name,
-                tuple(self.rounds.part(found, site) for found in parts),
-                self.settings.training,
-                fine_tune,
-                derive_seed(self.rounds.seed, "fine-tuning", site),
-            )
-            for site in range(len(self.sites))
-        ]
-        return [reply.validation[name] for reply in self.links.exchange(requests)]
+        """Have each site keep the mean of its paths through these candidates, and return its validation tally."""
+        rounds = self.rounds
+
+        def send(fine_tune: int, decision: Decision | None) -> list[Tally]:
+            requests = [
+                messages.Keep(
+                    name,
+                    tuple(rounds.part(found, site) for found in parts),
+                    self.settings.training,
+                    fine_tune,
+                    derive_seed(rounds.seed, "fine-tuning", site),
+                    decision,
+                )
+                for site in range(len(self.sites))
+            ]
+            return [reply.validation[name] for reply in self.links.exchange(requests)]
+
+        if rounds.metric == "accuracy" or rounds.positive is None or name == "refit":
+            return send(fine_tune, None)
+        return send(fine_tune, Tally.pooled(send(0, None)).decision(rounds.metric, rounds.positive))
 
     def _refit(self, parts: Sequence[Federated], control: Control) -> bool:
         """Train the chosen networks again on every label, each for the rounds that did best on validation."""

@@ -7,6 +7,7 @@ from torch import Tensor
 from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
 from graphwright.records import from_json, record, to_plain
+from graphwright.training.decision import Decision
 from graphwright.training.loop import Training
 from graphwright.training.metrics import Metric
 from graphwright.training.packing import pack, unpack
@@ -89,6 +90,7 @@ class Keep:
     training: Training
     fine_tune: int = 0  # epochs
     seed: int = 0
+    decision: Decision | None = None  # the federation's, for a site with too few validation labels to choose one
 
 
 @record

@@ -6,11 +6,11 @@ from typing import Any
 
 from graphwright.federation.messages import Description
 from graphwright.federation.rounds import Rounds
-from graphwright.federation.space import architecture_of, layers_of, space_of, uniform_design
+from graphwright.federation.space import architecture_of, described, layers_of, space_of, uniform_design
 from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
 from graphwright.search.asking import Asker
-from graphwright.search.controllers import Candidate, Feedback, Proposal
+from graphwright.search.controllers import Candidate, Design, Feedback, Proposal
 from graphwright.training.control import Control
 
 
@@ -30,9 +30,12 @@ class Search:
         self.history: list[dict[str, Any]] = saved["history"]
         self._supernet, self._leader = saved["supernet"], saved["leader"]
 
+    def designs(self, candidate: Candidate) -> list[Design]:
+        chosen = dict(zip(self.choosers, candidate, strict=True))
+        return [chosen.get(k, chosen[self._largest]) for k in range(len(self.sites))]
+
     def architectures(self, candidate: Candidate) -> list[Architecture]:
-        designs = dict(zip(self.choosers, candidate, strict=True))
-        return [architecture_of(designs.get(k, designs[self._largest]), self.settings) for k in range(len(self.sites))]
+        return [architecture_of(design, self.settings) for design in self.designs(candidate)]
 
     def run(self, asker: Asker) -> list[dict[str, Any]]:
         """Search, and return the LLM's transcript."""
@@ -51,6 +54,7 @@ class Search:
         entry = next((entry for entry in self.history if entry["candidate"] == designs), None)
         if entry is None:
             entry = {"iteration": iteration, "origin": proposal.origin, "candidate": designs}
+            entry["architectures"] = [*map(described, self.designs(proposal.candidate))]
             entry |= self._try(iteration, number, self.architectures(proposal.candidate))
             self.history.append(entry)
             self.control.checkpoint.put(
@@ -70,7 +74,7 @@ class Search:
             name: self._supernet.get(name, x) for name, x in self.rounds.fresh(architectures, self.rounds.seed).items()
         }
         trained = self.rounds.train(f"candidate {number}", architectures, rounds, self.control, "last", start)
-        entry = {"architectures": [*map(str, architectures)], "seconds": round(time.monotonic() - began, 3)}
+        entry = {"seconds": round(time.monotonic() - began, 3)}
         if trained is None or trained.standing is None:
             return entry | {"status": "diverged", "score": None, "loss": None}
         if self._leader is None or trained.standing > tuple(self._leader["standing"]):

@@ -27,6 +27,7 @@ def darts(rounds: Rounds, control: Control) -> Architecture:
     weights = dict(supernet.state_dict())
     for number in range(settings.rounds):
         if control.expired:
+            control.shortened("the search of the baseline FL+DARTS")
             break
         replies = rounds.exchange(
             "darts",
@@ -69,6 +70,7 @@ def fedpub(rounds: Rounds, control: Control) -> None:
     weights = [rounds.fresh([architecture], rounds.seed)] * sites
     for number in range(settings.rounds):
         if number and control.expired:
+            control.shortened("the rounds of the baseline FED-PUB")
             break
         replies = rounds.exchange(
             "fedpub", number, [architecture] * sites, weights, settings.local_steps, False, kind="fedpub"

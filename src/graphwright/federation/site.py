@@ -28,6 +28,7 @@ from graphwright.training.metrics import positive_class
 from graphwright.training.model import Member, Model, blend, network_with
 from graphwright.training.task import Labelled, Standing, Task
 
+_FEWEST_TO_JUDGE = 10
 _LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLearner, "fedpub": FedPubLearner}
 
 
@@ -148,12 +149,16 @@ class Site:
             network = Network(architectures[number], task.inputs.n_features, task.n_classes, request.seed).to(
                 task.device
             )
-            weights, standing = network.state_dict(), None
+            weights, standing = dict(network.state_dict()), None
             if len(task.train.rows):
-                outcome = train(
-                    network, task, request.training, request.seed, whole.share(1 / (len(architectures) - number))
-                )
+                share = whole.share(1 / (len(architectures) - number))
+                outcome = train(network, task, request.training, request.seed, share)
                 weights, standing = outcome.weights or weights, outcome.standing
+                if outcome.status == "cut short":
+                    whole.shortened("the training of each site alone")
+            else:  # nothing to learn from, so it names the commonest class
+                weights["classifier.weight"] = torch.zeros_like(weights["classifier.weight"])
+                weights["classifier.bias"] = torch.tensor(task.class_counts).float().log()[None]
             if len(task.validation.rows):
                 standing = standing or Standing(-1.0, 0.0)
             self._offer("local", Part(architectures[number], weights), request.training, standing, number == 0)
@@ -162,6 +167,8 @@ class Site:
         for number in range(len(architectures)):
             if number == 0 or not whole.expired:
                 whole.checkpoint.remember(f"site {self.name} alone {number}", partial(attempt, number))
+            else:
+                whole.shortened("the training of each site alone")
 
     def _keep(self, request: messages.Keep) -> None:
         networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]
@@ -173,21 +180,29 @@ class Site:
         rows = self.split.validation
 
         def merit(networks: Sequence[Network]) -> float:
-            model = self._model(networks, request.training)
+            model = self._model(networks, request)
             return self._tally(model, rows).score(self.task.metric, model.positive) or 0.0
 
-        if request.fine_tune and len(self.split.train) and len(rows):
+        if request.fine_tune and len(self.split.train) and self._can_judge:
             adapter = Adapter(self.task, request.training, request.seed, self._control)
             networks, self.adaptation = adapter.choose(networks, request.fine_tune, merit)
-        self.models[request.name] = self._model(networks, request.training)
+        self.models[request.name] = self._model(networks, request)
 
-    def _model(self, networks: Sequence[Network], training: Training) -> Model:
-        task, rows, members = self.task, self.split.validation, _members(networks, training)
-        decision = Decision((1.0,) * task.n_classes, positive_class(task.class_counts))
-        if task.metric != "accuracy":
-            decision = choose_decision(
-                task.metric, task.class_counts, self.labels[rows], blend(members, task.inputs)[rows]
-            )
+    @property
+    def _can_judge(self) -> bool:
+        """Whether the validation labels can carry a choice. Metrics other than accuracy rest on the rarer classes."""
+        counts = np.sort(np.bincount(self.labels[self.split.validation], minlength=2))
+        return bool(counts[-1] > 0 if self.task.metric == "accuracy" else counts[-2] >= _FEWEST_TO_JUDGE)
+
+    def _model(self, networks: Sequence[Network], request: messages.Keep) -> Model:
+        task, rows, members = self.task, self.split.validation, _members(networks, request.training)
+        if task.metric == "accuracy":
+            decision = Decision((1.0,) * task.n_classes, positive_class(task.class_counts))
+        elif request.decision and not self._can_judge:
+            decision = request.decision
+        else:
+            likely = blend(members, task.inputs)[rows]
+            decision = choose_decision(task.metric, task.class_counts, self.labels[rows], likely)
         learned = tuple(range(task.n_classes))
         return Model(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
 

@@ -71,6 +71,11 @@ def uniform_design(operator: str, settings: FederationSettings) -> Design:
     return ("relu", *[operator] * settings.layers, "relu", "relu")
 
 
+def described(design: Design) -> str:
+    first, *operators, middle, last = design
+    return f"{' → '.join(operators)} (activations {first}, {middle}, {last})"
+
+
 def architecture_of(design: Design, settings: FederationSettings) -> Architecture:
     first: Any
     middle: Any

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from graphwright.records import record
+from graphwright.training.decision import Decision, best_threshold
 from graphwright.training.metrics import METRICS, RANKING, Metric, confusion, from_confusion, from_curve
 from graphwright.training.task import Standing
 
@@ -71,6 +72,14 @@ class Tally:
     def scores(self, positive: int | None) -> dict[str, float] | None:
         scores = {str(metric): self.score(metric, positive) for metric in METRICS} | {"micro_auc": self.micro_auc}
         return {name: value for name, value in scores.items() if value is not None} or None
+
+    def decision(self, metric: Metric, positive: int) -> Decision | None:
+        """Return the best threshold for these nodes, or None if they are all of one class."""
+        misses, hits = self.histogram[positive].numpy().cumsum(1)
+        if not (hits[-1] and misses[-1]):
+            return None
+        floors = scipy.special.expit(np.linspace(_REACH, -_REACH, _BINS + 1)[1:])
+        return best_threshold(metric, positive, floors, hits, misses)
 
     def standing(self, metric: Metric, positive: int | None) -> Standing:
         return Standing(self.score(metric, positive) or 0.0, -self.loss / max(1, self.nodes))

@@ -1,6 +1,7 @@
 """A federation in one process: from graphs to a model for each site."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from graphwright.data.encoding import giveaways
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split
+from graphwright.data.wording import listed
 from graphwright.errors import InputError
 from graphwright.federation.coordinator import Conclusion, Coordinator
 from graphwright.federation.links import InProcess
@@ -79,12 +81,13 @@ def federate(
     def work(control: Control) -> FederatedRun:
         sites = [Site(name, graph, split, device, control) for name, (graph, split) in labellings.items()]
         links = InProcess([site.handle for site in sites])
-        coordinator = Coordinator(links, settings, asker, options.metric)
+        try:
+            coordinator = Coordinator(links, settings, asker, options.metric)
+        except InputError as error:
+            raise InputError(f"{error}\nThe sites are, in order: {listed(labellings, 100)}.") from error
         session.tell_guesses(coordinator.encoder)
-        warnings = []
-        for site in sites:
-            found = giveaways(site.graph, np.union1d(site.split.train, site.split.validation), [site.split.column])
-            warnings += [f"Site {site.name}: {warning}" for warning in found]
+        session.tell(f"The sites agree on the classes {listed(coordinator.classes)}.")
+        warnings = [f"Site {site.name}: {warning}" for site in sites for warning in _doubts(site, sites)]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
         conclusion = coordinator.run(control, refit)
@@ -105,8 +108,9 @@ def federate(
             "scores": scores["result"],
             "accuracy_interval": wilson(scores["result"]["test"]["accuracy"], tested) if tested else None,
             "baselines": {name: found for name, found in scores.items() if name != "result"},
-            "chosen": conclusion.chosen,
+            "chosen": conclusion.record["finalists"][: len(conclusion.chosen)],
             "candidates": len(conclusion.record["candidates"]),
+            "origins": dict(Counter(entry["origin"] for entry in conclusion.record["candidates"])),
             "sites": {name: {key: run.result[key] for key in shown} for name, run in runs.items()},
             "refitted": conclusion.refitted,
             "bytes": links.traffic,
@@ -121,6 +125,17 @@ def federate(
     return session.run(options, request, work, FederatedRun.load)
 
 
+def _doubts(site: Site, sites: Sequence[Site]) -> list[str]:
+    known = np.union1d(site.split.train, site.split.validation)
+    doubts = giveaways(site.graph, known, [site.split.column])
+    if not len(site.split.train):
+        doubts.append("It has no training labels, so it only receives a model. If it should have some, check --label.")
+    for other in sites[: sites.index(site)]:
+        if np.array_equal(other.graph.ids, site.graph.ids) and other.graph.fingerprint() == site.graph.fingerprint():
+            doubts.append(f"It holds the same data as site {other.name}, which then counts twice.")
+    return doubts
+
+
 def _pooled(conclusion: Conclusion, name: str, sites: Sequence[int]) -> dict[str, Any]:
     tallies = {part: [getattr(conclusion.tallies[site], part)[name] for site in sites] for part in _PARTS}
     return {part: Tally.pooled(found).scores(conclusion.positive) for part, found in tallies.items()}
@@ -133,15 +148,20 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
     unknown = [name for name in site.graph.classes if name not in scored.classes]
     classes = (*scored.classes, *unknown)
     labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
-    scored, final = (
-        replace(site.models[name], classes=classes) for name in ("result", "refit" if conclusion.refitted else "result")
-    )
-    baselines = [name for name in conclusion.tallies[number].test if name != "result"]
+    models = {name: replace(model, classes=classes) for name, model in site.models.items()}
+    scored, final = models["result"], models["refit" if conclusion.refitted else "result"]
+    baselines = {"majority": _pooled(conclusion, "majority", [number])}
+    for name in sorted(conclusion.tallies[number].test.keys() - {"result", "majority"}):
+        likely, parts = models[name].probabilities(site.task.inputs), (site.split.validation, site.split.test)
+        baselines[name] = {
+            part: all_scores(models[name], labels[rows], likely[rows]) for part, rows in zip(_PARTS, parts, strict=True)
+        }
+    chosen = [entry["architectures"][number] for entry in conclusion.record["finalists"][: len(conclusion.chosen)]]
     result = {
         "method": "pfgnas",
         **assess(scored, scored.probabilities(site.task.inputs), labels, site.split, conclusion.metric),
-        "architecture": " + ".join(f"{member.network.architecture}" for member in scored.members),
-        "baselines": {name: _pooled(conclusion, name, [number]) for name in baselines},
+        "architecture": " + ".join(chosen),
+        "baselines": baselines,
         "fine_tuned": site.adaptation != Adaptation(),
         "refitted": conclusion.refitted,
         "loading_notes": list(site.graph.notes),

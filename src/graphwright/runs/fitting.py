@@ -14,7 +14,7 @@ from graphwright.nn.inputs import Inputs
 from graphwright.nn.parameters import derive_seed
 from graphwright.records import to_json
 from graphwright.runs.run import Run
-from graphwright.runs.session import Options, Session, SplitSpec, device_named
+from graphwright.runs.session import Options, Session, SplitSpec, device_named, split_text
 from graphwright.search.methods import Method
 from graphwright.search.trials import Trial, Trials
 from graphwright.training.control import Control
@@ -104,7 +104,7 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     request = {
         "data": graph.fingerprint(),
         "method": method.name,
-        "split": split_spec,
+        "split": split_text(split_spec),
         "llm": method.llm,
         "architecture": method.architecture and to_json(method.architecture),
         **to_json(method.settings),

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def as_json(value: Any) -> bytes:
-    return (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    return (json.dumps(value, indent=1, allow_nan=False) + "\n").encode()
 
 
 def manifest(kind: str, files: Mapping[str, bytes]) -> bytes:

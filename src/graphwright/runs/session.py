@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Protocol, Self, TypeVar
 
+import numpy as np
 import torch
 from pydantic import Field
 
@@ -35,6 +36,13 @@ class Options:
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     jobs: Annotated[int, Field(ge=1)] | None = None
     device: str = "auto"
+
+
+def split_text(spec: SplitSpec) -> str | None:
+    """Return a split as it would be typed after ``--split``."""
+    if spec is None or np.ndim(spec) == 0:
+        return None if spec is None else str(spec)
+    return "/".join(map(str, np.asarray(spec).tolist()))
 
 
 def device_named(name: str) -> torch.device:
@@ -96,6 +104,9 @@ class Session:
             if self.resume and (self.out / MANIFEST).exists() and not (self.out / CHECKPOINT).exists():
                 finished = load(self.out)
                 check_same(self.out, finished.result["request"], request)
+                self.tell(
+                    f"The run in {self.out} has already finished. For a longer search, start anew with --overwrite."
+                )
                 return finished
             # After Ctrl-C the search takes short cuts to finish, and a resumed run must not inherit those.
             checkpoint = open_checkpoint(self.out, request, self.resume, interrupt.is_set)

@@ -72,8 +72,7 @@ class Asker:
         if control.expired and len(origins) < planned:
             control.shortened(f"the search to {len(origins)} of {planned} candidates")
         if stand_ins := origins.count(FALLBACK):
-            control.notes.append(
-                f"{stand_ins} of {len(origins)} candidates are random stand-ins for replies that the LLM did not give."
-            )
+            asked = stand_ins + origins.count("llm")
+            control.notes.append(f"{stand_ins} of the {asked} candidates asked of the LLM are random stand-ins.")
         control.report("search", 1.0)
         return max(controller.transcript, list(replay), key=len)

@@ -47,7 +47,11 @@ class Alternation:
 
     def epoch(self) -> float:
         """Return the training loss."""
+        if not self.supernet.training:
+            self.supernet.train()
         for on_alpha, optimiser in zip((True, False), self.optimisers, strict=True):
+            # With dropout on, α would rank the operators by how little noise they pass on, not by what they find.
+            self.supernet.network.noise.train(not on_alpha)
             # Each step differentiates only what it updates.
             for parameter in self._alphas:
                 parameter.requires_grad = on_alpha

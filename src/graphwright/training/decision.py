@@ -34,7 +34,11 @@ def choose_decision(metric: Metric, counts: np.ndarray, labels: np.ndarray, prob
         judge: Metric = metric if metric == "balanced_accuracy" else "macro_f1"
         rules = [Decision(tuple((counts.max() / counts.clip(1)) ** power)) for power in (0, 0.25, 0.5, 0.75, 1)]
         return max(rules, key=lambda rule: from_confusion(judge, confusion(labels, rule(probabilities), len(counts))))
-    cuts, hits, misses = flagged(labels == positive, probabilities[:, positive].astype(np.float64))
+    return best_threshold(metric, positive, *flagged(labels == positive, probabilities[:, positive].astype(np.float64)))
+
+
+def best_threshold(metric: Metric, positive: int, cuts: np.ndarray, hits: np.ndarray, misses: np.ndarray) -> Decision:
+    """Choose among falling ``cuts``, each with the positives and the negatives that reach it."""
     lost, cleared = hits[-1] - hits, misses[-1] - misses
     merit = 2 * hits / (2 * hits + misses + lost)
     if metric == "macro_f1":

@@ -156,6 +156,8 @@ class Prompt:
         if feedback is None:
             return f"training failed: {self._row(candidate)}"
         scores = f"accuracy {_percent(feedback.accuracy)}"
+        if feedback.score != feedback.accuracy:  # another metric is being maximised
+            scores = f"score {_percent(feedback.score)}, {scores}"
         if feedback.auc is not None:
             scores += f", AUC {_percent(feedback.auc)}"
         if feedback.score != feedback.accuracy:

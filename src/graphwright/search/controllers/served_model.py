@@ -131,7 +131,7 @@ class ServedModel:
             # A short stand-in key, such as "none", may well be the name of an option.
             text = self._redact(text) if len(self._client.api_key) >= 16 else str(text)
             return Reply(text, prompt_tokens, completion_tokens, choice.get("finish_reason") == "length")
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ModelError(f"{self._address} sent no chat completion.", "unavailable") from None
 
     def _explain(self, error: openai.APIError) -> ModelError:
