@@ -7,6 +7,7 @@ import pytest
 
 from graphwright.data import limits
 from graphwright.data.columns import column_of
+from graphwright.data.encoding import Encoder
 from graphwright.data.graph import Graph
 from graphwright.data.options import TableOptions, parse_kinds
 from graphwright.errors import InputError
@@ -48,6 +49,9 @@ FORMS = {
     "header as a comment": lambda text: "# " + text,
     "comments": lambda text: "# made, by hand\n" + text.replace("\nNA", "\n# a remark\nNA"),
     "repeated header": lambda text: text.replace("\nNA", "\n" + text.split("\n")[0] + "\nNA"),
+    "psql footer": lambda text: text + "(4 rows)\n\n",
+    "psql footer among spaces": lambda text: text.replace(",", " ") + "(1 row)\n",
+    "psql table": lambda text: text.replace(",", " | ").replace("\n", "\n----+----\n", 1) + "(4 rows)\n",
     "saved index": lambda text: "".join(f"{row or ''},{line}\n" for row, line in enumerate(text.split())),
 }
 
@@ -136,6 +140,34 @@ def test_a_row_of_totals_is_dropped_unless_it_is_a_node(read):
     assert read(NODES + "Total,4.75,\n", EDGES + "Total,NA\n").n_nodes == 5
 
 
+@pytest.mark.parametrize("accounts", [[1, 2, 3, 4], [2, 0, 3, 1]])
+@pytest.mark.parametrize("edges", ["source,target\n1,2\n2,3\n", ",source,target\n0,1,2\n1,2,3\n"])
+def test_a_saved_index_does_not_win_a_tie_for_the_ids(read, accounts, edges):
+    nodes = ",x,account\n" + "".join(f"{row},0.5,{account}\n" for row, account in enumerate(accounts))
+    with pytest.raises(InputError, match='--id "account" or --id "Unnamed: 0"'):
+        read(nodes, edges)
+    graph = read(nodes, edges, id="account")
+    assert graph.ids[graph.edges].tolist() == [["1", "2"], ["2", "3"]]
+    assert read(nodes, edges, id="Unnamed: 0").edges.tolist() == [[1, 2], [2, 3]]
+
+
+def test_the_edges_choose_between_a_saved_index_and_another_column(read):
+    nodes = ",account\n0,1\n1,2\n2,3\n"
+    assert read(nodes, ",source,target\n0,1,3\n").edges.tolist() == [[0], [2]]
+    assert read(nodes, "source,target\n0,2\n").ids.tolist() == ["0", "1", "2"]
+    assert read(",account\n0,0\n1,1\n", "source,target\n0,1\n").edges.tolist() == [[0], [1]]
+
+
+def test_nearly_a_class_for_each_node(read):
+    def labelled(labels):
+        return read("id,label\n" + "".join(f"n{row},{label}\n" for row, label in enumerate(labels)))
+
+    with pytest.raises(InputError, match="90 different values on 90 nodes"):
+        labelled(np.arange(90) / 7)
+    assert any("80 different labels on 90 nodes" in note for note in labelled(np.arange(90) % 80).notes)
+    assert not any("different labels" in note for note in labelled(np.arange(90) % 12 / 2).notes)
+
+
 def test_no_id_becomes_a_feature(read):
     rows = "".join(f"{row},c{row},c{row},{row % 3}\n" for row in range(12))
     assert list(read("id,code,copy,x\n" + rows, id="code").features) == ["x"]
@@ -168,7 +200,7 @@ def test_no_id_becomes_a_feature(read):
 )
 def test_bad_input_names_its_cause(read, nodes, options, message):
     with pytest.raises(InputError, match=message):
-        read(nodes, **options)
+        Encoder.fit(read(nodes, **options))
 
 
 def test_ambiguity_is_settled_by_a_flag_or_by_the_rest_of_the_table(read):

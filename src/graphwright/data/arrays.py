@@ -12,7 +12,7 @@ import scipy.sparse
 
 from graphwright.data.edges import edge_notes, is_symmetric
 from graphwright.data.graph import Graph
-from graphwright.data.labels import array_labels
+from graphwright.data.labels import are_integers, array_labels
 from graphwright.data.limits import check_limit
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
@@ -54,7 +54,7 @@ def from_arrays(
         directed=directed,
         splits=_checked_masks(masks, n_nodes, where),
         notes=(*notes, *edge_notes(edges, n_nodes)),
-        reading={"directed": directed},
+        reading={"directed": directed, "integer_labels": are_integers(labels)},
     )
 
 
@@ -136,7 +136,7 @@ def _checked_masks(
         if mask.shape not in ((n_splits, n_nodes), (1, n_nodes)) or not np.isin(mask, (0, 1)).all():
             raise InputError(
                 f"{where} has a split mask of shape {mask.shape} and type {mask.dtype}. "
-                f"Give true or false for each of the {n_nodes:,} nodes, in every split."
+                f"Give true or false for {counted(n_nodes, 'node')} in every split."
             )
     train, validation, test = (
         np.broadcast_to(False if mask is None else mask, (n_splits, n_nodes)).astype(bool) for mask in masks

@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import MISSING_WORDS, as_text, distinct, fold, folded, is_missing, matches, sample
+from graphwright.data.cells import MISSING_WORDS, as_mask, as_text, distinct, fold, folded, is_missing, matches, sample
 from graphwright.data.dates import parse_dates
 from graphwright.data.graph import Graph
 from graphwright.data.names import Names
-from graphwright.data.numbers import Parsed, is_typed_number, parse_numbers
+from graphwright.data.numbers import Parsed, gap_words, holds_values, is_typed_number, parse_numbers
 from graphwright.data.splits import PART_NAMES
-from graphwright.data.wording import counted, quoted
+from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
 IGNORED, EMPTY = "ignored", "empty"  # what a guess says of a column that gives no features
@@ -65,12 +65,14 @@ class Column:
     Attributes:
         notation: its decimal mark or date order, if loading found one.
         given: the kind that the user named, if any.
+        gaps: the words that stood for a missing number or date in training.
     """
 
     name: str
     cells: pd.Series
     notation: str | None = None
     given: str | None = None
+    gaps: Collection[str] = ()
 
     @cached_property
     def text(self) -> pa.Array:
@@ -85,13 +87,20 @@ class Column:
     def _dates(self) -> Parsed:
         return parse_dates(self.cells, self.notation)
 
+    def parsed(self, kind: str) -> Parsed:
+        """Return the cells as a ``date`` or a ``number``. A word in ``gaps`` is missing, and not unreadable."""
+        values, unreadable = self._dates if kind == "date" else self._numbers
+        if self.gaps and unreadable.any():
+            unreadable = unreadable & ~as_mask(pc.is_in(folded(self.text), pa.array(self.gaps, self.text.type)))
+        return Parsed(values, unreadable)
+
     def numbers(self) -> np.ndarray:
         """Return the cells as numbers, NaN where missing."""
-        return self._checked(self._numbers, "number")
+        return self._checked("number")
 
     def days(self) -> np.ndarray:
         """Return the cells as days since 1970, NaN where missing."""
-        return self._checked(self._dates, "date")
+        return self._checked("date")
 
     def levels(self) -> tuple[np.ndarray, list[str]]:
         """Return each cell's position among the distinct levels, and those levels."""
@@ -139,13 +148,20 @@ class Column:
             return EMPTY, "no values"
         if set(lower.unique().to_pylist()) <= PART_NAMES.keys():
             return IGNORED, "it holds a split; pass it to --split to use it"
-        if few._numbers.fits():
-            if matches(text, r"0\d+").any() and matches(text, r"\d+").all():
+        if holds_values(few.cells, few._numbers):
+            digits = text if few._numbers.fits() else few.text.filter(~np.isnan(few._numbers.values))
+            if matches(digits, r"0\d+").any() and matches(digits, r"\d+").all():
                 return "category", "codes with leading zeros"
-            return self._guess_number()
-        if few._dates.fits():
-            return "date", "dates"
-        return _guess_words(text.to_pylist())
+            kind, reason = self._guess_number()
+            return kind, reason + _gaps_clause(few.cells, few._numbers)
+        if holds_values(few.cells, few._dates):
+            return "date", "dates" + _gaps_clause(few.cells, few._dates)
+        kind, reason = _guess_words(text.to_pylist())
+        for other, parsed in (("number", few._numbers), ("date", few._dates)):
+            if (~np.isnan(parsed.values) & matches(few.text, r".*\d.*")).sum() > len(text) / 2:
+                flag = quoted(f"{self.name}={other}")
+                return kind, f"{reason}, though most cells are {other}s: pass --kind {flag} to read them so"
+        return kind, reason
 
     def _guess_number(self) -> tuple[str, str]:
         values = self._numbers.values
@@ -157,16 +173,26 @@ class Column:
             return "boolean", f"yes or no{missing}"
         return "number", f"from {known.min():.6g} to {known.max():.6g}{missing}"
 
-    def _checked(self, parsed: Parsed, kind: str) -> np.ndarray:
+    def _checked(self, kind: str) -> np.ndarray:
         """Let stray cells count as missing, as loading notes, but refuse a column of something else."""
+        parsed = self.parsed(kind)
         strays = int(parsed.unreadable.sum())
-        if strays > max(2, (~np.isnan(parsed.values)).sum()):
+        if strays > max(2, (~np.isnan(parsed.values)).sum()) and not self._gaps_explain(kind):
             raise InputError(
                 f"Column {quoted(self.name)} should hold {kind}s, but {strays:,} of its cells are like "
                 f"{quoted(self.cells.iloc[int(parsed.unreadable.argmax())])}. "
                 "Correct them, or train with --ignore or another --kind."
             )
         return parsed.values
+
+    def _gaps_explain(self, kind: str) -> bool:
+        few = Column(self.name, sample(self.cells), self.notation, gaps=self.gaps)
+        return bool(gap_words(few.cells, few.parsed(kind)))
+
+
+def _gaps_clause(cells: pd.Series, parsed: Parsed) -> str:
+    words = gap_words(cells, parsed)
+    return f"; {listed(words)} {'counts' if len(words) == 1 else 'count'} as missing" if words else ""
 
 
 def _guess_words(cells: list[str]) -> tuple[str, str]:
@@ -188,7 +214,13 @@ def column_of(graph: Graph, name: str) -> Column:
 
 
 def feature_columns(graph: Graph, exclude: Collection[str | None] = ()) -> Iterator[Column]:
-    """Yield the columns of a graph whose features are a table, but for the excluded ones."""
+    """Yield the columns of a graph whose features are a table, but for the excluded ones.
+
+    A column that can be read two ways is an error here, since there is no earlier reading to go by.
+    """
     names = Names(graph.features.columns, "the node table")
     excluded = {names.find(name) for name in ([exclude] if isinstance(exclude, str) else exclude)}
+    for name, problem in graph.reading.get("unsettled", {}).items():
+        if name in graph.features and name not in excluded:
+            raise InputError(problem)
     return (column_of(graph, name) for name in names.names if name not in excluded)

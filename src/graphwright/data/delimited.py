@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
-from graphwright.data.grid import HEAD_ROWS, Grid, count_known, find_start
+from graphwright.data.grid import HEAD_ROWS, ROW_COUNT, Grid, count_known, find_start
 from graphwright.data.limits import LIMITS, check_limit
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, quoted
@@ -198,7 +198,7 @@ def _read_irregular(
         rows = []
         for line, cells in batch:
             if line > start and _is_comment(cells, separator, width):
-                oddities.setdefault("skipped {}, as comments", []).append(line)
+                oddities.setdefault("skipped {} of comment", []).append(line)
                 continue
             if any(cells[width:]):
                 raise InputError(
@@ -206,7 +206,7 @@ def _read_irregular(
                     f"marks around cells that hold {quoted(separator)}, or pass --separator, --node-header "
                     "or --edge-header if the layout was misread."
                 )
-            if len(cells) < width and any(cells):
+            if len(cells) < width and any(cells) and not ROW_COUNT.fullmatch(" ".join(cells)):
                 oddities.setdefault("the last cells are missing from {}, and count as blank", []).append(line)
             if "\n" in "".join(cells):
                 oddities.setdefault("a quoted cell runs over several lines in {}", []).append(line)

@@ -1,7 +1,7 @@
 """From a graph's raw features to the matrix that a network reads."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ import scipy.sparse
 
 from graphwright.data import blocks
 from graphwright.data.agreement import agree_columns, agree_matrix, summarise
-from graphwright.data.columns import EMPTY, IGNORED, Guess, column_of, feature_columns
+from graphwright.data.columns import EMPTY, IGNORED, Column, Guess, feature_columns
 from graphwright.data.edges import merged
 from graphwright.data.giveaways import giveaways
 from graphwright.data.graph import Graph
+from graphwright.data.misfits import Profile, misfit, profile, written_kind
 from graphwright.data.names import Names, name_key
+from graphwright.data.notation import trained_notation
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
 
@@ -41,12 +43,14 @@ class Encoder:
     Attributes:
         guesses: each column's name, its kind and the reason, including columns that give no features.
         sparse: whether ``transform`` returns a CSR matrix.
+        profiles: what each column was like in fitting. An encoder agreed between sites has none.
     """
 
     columns: Mapping[str, blocks.ColumnBlock]
     matrix: blocks.MatrixBlock | None
     guesses: tuple[Guess, ...]
     sparse: bool
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -61,17 +65,17 @@ class Encoder:
             return cls._of_matrix(
                 blocks.Unscaled(graph.features.shape[1]) if sparse else blocks.Vectors.fit(graph.features)
             )
-        columns, guesses, filled = {}, [], 0.0
+        columns, profiles, guesses, filled = {}, {}, [], 0.0
         for column in feature_columns(graph, exclude):
             guess = column.guess()
             if guess.kind not in (IGNORED, EMPTY):
                 block = blocks.fit_column(column, guess.kind)
                 guess = _with_outcome(guess, block)
                 if block.width:
-                    columns[column.name] = block
+                    columns[column.name], profiles[column.name] = block, profile(column, block)
                     filled += column.numbers().astype(bool).mean() if guess.kind == "boolean" else _filled(block)
             guesses.append(guess)
-        return cls._of_columns(columns, guesses, filled)
+        return replace(cls._of_columns(columns, guesses, filled), profiles=profiles)
 
     @classmethod
     def agree(cls, summaries: Sequence[Mapping[str, Any]]) -> "Encoder":
@@ -99,6 +103,21 @@ class Encoder:
             return self.matrix.scale(self._matrix_of(graph))
         if not self.columns:
             return _degree_features(graph)
+        parts: Iterator[Any] = (self.columns[name].transform(column) for name, column in self._columns_of(graph))
+        if self.sparse:
+            pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
+            return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
+        return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
+
+    def misfits(self, graph: Graph) -> list[str]:
+        """Return a sentence on each column that is much more unreadable, unknown or blank than in fitting."""
+        found = (
+            misfit(column, self.columns[name], self.profiles.get(name)) for name, column in self._columns_of(graph)
+        )
+        return [sentence for sentence in found if sentence]
+
+    def _columns_of(self, graph: Graph) -> Iterator[tuple[str, Column]]:
+        """Yield each fitted column's name with the graph's column, set to be read as in fitting."""
         names = Names(graph.features.columns if isinstance(graph.features, pd.DataFrame) else (), "the graph")
         found = {name: names.find(name) or "" for name in self.columns}
         if missing := [name for name, own in found.items() if not own or (own != name and own in found)]:
@@ -106,11 +125,11 @@ class Encoder:
                 f"The node table lacks {counted(len(missing), 'column')} that the model was trained on: "
                 f"{listed(missing)}. Add what is missing, blank if unknown, or train again with --ignore."
             )
-        parts: Iterator[Any] = (block.transform(column_of(graph, found[name])) for name, block in self.columns.items())
-        if self.sparse:
-            pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
-            return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
-        return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
+        for name, own in found.items():
+            cells, trained = graph.features[own], self.profiles.get(name, Profile())
+            kind = written_kind(self.columns[name])
+            notation = trained_notation(cells, own, kind, trained.notation, graph.reading) if kind else None
+            yield name, Column(own, cells, notation, gaps=trained.gaps)
 
     def _matrix_of(self, graph: Graph) -> Any:
         table = isinstance(graph.features, pd.DataFrame)
@@ -134,6 +153,7 @@ class Encoder:
             "matrix": saved(self.matrix) if self.matrix else None,
             "guesses": [list(guess) for guess in self.guesses],
             "sparse": self.sparse,
+            "profiles": [[name, asdict(trained)] for name, trained in self.profiles.items()],
         }
 
     @classmethod
@@ -151,6 +171,7 @@ class Encoder:
                 restored(data["matrix"]) if data["matrix"] else None,
                 tuple(Guess(*guess) for guess in data["guesses"]),
                 data["sparse"],
+                {name: Profile(**saved) for name, saved in data.get("profiles", ())},
             )
         except InputError:
             raise
@@ -165,7 +186,8 @@ def _filled(block: blocks.ColumnBlock) -> int:
 
 def _with_outcome(guess: Guess, block: blocks.ColumnBlock) -> Guess:
     if not block.width:
-        return Guess(guess.column, IGNORED, "no value occurs twice")
+        advice = f" ({guess.reason})" if "--kind" in guess.reason else ""
+        return Guess(guess.column, IGNORED, f"no value occurs twice{advice}")
     if isinstance(block, blocks.Category | blocks.Terms):
         noun = {"category": "level", "text": "word", "tokens": "token"}[guess.kind]
         return guess._replace(reason=f"{guess.reason}; {counted(block.width, noun)} kept")

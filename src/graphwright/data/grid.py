@@ -1,5 +1,6 @@
 """Tables, and the rows of a text file or sheet in which the header has yet to be found."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +12,12 @@ import pyarrow.compute as pc
 
 from graphwright.data.cells import as_column, as_mask
 from graphwright.data.names import name_key, role_key
-from graphwright.data.wording import counted, listed
+from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
 UNNAMED = "Unnamed: {}"  # as pandas names them, so that a file and the DataFrame read from it agree
 HEAD_ROWS = 50
+ROW_COUNT = re.compile(r"\(\d+ (?:rows?|row\(s\))(?: affected)?\)")  # as psql and sqlcmd end a result
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,20 @@ class Grid:
             keep |= as_mask(pc.not_equal(column, ""))
         if empty := int((~keep).sum()):
             notes.append(f"{self.name}: skipped {counted(empty, 'empty row')}.")
+        if keep.any():
+            last = len(keep) - 1 - int(keep[::-1].argmax())
+            footer = " ".join(cell for column in self.columns if (cell := column[last].as_py()))
+            if ROW_COUNT.fullmatch(footer):
+                keep[last] = False
+                notes.append(f"{self.name}, {self.unit} {self.lines[last]}: skipped the footer {quoted(footer)}.")
         if names is None:
             names = self.first_row()
             header = np.arange(len(keep))
             for column, name in zip(self.columns, names, strict=True):
                 header = header[as_mask(pc.equal(column.take(header), name))]
             keep[header] = False
+            if len(keep) > 1 and re.fullmatch(r"-+(\+-+)+", self.columns[0][1].as_py()):  # psql's rule
+                keep[1] = False
             if len(header) > 1:
                 notes.append(f"{self.name}: skipped {counted(len(header) - 1, 'repeat')} of the header.")
         elif len(keep):

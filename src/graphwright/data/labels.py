@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import as_text, distinct, fold
+from graphwright.data.cells import as_text, distinct, fold, matches
 from graphwright.data.limits import check_limit
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
@@ -48,13 +48,38 @@ def lookalikes(classes: Iterable[str]) -> list[list[str]]:
     return [names for names in spellings.values() if len(names) > 1]
 
 
+def are_integers(labels: object) -> bool:
+    """Say whether labels are stored as whole numbers, with or without gaps, and not as text or booleans."""
+    if labels is None:
+        return False
+    values = (labels if isinstance(labels, pd.Series) else pd.Series(np.asarray(labels).ravel().tolist())).dropna()
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if pd.api.types.infer_dtype(values) not in ("integer", "floating", "mixed-integer-float") or values.empty:
+        return False
+    numbers = values.to_numpy(np.float64)
+    whole = (numbers == np.round(numbers)) & (np.abs(numbers) <= 2**53)
+    return pd.api.types.infer_dtype(values) == "integer" or bool(whole.all())
+
+
+def _scattered(n_classes: int, n_labelled: int, where: str) -> list[str]:
+    """Return a note if there is nearly a class for each node."""
+    if n_classes < 10 or n_classes <= 2 * n_labelled / 3:
+        return []
+    return [
+        f"{where} has {n_classes:,} different labels on {counted(n_labelled, 'node')}, too few of each to learn "
+        "from. If they are amounts, group them into ranges first."
+    ]
+
+
 def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
     """Return the codes and classes of labels that are names, and notes on doubtful classes."""
     text = as_text(column)
     filled = text.filter(pc.not_equal(text, ""))
     n_classes = len(filled.unique())
     check_limit("classes", n_classes, where)
-    if n_classes > 100 and n_classes > 0.9 * len(filled):
+    continuous = n_classes > 20 and matches(filled.unique(), r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
+    if (n_classes > 100 or continuous) and n_classes > 0.9 * len(filled):
         raise InputError(
             f"{where} has {n_classes:,} different values on {counted(len(filled), 'node')}, so they are not "
             "classes. Name a column of classes with --label, or group the values into ranges first."
@@ -74,7 +99,7 @@ def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, .
         f"The labels {listed(names)} are separate classes. If they mean the same, spell them alike."
         for names in lookalikes(classes)
     ]
-    return labels, classes, notes
+    return labels, classes, notes + _scattered(len(classes), len(filled), where)
 
 
 def array_labels(values: object, n_nodes: int, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
@@ -94,4 +119,6 @@ def array_labels(values: object, n_nodes: int, where: str) -> tuple[np.ndarray, 
         raise InputError(f"{where} has the label {fractions[0]:g}. Number the classes 0, 1, 2 and so on.")
     n_classes = int(min(numbers.max(initial=-1), 1e18)) + 1
     check_limit("classes", n_classes, f"{where}, counting from class 0 to its highest label,")
-    return np.maximum(numbers, -1).astype(np.int64), tuple(map(str, range(n_classes))), []
+    known = numbers[numbers >= 0]
+    notes = _scattered(len(np.unique(known)), len(known), where)
+    return np.maximum(numbers, -1).astype(np.int64), tuple(map(str, range(n_classes))), notes

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -81,17 +82,45 @@ def choose(names: Names, given: str | None, flag: str, *defaults: str | None) ->
     return names.find(*defaults) if given is None else names.require(given, flag)
 
 
-def id_column(table: Table, options: TableOptions, stored: Mapping[str, Any], ends: Callable[[], pa.Array]) -> str:
-    """Return the column of node ids."""
+def id_column(
+    table: Table, options: TableOptions, stored: Mapping[str, Any], ends: Callable[[pa.Array], pa.Array]
+) -> str:
+    """Return the column of node ids. ``ends`` gives the edges' ends, from a guess at the ids."""
     names = Names(table.frame.columns, table.name)
     found = choose(names, options.id, "--id", stored.get("id"), "id")
     if found is not None:
         return found
     first, *others = names.names
-    if others and first == UNNAMED.format(0):  # a saved index, which may or may not be the ids
-        hits = [pc.is_in(ends(), as_text(table.frame[name])).true_count for name in (first, others[0])]
-        return others[0] if hits[1] > hits[0] else first
-    return first
+    if not others or first != UNNAMED.format(0):
+        return first
+    # The first column is a saved index, which may or may not be the ids.
+    taken = {names.find(options.label, stored.get("label"), "label"), *map(names.find, options.ignore)}
+    rivals = [name for name in others if name not in taken and _could_be_ids(table.frame[name])]
+    fallback = [name for name in others[:1] if name not in (*taken, *rivals)]  # perhaps ids with a repeat or a blank
+    texts = {name: as_text(table.frame[name]) for name in (first, *rivals, *fallback)}
+    named = ends(pa.concat_arrays(list(texts.values()))).unique()
+    hits = {name: pc.is_in(named, text).true_count for name, text in texts.items()}
+    best = max(hits, key=hits.__getitem__)
+    tied = [
+        name
+        for name in (*rivals, *(fallback if options.duplicate_ids == "drop" else ()))
+        if hits[name] == hits[best] > 0 and not texts[name].equals(texts[best])
+    ]
+    if tied:
+        described = "the first column, which has no name," if best == first else f"column {quoted(best)}"
+        raise InputError(
+            f"{table.name}: the edges match {described} and column {quoted(tied[0])} equally well, so either "
+            f"could hold the ids. Pass --id {quoted(tied[0])} or --id {quoted(best)}."
+        )
+    return best
+
+
+def _could_be_ids(column: pd.Series) -> bool:
+    """Say whether a column's cells all differ, and are not measurements."""
+    head = as_text(column.head(100))
+    if len(head.unique()) < len(head) or matches(head, r"-?\d*[.,]\d+(?:e.*)?|\[.*\]|").any():
+        return False
+    return len(as_text(column).unique()) == len(column)
 
 
 def end_columns(table: Table, options: TableOptions, stored: Mapping[str, Any]) -> tuple[str, str]:

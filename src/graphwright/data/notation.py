@@ -1,13 +1,14 @@
 """Settling how a table writes its numbers and dates: which decimal mark, and day or month first."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from graphwright.data.cells import as_text, holds_lists, sample
 from graphwright.data.dates import order_evidence, parse_dates
 from graphwright.data.grid import Table
-from graphwright.data.numbers import decimal_evidence, is_typed_number, parse_numbers
+from graphwright.data.numbers import decimal_evidence, holds_values, is_typed_number, parse_numbers
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, quoted
 from graphwright.errors import InputError
@@ -20,13 +21,31 @@ _REMEDIES = {
 _NOTES = {",": "decimal commas", "dmy": "dates with the day first", "mdy": "dates with the month first"}
 
 
+class Notation(NamedTuple):
+    """How a table's columns are written.
+
+    Attributes:
+        ways: each column's decimal mark or date order, where there is one to go by.
+        unsettled: for each column that can be read two ways, the error for whoever cannot settle it.
+    """
+
+    ways: dict[str, str]
+    unsettled: dict[str, str]
+    notes: list[str]
+
+
+def flagged_ways(options: TableOptions) -> list[str]:
+    """Return the decimal mark and date order that the user named."""
+    return [way for way in (options.decimal, options.date_order) if way]
+
+
 def settle_notation(
     table: Table, kinds: Mapping[str, str | None], options: TableOptions, stored: Mapping[str, str]
-) -> tuple[dict[str, str], list[str]]:
-    """Return the decimal mark or date order of each column that shows one, and notes.
+) -> Notation:
+    """Find the decimal mark or date order of each column.
 
-    A column's own cells decide, then the user's flag, then the table's other columns, then the ``stored``
-    notation of the table that a model was trained on.
+    A column's own cells decide, then the user's flag, then the ``stored`` notation of the table that a model
+    was trained on, then the table's other columns, then custom.
 
     Args:
         kinds: the columns to look at, each with the kind that the user gave it, if any.
@@ -35,29 +54,23 @@ def settle_notation(
     for name, given in kinds.items():
         column = table.frame[name]
         if kind := _written_kind(column, given):
-            evidence[name] = kind, *(decimal_evidence if kind == "number" else order_evidence)(column)
+            evidence[name] = kind, *_evidence(column, kind)
     shown = {way for _, proved, _ in evidence.values() for way in proved}
-    notation, notes = {}, []
+    ways = {name: way for name, way in stored.items() if name in kinds and name not in evidence}
+    unsettled, notes, used = {}, [], []
     for name, (kind, proved, doubtful) in evidence.items():
         column = table.frame[name]
-        if len(proved) == 1:
-            notation[name] = next(iter(proved))
+        choices = [_only(proved), *flagged_ways(options), stored.get(name), _only(shown.intersection(_WAYS[kind]))]
+        if doubtful is not None:
+            choices.append(_customary(kind, _cell(column, doubtful), table.separator))
+        # A column with no doubtful cell keeps a notation too, for the cells that prediction may bring.
+        if way := _first(kind, choices):
+            ways[name] = way
+            if proved or doubtful is not None:
+                used.append(way)
         elif doubtful is not None:
-            cell = as_text(column.iloc[[doubtful]])[0].as_py()
-            elsewhere = shown.intersection(_WAYS[kind])
-            choices = (
-                options.decimal if kind == "number" else options.date_order,
-                next(iter(elsewhere)) if len(elsewhere) == 1 else None,
-                _customary(kind, cell, table.separator),
-                stored.get(name),
-            )
-            way = next((choice for choice in choices if choice in _WAYS[kind]), None)
-            if way is None:
-                raise InputError(
-                    f"{table.place(doubtful)}: {quoted(cell)} in column {quoted(name)} could be {_REMEDIES[kind]}."
-                )
-            notation[name] = way
-        strays = (parse_numbers if kind == "number" else parse_dates)(column, notation.get(name)).unreadable
+            unsettled[name] = f"{table.place(doubtful)}: {_doubt(column, name, doubtful, kind)}"
+        strays = (parse_numbers if kind == "number" else parse_dates)(column, way).unreadable
         if strays.any():
             row = int(strays.argmax())
             notes.append(
@@ -65,9 +78,51 @@ def settle_notation(
                 f"and counts as missing ({counted(strays.sum(), 'such cell')})."
             )
     for way, words in _NOTES.items():
-        if count := list(notation.values()).count(way):
+        if count := used.count(way):
             notes.append(f"{table.name}: read {words} in {counted(count, 'column')}.")
-    return notation, notes
+    return Notation(ways, unsettled, notes)
+
+
+def trained_notation(
+    column: pd.Series, name: str, kind: str, trained: str | None, reading: Mapping[str, Any]
+) -> str | None:
+    """Return the notation of a column that was a ``number`` or a ``date`` in training.
+
+    Its own cells decide, then the user's flag, then the ``trained`` notation, then what loading chose.
+    """
+    if _is_typed(column):
+        return None
+    proved, doubtful = _evidence(column, kind)
+    way = _first(kind, [_only(proved), *reading.get("flagged", ()), trained, reading.get("notation", {}).get(name)])
+    if way is None and doubtful is not None:
+        way = _customary(kind, _cell(column, doubtful), None)
+        if (problem := reading.get("unsettled", {}).get(name)) or way is None:
+            raise InputError(problem or f"Row {doubtful + 1}: {_doubt(column, name, doubtful, kind)}")
+    return way
+
+
+def _evidence(column: pd.Series, kind: str) -> tuple[set[str], int | None]:
+    return (decimal_evidence if kind == "number" else order_evidence)(column)
+
+
+def _only(ways: set[str]) -> str | None:
+    return next(iter(ways)) if len(ways) == 1 else None
+
+
+def _first(kind: str, choices: Iterable[str | None]) -> str | None:
+    return next((choice for choice in choices if choice in _WAYS[kind]), None)
+
+
+def _cell(column: pd.Series, row: int) -> str:
+    return as_text(column.iloc[[row]])[0].as_py()
+
+
+def _doubt(column: pd.Series, name: str, row: int, kind: str) -> str:
+    return f"{quoted(_cell(column, row))} in column {quoted(name)} could be {_REMEDIES[kind]}."
+
+
+def _is_typed(column: pd.Series) -> bool:
+    return is_typed_number(column) or column.dtype.kind == "M" or holds_lists(column)
 
 
 def _customary(kind: str, cell: str, separator: str | None) -> str | None:
@@ -79,11 +134,11 @@ def _customary(kind: str, cell: str, separator: str | None) -> str | None:
 
 def _written_kind(column: pd.Series, given: str | None) -> str | None:
     """Return ``number`` or ``date`` for a column that holds them as text."""
-    if is_typed_number(column) or column.dtype.kind == "M" or holds_lists(column):
+    if _is_typed(column):
         return None
     if given is not None:
         return given if given in _WAYS else None
     cells = sample(column)
-    if parse_numbers(cells).fits():
+    if holds_values(cells, parse_numbers(cells)):
         return "number"
-    return "date" if any(parse_dates(cells, order).fits() for order in _WAYS["date"]) else None
+    return "date" if any(holds_values(cells, parse_dates(cells, order)) for order in _WAYS["date"]) else None

@@ -67,6 +67,22 @@ def parse_numbers(column: pd.Series, decimal: str | None = None) -> Parsed:
     return Parsed(values, np.isnan(values) & ~missing)
 
 
+def gap_words(column: pd.Series, parsed: Parsed) -> list[str]:
+    """Return the few repeated words, such as "unknown", that are all that stands among varied numbers or dates."""
+    if not parsed.unreadable.any() or len(np.unique(parsed.values[~np.isnan(parsed.values)])) < 10:
+        return []
+    strays = folded(as_text(column[parsed.unreadable]))
+    words = strays.unique()
+    if len(words) > 3 or len(strays) < 2 * len(words) or matches(words, r".*\d.*").any():
+        return []
+    return sorted(words.to_pylist())
+
+
+def holds_values(column: pd.Series, parsed: Parsed) -> bool:
+    """Say whether a column holds such values, but for a few stray cells or words that mark gaps."""
+    return parsed.fits() or bool(gap_words(column, parsed))
+
+
 def decimal_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     """Return the decimal marks that a column proves, and its first row that can be read both ways."""
     text = as_text(column)

@@ -19,21 +19,25 @@ _ID, _SOURCE, _TARGET = "(node)", "(from node)", "(to node)"  # names that no at
 
 def from_pyg(data: Any) -> Graph:
     """Convert a ``torch_geometric.data.Data``."""
-    if hasattr(data, "node_types") or getattr(data, "edge_index", None) is None:
+    listed = getattr(data, "edge_index", None) is not None
+    if hasattr(data, "node_types") or not (listed or getattr(data, "adj_t", None) is not None):
+        if hasattr(data, "edge_index") and not hasattr(data, "node_types"):
+            raise InputError("The Data has neither an edge_index nor an adj_t. Give it one of them.")
         raise InputError(
-            f"Expected a PyG Data with an edge_index, and got {type(data).__name__}. "
+            f"Expected a PyG Data, and got {type(data).__name__}. "
             "Pass dataset[0] for a dataset, or data.to_homogeneous() for a HeteroData."
         )
+    edges, weights = (_array(data, "edge_index"), _array(data, "edge_weight")) if listed else _transposed_edges(data)
     masks = [_array(data, name) for name in ("train_mask", "val_mask", "test_mask")]
     graph = from_arrays(
         "The Data",
         data.num_nodes or 0,
-        _array(data, "edge_index"),
+        edges,
         _array(data, "x"),
         _array(data, "y"),
         [None if mask is None else mask.T for mask in masks],
     )
-    weights, types = _array(data, "edge_weight"), _array(data, "edge_type")
+    types = _array(data, "edge_type")
     for name, values in (("edge_weight", weights), ("edge_type", types)):
         if values is not None and values.size != graph.n_edges:
             raise InputError(f"The Data's {name} has shape {values.shape}. Give one value for each edge.")
@@ -45,6 +49,17 @@ def from_pyg(data: Any) -> Graph:
     if getattr(data, "edge_attr", None) is not None:
         graph = replace(graph, notes=(*graph.notes, "The Data's edge_attr is not read."))
     return graph
+
+
+def _transposed_edges(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the edges and any weights of ``adj_t``, whose rows are targets."""
+    if hasattr(data.adj_t, "to_scipy"):  # torch_sparse
+        matrix = data.adj_t.to_scipy(layout="coo")
+    elif len(data.adj_t.shape) == 2:
+        matrix = scipy.sparse.coo_matrix(_array(data, "adj_t"))
+    else:
+        raise InputError(f"The Data's adj_t has shape {tuple(data.adj_t.shape)}. Give one weight for each edge.")
+    return np.stack([matrix.col, matrix.row]), None if (matrix.data == 1).all() else matrix.data
 
 
 def _array(data: Any, name: str) -> Any:

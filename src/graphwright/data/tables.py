@@ -15,10 +15,10 @@ from graphwright.data.edges import edge_notes
 from graphwright.data.files import TableSource, open_table
 from graphwright.data.graph import Graph
 from graphwright.data.grid import UNNAMED, Grid, Table
-from graphwright.data.labels import array_labels, code_text, text_labels
+from graphwright.data.labels import are_integers, array_labels, code_text, text_labels
 from graphwright.data.limits import check_limit
 from graphwright.data.names import Names, role_key
-from graphwright.data.notation import settle_notation
+from graphwright.data.notation import flagged_ways, settle_notation
 from graphwright.data.numbers import parse_numbers
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, listed, quoted
@@ -40,13 +40,17 @@ def read_tables(
     def ends() -> pa.Array:
         return layout.candidate_ends(opened_edges())
 
+    def ends_given(ids: pa.Array) -> pa.Array:
+        links = layout.edge_table(opened_edges(), known["edges"], options, ids)
+        return pa.concat_arrays([as_text(links.frame[end]) for end in layout.end_columns(links, options, stored)])
+
     nodes = layout.node_table(open_table(node_source, "nodes", known["nodes"], options), known["nodes"], options, ends)
     if nodes.frame.empty:
         raise InputError(f"{nodes.name} has no rows. It needs one for each node.")
     check_limit("nodes", len(nodes.frame), nodes.name)
     notes = list(nodes.notes)
     names = Names(nodes.frame.columns, nodes.name)
-    id_name = layout.id_column(nodes, options, stored, ends)
+    id_name = layout.id_column(nodes, options, stored, ends_given)
     label = layout.choose(names, options.label, "--label", stored.get("label"), "label")
     if label == id_name:
         raise InputError(f"{quoted(label)} is both the id and the label. Name the ids' column with --id.")
@@ -69,14 +73,16 @@ def read_tables(
     kinds = {names.find(name): kind for name, kind in stored.get("kinds", {}).items()}
     kinds |= {Names(features, nodes.name).require(name, "--kind"): k for name, k in options.kinds.items()}
     earlier = {found: way for name, way in stored.get("notation", {}).items() if (found := names.find(name))}
-    notation, notation_notes = settle_notation(nodes, {f: kinds.get(f) for f in features}, options, earlier)
-    notes += notation_notes
+    notation = settle_notation(nodes, {f: kinds.get(f) for f in features}, options, earlier)
+    notes += notation.notes
 
     source, target = layout.end_columns(links, options, stored)
     links, edges, ids = _link(links, (source, target), ids, nodes.name, unknown_nodes, notes)
     weight, relation = _edge_columns(links, (source, target), ignored, options, stored, notes)
     edge_types, type_names = code_text(as_text(links.frame[relation])) if relation else (None, ())
-    weights = _weights(links, weight, options, notes) if weight else None
+    weights, weight_mark = (
+        _weights(links, weight, options, stored.get("weight_mark"), notes) if weight else (None, None)
+    )
     directed = stored.get("directed", True) if options.directed is None else options.directed
     return Graph(
         ids=ids.to_numpy(zero_copy_only=False),
@@ -92,7 +98,9 @@ def read_tables(
         reading={
             **{"id": id_name, "label": label, "source": source, "target": target},
             **{"weight": weight, "relation": relation, "directed": directed, "ignore": ignored},
-            **{"unknown_nodes": unknown_nodes, "duplicate_ids": duplicate_ids, "notation": notation},
+            **{"unknown_nodes": unknown_nodes, "duplicate_ids": duplicate_ids, "weight_mark": weight_mark},
+            **{"notation": notation.ways, "unsettled": notation.unsettled, "flagged": flagged_ways(options)},
+            "integer_labels": label is not None and are_integers(nodes.frame[label]),
             "kinds": {name: kinds[name] for name in features if name in kinds},
         },
     )
@@ -214,9 +222,15 @@ def _edge_columns(
     return weight, relation
 
 
-def _weights(links: Table, column: str, options: TableOptions, notes: list[str]) -> np.ndarray:
-    notation, _ = settle_notation(links, {column: "number"}, options, {})
-    values, unreadable = parse_numbers(links.frame[column], notation.get(column))
+def _weights(
+    links: Table, column: str, options: TableOptions, stored: str | None, notes: list[str]
+) -> tuple[np.ndarray, str | None]:
+    """Return the edges' weights and their decimal mark."""
+    notation = settle_notation(links, {column: "number"}, options, {column: stored} if stored else {})
+    if notation.unsettled:
+        raise InputError(notation.unsettled[column])
+    mark = notation.ways.get(column)
+    values, unreadable = parse_numbers(links.frame[column], mark)
     if (bad := unreadable | np.isinf(values)).any():
         row = int(bad.argmax())
         raise InputError(
@@ -225,7 +239,7 @@ def _weights(links: Table, column: str, options: TableOptions, notes: list[str])
         )
     if blank := int(np.isnan(values).sum()):
         notes.append(f"{links.name}: gave the weight 1 to {counted(blank, 'edge')} with none.")
-    return np.nan_to_num(values, nan=1.0)
+    return np.nan_to_num(values, nan=1.0), mark
 
 
 def _padded(features: pd.DataFrame, n_nodes: int) -> pd.DataFrame:
