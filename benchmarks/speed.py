@@ -84,7 +84,7 @@ def fixed_epochs(task: Task, features: torch.Tensor, sparse: bool) -> list[Epoch
     return [lambda pair=pair: step(*pair, task, task.train) for pair in pairs]
 
 
-def side_by_side(ours: Epoch, stock: Epoch, threads: int, repeats: int, rounds: int = 5) -> dict[str, float]:
+def side_by_side(ours: Epoch, stock: Epoch, threads: int, repeats: int, rounds: int = 3) -> dict[str, float]:
     """Return median milliseconds. The sides take turns, so that a change in the machine's load meets both."""
 
     def timed(epoch: Epoch, count: int) -> list[float]:

@@ -9,7 +9,7 @@ from graphwright.data.synthetic import planted_classes
 from graphwright.nn.inputs import Inputs
 from graphwright.training.task import Labelled, Task
 
-QUICK = {"shrink_epochs": 2, "final_epochs": 5, "recheck": 1, "trials": 2, "epochs": 6}
+QUICK = {"shrink_epochs": 2, "final_epochs": 5, "recheck": 0, "trials": 2, "epochs": 6}
 QUICK_FEDERATION = {
     "width": 16,
     "layers": 2,

@@ -1,5 +1,7 @@
 import copy
+import itertools
 import json
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +17,7 @@ from torch_geometric.data import Data
 from graphwright import Graph, InputError, NodeClassifier
 from graphwright.data.synthetic import payment_network
 from graphwright.nn.operators import OPERATORS
+from graphwright.search import autoheg
 from graphwright.search.fixed import FIXED
 from graphwright.search.methods import METHODS
 
@@ -145,19 +148,40 @@ def test_classes_of_one_and_two_nodes_work():
     labels = np.concatenate([[4, 5, 5], graph.labels[3:]])
     model = quick("gcn", metric="macro_f1").fit(replace(graph, labels=labels, classes=tuple("012345")))
     assert model.predict_proba(graph).min() > 0 and model.result_["refitted"]
+    assert 'no scored node has them: "4"' in model.result_["notes"][0]
 
 
-def test_a_time_limit_shortens_the_schedule_and_says_so():
+def test_a_time_limit_shortens_the_schedule_and_says_so(monkeypatch):
+    ticks = itertools.count(100 * time.monotonic())
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks) / 100)  # a clock that the machine's speed cannot move
+    monkeypatch.setattr(autoheg, "_EPOCH_COST", 0.01)
+    result = NodeClassifier(time_limit=4, jobs=1).fit(small_graph(), 0).result_
+    assert any(note.startswith("The time limit shortened the supernet to") for note in result["notes"])
+    assert any(note.startswith("The time limit shortened the t") for note in result["notes"])
+
+
+def test_with_no_time_for_a_supernet_plain_networks_stand_in():
     result = NodeClassifier(time_limit=0.001, jobs=1).fit(small_graph(), 0).result_
-    assert any(note.startswith("The time limit shortened the supernet") for note in result["notes"])
-    assert result["scores"]["test"]["accuracy"] > 0
+    assert "plain networks stood in" in result["notes"][0] and result["architecture"] == "sage_mean → sage_mean"
+
+
+@pytest.mark.parametrize("split", [np.int64(0), np.array([0.6, 0.2, 0.2])])
+def test_numpy_splits_work_and_so_does_fitting_without_gradients(split):
+    with torch.no_grad():
+        assert quick("mlp").fit(small_graph(), split).result_["request"]["split"] in ("0", "0.6/0.2/0.2")
+
+
+@pytest.mark.parametrize("split", [0.2, {"train": []}, pd.Series(["train"] * 120)])
+def test_what_is_no_split_is_refused(split):
+    with pytest.raises(InputError, match="not a split"):
+        quick("mlp").fit(small_graph(), split)
 
 
 def test_a_column_that_gives_the_label_away_is_named(payments):
     nodes, edges, *_ = payments
     leaky = nodes.assign(case=nodes["label"].map({"fraud": "closed", "honest": "open"}))
-    (warning,) = quick("mlp").fit(Graph.from_tables(leaky, edges)).result_["warnings"]
-    assert '"case"' in warning
+    with pytest.warns(UserWarning, match='"case"'):
+        quick("mlp").fit(Graph.from_tables(leaky, edges))
 
 
 def test_a_rare_class_is_flagged_better_than_by_flagging_all(real_data):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +33,12 @@ def check_graph(graph: object) -> None:
             f"expected a Graph, not a {type(graph).__name__}.\n"
             "Make one with Graph.from_tables, Graph.from_pyg, Graph.from_networkx, Graph.from_scipy or Graph.load."
         )
+
+
+def warn_of(result: Mapping[str, Any]) -> None:
+    stopped = ["The search was interrupted, and this is the best model so far."] if result["interrupted"] else []
+    for warning in [*result["warnings"], *stopped]:
+        warnings.warn(warning, stacklevel=3)
 
 
 def _read_recipe(architecture: Mapping[str, Any] | PathLike | None) -> Any:
@@ -100,7 +107,9 @@ class NodeClassifier:
             progress: Called with a step's name and the share of it that is done.
         """
         check_graph(graph)
-        return self._fit(graph, split, Session.of(out, resume, overwrite, progress))
+        self._fit(graph, split, Session.of(out, resume, overwrite, progress))
+        warn_of(self.result_)
+        return self
 
     def _fit(self, graph: Graph, split: SplitSpec, session: Session) -> Self:
         self._fitted = fit(graph, split, self._method, self._options, session)
@@ -118,7 +127,10 @@ class NodeClassifier:
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's logits."""
         check_graph(graph)
-        return self._run.model.inputs(graph)
+        inputs = self._run.model.inputs(graph)
+        for misfit in self._run.model.encoder.misfits(graph):
+            warnings.warn(misfit, stacklevel=3)
+        return inputs
 
     def leaderboard(self) -> pd.DataFrame:
         """Return every trial with its validation score and its cost, best first."""
@@ -155,12 +167,9 @@ class NodeClassifier:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The class names: text for tables, and integers for graphs whose labels came as an array of them."""
+        """The class names: integers if the labels came as integers in an array or a DataFrame, and else text."""
         model = self._run.model
-        numbered = model.encoder.matrix is not None and all(
-            name.isdecimal() and name == str(int(name)) for name in model.classes
-        )
-        return np.array(model.classes, dtype=np.int64 if numbered else object)
+        return np.array(model.classes, dtype=np.int64 if model.reading.get("integer_labels") else object)
 
     @property
     def result_(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked
+from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked, warn_of
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
 from graphwright.errors import InputError
@@ -103,11 +103,13 @@ class FederatedClassifier:
 
         The other arguments are those of `NodeClassifier.fit`.
         """
-        return self._fit(graphs, split, Session.of(out, resume, overwrite, progress))
+        self._fit(graphs, split, Session.of(out, resume, overwrite, progress))
+        warn_of(self.result_)
+        return self
 
     def _fit(self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph], split: SplitSpec, session: Session) -> Self:
         session.check()
-        seed, layout = self._options.seed, self._layout
+        seed, layout, split = self._options.seed, self._layout, split_text(split)
         sites, whole = self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
         if self._defaulted:
             session.tell("No --llm was named, so the controller is evolution.")
@@ -116,7 +118,7 @@ class FederatedClassifier:
         request = {
             **to_json(layout),
             "llm": self._llm,
-            "split": split_text(split),
+            "split": split,
             **to_json(self._settings),
             "data": data,
         }

@@ -47,6 +47,8 @@ def from_json(cls: type[T], data: Any, what: str) -> T:
 
 def with_settings(defaults: T, changes: Mapping[str, Any]) -> T:
     """Return the settings with a user's changes, which may be text as typed after ``--set``."""
+    if not isinstance(changes, Mapping):
+        raise InputError(f"the settings are a {type(changes).__name__}.\nGive a dict of names and values.")
     values = to_json(defaults)
     for name, value in changes.items():
         if name not in values:

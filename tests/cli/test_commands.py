@@ -166,10 +166,12 @@ def test_bad_input_gets_status_2_with_cause_and_remedy(cli, tmp_path, arguments,
 
 def test_nothing_is_overwritten_unasked(cli, tmp_path):
     cli("fit", "bank", "--out", "run", *GCN)
-    files = [tmp_path / "run" / "predictions.csv", tmp_path / "bank" / "nodes.csv"]
+    read("run/predictions.csv").assign(verdict="mine").to_csv("checked.csv", index=False)
+    files = [tmp_path / "run" / "predictions.csv", tmp_path / "bank" / "nodes.csv", tmp_path / "checked.csv"]
     before = [path.read_bytes() for path in files]
     assert cli("fit", "bank", "--out", "run", "--seed", "1", *GCN)[0] == 2
-    assert [cli("predict", "run", "bank", "--out", path)[0] for path in files] == [2, 2]
+    assert [cli("predict", "run", "bank", "--out", path)[0] for path in files] == [2, 2, 2]
+    assert [cli("predict", "run", "--out", "again.csv")[0] for _ in range(2)] == [0, 0]
     assert [path.read_bytes() for path in files] == before
     assert cli("fit", "bank", "--out", "run", "--seed", "1", "--overwrite", *GCN)[0] == 0
     assert files[0].read_bytes() != before[0]

@@ -274,3 +274,13 @@ def test_an_llm_that_gives_nothing_usable_is_not_credited(monkeypatch, tmp_path)
     result = FederatedClassifier.load(tmp_path).result_
     assert result["origins"] == {"random (LLM fallback)": 4} and "4 of the 4" in result["notes"][0]
     assert {network["origin"] for network in result["chosen"]} == {"random (LLM fallback)"}
+
+
+def test_a_site_reads_later_numbers_as_it_read_its_own():
+    nodes, edges = payment_network(120)
+    nodes["balance"] = [f"{1 + k % 9}.{100 + 7 * k}" for k in range(120)]  # thousands, as the first row will show
+    later = Graph.from_tables(nodes, edges)
+    nodes.loc[0, "balance"] += ",00"
+    graph = Graph.from_tables(nodes, edges)
+    model = quick().fit([graph]).sites_["1"]
+    assert np.array_equal(model.predict_proba(later), model.predict_proba(graph))

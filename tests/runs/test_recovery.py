@@ -17,7 +17,7 @@ GRAPH = small_graph()
 CONTROLLED = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "trials": 0, "epochs": 4}
 ESTIMATORS = {
     "autoheg": lambda: NodeClassifier(
-        jobs=1, settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1}
+        jobs=1, settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1, "recheck": 2}
     ),
     "skewed federation": lambda: FederatedClassifier(
         jobs=1, settings=QUICK_FEDERATION | {"optimiser_at": "coordinator"}
@@ -116,7 +116,7 @@ def test_resuming_refuses_other_data_or_settings(finished, tmp_path):
 
 
 def test_overwriting_replaces_a_run_and_nothing_else(tmp_path):
-    (tmp_path / "thesis.txt").write_text("mine")
+    (tmp_path / "run.json").write_text("{}")  # another tool's
     with pytest.raises(InputError, match="not a run folder"):
         gcn().fit(GRAPH, out=tmp_path, overwrite=True)
     ESTIMATORS["federation"]().fit(GRAPH, 0, out=tmp_path / "run")

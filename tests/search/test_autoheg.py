@@ -130,6 +130,15 @@ def test_several_searches_compete_on_validation():
     assert model.result_["scores"]["validation"]["accuracy"] == board["score"].max()
 
 
+def test_the_recheck_tunes_the_leader_that_is_best_on_average():
+    model, _ = stages_of("autoheg", operators="gcn,gat,gin,fagcn,zero,fc", recheck=2, trials=1)
+    board = model.leaderboard()
+    scores = board.query("stage == 'training'").groupby("architecture")["score"].agg(["mean", "size"])
+    assert {"gcn", "gat", "gin", "fagcn", "zero", "fc"} < set(scores.index) and (scores["size"] > 1).sum() == 5
+    (tuned,) = board.query("stage == 'tuning'")["architecture"]
+    assert scores["mean"][tuned] == scores.query("size > 1")["mean"].max()
+
+
 def test_class_connections_by_hand():
     edges, labels = torch.tensor([[0, 0, 0, 1], [1, 2, 3, 2]]), torch.eye(3)[[0, 1, 1, 2]]
     assert class_connections(edges, labels).tolist() == [pytest.approx([0, 2 / 3, 1 / 3]), [0, 1, 0], [0, 0, 0]]

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from graphwright.cli import flags, summaries
 from graphwright.cli.terminal import progress_bars, say, show
 from graphwright.data.options import TableOptions
+from graphwright.data.wording import counted
 from graphwright.errors import InputError
 from graphwright.files import write_atomically
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_DEMO_SETTINGS = {"shrink_epochs": 40, "final_epochs": 80, "recheck": 1, "trials": 4, "epochs": 200, "patience": 30}
+_DEMO_SETTINGS = {"shrink_epochs": 40, "final_epochs": 80, "recheck": 1, "trials": 2, "epochs": 200, "patience": 30}
 
 
 def _print_version(wanted: bool) -> None:
@@ -55,8 +56,8 @@ def _load(
         graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
     else:
         raise InputError("the graph is not named once.\nGive either GRAPH, or both --nodes FILE and --edges FILE.")
-    labelled = (graph.labels >= 0).sum()
-    say(f"{name or nodes}: {graph.n_nodes:,} nodes ({labelled:,} labelled) and {graph.n_edges:,} edges.")
+    size = f"{counted(graph.n_nodes, 'node')} ({(graph.labels >= 0).sum():,} labelled)"
+    say(f"{name or nodes}: {size} and {counted(graph.n_edges, 'edge')}.")
     for note in graph.notes:
         say(note)
     return graph
@@ -185,6 +186,7 @@ def predict(
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
+    jobs: flags.Jobs = None,
     overwrite: flags.Overwrite = False,
     options: TableOptions,
 ) -> None:
@@ -196,7 +198,9 @@ def predict(
     check_replaceable(out, overwrite)
     if graph or nodes or edges:
         loaded = _load(graph, nodes, edges, options, saved.model.reading)
-        with cores(None):
+        for misfit in saved.model.encoder.misfits(loaded):
+            say(f"Warning: {misfit}")
+        with cores(jobs):
             content = predictions_csv(saved.model, loaded.ids, saved.model.probabilities(saved.model.inputs(loaded)))
     elif PREDICTIONS in saved.extras:
         content = saved.extras[PREDICTIONS]

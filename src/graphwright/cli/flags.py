@@ -45,7 +45,7 @@ Llm = Annotated[
 ]
 Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.", rich_help_panel=_RUNNING)]
-Jobs = Annotated[int | None, Option(metavar="N", help="Cores to use. By default all.", rich_help_panel=_RUNNING)]
+Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Cores to use. By default all.", rich_help_panel=_RUNNING)]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu or cuda.", rich_help_panel=_RUNNING)]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in RUN.", rich_help_panel=_RUNNING)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.", rich_help_panel=_RUNNING)]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.cli.terminal import duration, printable, table
+from graphwright.data.wording import counted
 
 _METRICS = {
     "accuracy": "accuracy",
@@ -39,18 +40,20 @@ def _remarks(result: dict[str, Any]) -> list[str]:
 def fitted(result: dict[str, Any], out: Path) -> str:
     metric, details = result["metric"], result["details"]
     scores, nodes = result["scores"][details["on"]], result["nodes"][details["on"]]
-    headline = f"{_METRICS[metric]} {_score(metric, scores.get(metric))} on {nodes:,} {details['on']} nodes"
+    headline = f"{_METRICS[metric]} {_score(metric, scores.get(metric))} on {counted(nodes, details['on'] + ' node')}"
+    if metric not in scores:
+        headline = f"{_METRICS[metric]} is undefined, as the {details['on']} nodes are all of one class"
     if details["interval"]:
         headline += " (95% interval {} to {})".format(*(_score(metric, end) for end in details["interval"]))
     accuracy, majority = _percent(scores["accuracy"]), _percent(details["majority_accuracy"])
-    floor = f"{accuracy}; always naming the commonest class gives {majority}"
-    method = f"{result['method']}, in {duration(result['seconds']['total'])}"
-    lines = [
-        "",
-        *table(
-            [("Method", method), ("Architecture", result["architecture"]), ("Score", headline), ("Accuracy", floor)], 2
-        ),
+    floor = f"always naming the commonest class has an accuracy of {majority}"
+    facts = [
+        ("Method", f"{result['method']}, in {duration(result['seconds']['total'])}"),
+        ("Graph layers", result["architecture"]),
+        ("Score", headline),
+        ("To compare", floor if metric == "accuracy" else f"{floor}, and this model {accuracy}"),
     ]
+    lines = ["", *table(facts, 2)]
     if details["on"] != "test":
         lines += ["", _NO_TEST]
     if result["refitted"]:
@@ -145,11 +148,14 @@ def inspected(figures: dict[str, Any]) -> str:
         ("Nodes", "{nodes:,}, of which {labelled:,} are labelled and {isolated_nodes:,} isolated".format(**figures)),
         (
             "Edges",
-            "{edges:,}, {}; {repeated_edges:,} repeats and {self_loops:,} self-loops".format(direction, **figures),
+            "{edges:,}, {}; repeats: {repeated_edges:,}; self-loops: {self_loops:,}".format(direction, **figures),
         ),
         *([("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90))] if figures["edge_types"] else []),
         ("Components", f"{figures['components']:,}; the largest has {figures['largest_component']:,} nodes"),
-        ("Homophily", ", ".join(f"{name} {_number(value)}" for name, value in figures["homophily"].items())),
+        (
+            "Homophily",
+            ", ".join(f"{name} {_number(figures['homophily'][name])}" for name in ("edge", "node", "adjusted")),
+        ),
     ]
     columns = [(column["name"], column["kind"], column["reason"]) for column in figures["columns"]]
     lines = [*table(sizes, 2), "", *table([("column", "kind", "why"), *columns], 3)]

@@ -43,7 +43,7 @@ class Encoder:
     Attributes:
         guesses: each column's name, its kind and the reason, including columns that give no features.
         sparse: whether ``transform`` returns a CSR matrix.
-        profiles: what each column was like in fitting. An encoder agreed between sites has none.
+        profiles: what each column was like in fitting. An encoder agreed between sites has none until ``at_site``.
     """
 
     columns: Mapping[str, blocks.ColumnBlock]
@@ -108,6 +108,11 @@ class Encoder:
             pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
             return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
         return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
+
+    def at_site(self, graph: Graph) -> "Encoder":
+        """Return an agreed encoder that remembers how this site writes its numbers and dates."""
+        written = ((name, column) for name, column in self._columns_of(graph) if written_kind(self.columns[name]))
+        return replace(self, profiles={name: profile(column, self.columns[name]) for name, column in written})
 
     def misfits(self, graph: Graph) -> list[str]:
         """Return a sentence on each column that is much more unreadable, unknown or blank than in fitting."""

@@ -57,4 +57,12 @@ def planted_classes(n_nodes: int, homophily: float, seed: int, draw: int = 0, n_
     targets = n_classes * random.integers(0, n_nodes // n_classes, len(sources)) + (sources + shift) % n_classes
     features = (centres[labels] + random.standard_normal((n_nodes, 16))).astype(np.float32)
     ids = np.arange(n_nodes).astype(str).astype(object)
-    return Graph(ids, np.stack([sources, targets]), labels, tuple(map(str, range(n_classes))), features, directed=False)
+    return Graph(
+        ids,
+        np.stack([sources, targets]),
+        labels,
+        tuple(map(str, range(n_classes))),
+        features,
+        directed=False,
+        reading={"integer_labels": True},
+    )

@@ -91,7 +91,7 @@ class Coordinator:
             trained = self._train_each("finalists", candidates, choosing.share(0.9), first_anyway=not fedavg) | fedavg
         if not trained:
             raise InputError(
-                "every candidate diverged.\nLower the rate with --set learning_rate=0.001, and check the features."
+                "every candidate diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
             )
 
         with control.timed("scoring"):

@@ -85,7 +85,7 @@ class Site:
         )
 
     def _agree(self, agreed: messages.Agree) -> None:
-        self._agreed, self._encoder = agreed, Encoder.from_json(agreed.encoder)
+        self._agreed, self._encoder = agreed, Encoder.from_json(agreed.encoder).at_site(self.graph)
         position = {name: k for k, name in enumerate(agreed.classes)}
         self.labels = np.array([*(position.get(name, len(position)) for name in self.graph.classes), -1])[
             self.graph.labels

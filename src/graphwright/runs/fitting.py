@@ -8,7 +8,7 @@ import numpy as np
 from graphwright.data.encoding import Encoder, giveaways
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
-from graphwright.data.wording import quoted
+from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.parameters import derive_seed
@@ -25,7 +25,8 @@ from graphwright.training.model import Member, Model, blend, network_with
 from graphwright.training.scoring import assess
 from graphwright.training.task import Labelled, Task
 
-_SEARCH_SHARE = 0.85  # of the time, when a refit follows
+_SEARCH_SHARE, _SEARCH_SHARE_BEFORE_REFIT = 0.95, 0.8  # of the time
+_WITHOUT_VALIDATION = 0.7  # the cost of an epoch of the refit, against a trial's
 
 
 def check_labels(graph: Graph, split: Split) -> None:
@@ -47,6 +48,7 @@ def check_labels(graph: Graph, split: Split) -> None:
 
 
 def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, session: Session) -> Run:
+    split_spec = split_text(split_spec)
     split, device = make_split(graph, split_spec, options.seed), device_named(options.device)
     check_labels(graph, split)
     known = np.union1d(split.train, split.validation)
@@ -60,6 +62,8 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     encoder = Encoder.fit(graph, [split.column])
     session.tell_guesses(encoder)
     warnings = giveaways(graph, known, [split.column])
+    if split_spec is None and graph.splits:
+        warnings.append("The graph came with a split, which was not used. Pass --split 0 to use it.")
     for warning in warnings:
         session.tell(f"Warning: {warning}")
     labels = np.searchsorted(learned, graph.labels)
@@ -68,11 +72,13 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
 
     def work(control: Control) -> Run:
         trials = Trials(task, options.seed, control)
-        search = method.run(trials, encoder, control.share(_SEARCH_SHARE) if split_spec is None else control)
+        search = method.run(
+            trials, encoder, control.share(_SEARCH_SHARE_BEFORE_REFIT if split_spec is None else _SEARCH_SHARE)
+        )
         best = trials.best
         if best is None or trials.weights is None:
             raise InputError(
-                "every trial diverged.\nLower the rate with --set learning_rate=0.001, and check the features."
+                "every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
             )
         members = (Member(1.0, network_with(best.architecture, trials.weights), best.training),)
         likely = blend(members, task.inputs)
@@ -91,6 +97,11 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
         if refitted:
             model = replace(model, members=(refitted,))
             probabilities = model.probabilities(task.inputs)
+        scored = split.test if len(split.test) else split.validation
+        if untested := [graph.classes[k] for k in np.setdiff1d(learned, graph.labels[scored])]:
+            control.notes.append(
+                f"The score says nothing of these classes, as no scored node has them: {listed(untested)}."
+            )
         result = {
             "method": method.name,
             **assessment,
@@ -104,7 +115,7 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     request = {
         "data": graph.fingerprint(),
         "method": method.name,
-        "split": split_text(split_spec),
+        "split": split_spec,
         "llm": method.llm,
         "architecture": method.architecture and to_json(method.architecture),
         **to_json(method.settings),
@@ -115,13 +126,13 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
 def _refit(trials: Trials, best: Trial, task: Task, control: Control) -> Member | None:
     """Train the best trial's network on every label, for as many epochs as did best on validation."""
     seed = derive_seed(trials.seed, best.stage, best.number)
-    if not control.expired:
-        training = replace(best.training, epochs=best.best_epoch)
-        outcome = train(
-            trials.network(best.architecture, seed), task, training, seed, control, partial(control.report, "refit")
-        )
+    why = "would not have finished in time"
+    if control.remaining > best.seconds / best.epochs * best.best_epoch * _WITHOUT_VALIDATION:
+        network, training = trials.network(best.architecture, seed), replace(best.training, epochs=best.best_epoch)
+        outcome = train(network, task, training, seed, control, partial(control.report, "refit"))
         if outcome.status == "done" and outcome.weights is not None:
             return Member(1.0, network_with(best.architecture, outcome.weights), best.training)
-    why = "ran out of time" if control.expired else "diverged"
+        why = "diverged" if outcome.status == "diverged" else "ran out of time"
+    why = "was interrupted" if control.interrupt.is_set() else why
     control.notes.append(f"The refit on every label {why}, so the saved model is the one that was scored.")
     return None

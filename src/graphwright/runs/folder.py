@@ -38,7 +38,8 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} is a file, and a run is a folder.\nChoose another --out.")
     if not path.exists() or all(item.name.startswith(".") for item in path.iterdir()):
         return
-    if not (path / MANIFEST).exists() and not (path / CHECKPOINT).exists():
+    ours = (path / MANIFEST).is_file() and b'"graphwright"' in (path / MANIFEST).read_bytes()
+    if not ours and not (path / CHECKPOINT).exists():
         raise InputError(f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out.")
     if not overwrite and (path / CHECKPOINT).exists():
         raise InputError(

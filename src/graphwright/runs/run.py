@@ -1,6 +1,8 @@
 """The content of a run: a model, its result, and the files around them."""
 
+import io
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -8,6 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 import safetensors.torch
 
 from graphwright.data.graph import Graph
@@ -19,38 +23,45 @@ from graphwright.search.methods import Recipe
 from graphwright.training.model import Model
 
 PREDICTIONS = "predictions.csv"
-_HEADER = b"id,prediction,"
+_HEADER = re.compile(rb'id,prediction(,(probability_[^,]*|"probability_([^"]|"")*"))+\n')
 
 
-def _as_csv(table: pd.DataFrame) -> bytes:
-    # Python's csv module quotes a lone carriage return only if it is part of the line ending.
-    ending = (
-        "\r\n" if any("\r" in "".join(column) for _, column in table.select_dtypes(exclude="number").items()) else "\n"
+def _as_csv(columns: Mapping[str, np.ndarray]) -> bytes:
+    """Return CSV with quotes only if some text needs them. pyarrow writes numbers many times faster than pandas."""
+    table = pa.table(columns)
+    text = "".join("".join(column) for column in columns.values() if column.dtype == object)
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, quoting_style="needed" if re.search('[,"\r\n]', text) else "none"
     )
-    return table.to_csv(index=False, lineterminator=ending).encode()
+    body = io.BytesIO()
+    pyarrow.csv.write_csv(table, body, options)
+    return pd.DataFrame(columns=list(columns)).to_csv(index=False, lineterminator="\n").encode() + body.getvalue()
 
 
 def predictions_csv(model: Model, ids: np.ndarray, probabilities: np.ndarray) -> bytes:
     names = np.array(model.classes, dtype=object)[model.decide(probabilities)]
     columns = {f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)}
-    return _as_csv(pd.DataFrame({"id": ids, "prediction": names, **columns}))
+    return _as_csv({"id": ids, "prediction": names, **columns})
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:
     """Let new predictions replace earlier ones, and nothing else unless the user asks."""
     if path.is_dir():
         raise InputError(f"{path} is a folder.\nName the CSV file to write, such as {path / PREDICTIONS}.")
+    if path.suffix.lower() in (".gz", ".json", ".parquet", ".tsv", ".xlsx"):
+        raise InputError(f"predictions are written as plain CSV, not as {path.suffix}.\nName a .csv file.")
     if path.is_file() and not overwrite:
         with path.open("rb") as file:
-            start = file.read(len(_HEADER))
-        if start not in (b"", _HEADER) or (path.name == PREDICTIONS and (path.parent / MANIFEST).exists()):
+            header = file.readline(2**20)
+        in_a_run = path.name == PREDICTIONS and (path.parent / MANIFEST).exists()
+        if in_a_run or (header and not _HEADER.fullmatch(header)):
             raise InputError(f"{path} exists.\nChoose another --out, or pass --overwrite to replace it.")
 
 
 def _split_csv(ids: np.ndarray, split: Split) -> bytes:
     parts = np.full(len(ids), "", dtype=object)
     parts[split.train], parts[split.validation], parts[split.test] = "train", "validation", "test"
-    return _as_csv(pd.DataFrame({"id": ids, "split": parts}))
+    return _as_csv({"id": ids, "split": parts})
 
 
 def is_needed(name: str) -> bool:

@@ -5,7 +5,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Protocol, Self, TypeVar
@@ -24,6 +25,8 @@ from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control, Progress, stop_on_ctrl_c
 from graphwright.training.metrics import Metric
 
+_STOPPING = "Stopping with the best model so far. A second Ctrl-C stops at once, and --resume can go on from either."
+
 SplitSpec = int | str | tuple[float, float, float] | None
 
 
@@ -40,9 +43,15 @@ class Options:
 
 def split_text(spec: SplitSpec) -> str | None:
     """Return a split as it would be typed after ``--split``."""
-    if spec is None or np.ndim(spec) == 0:
-        return None if spec is None else str(spec)
-    return "/".join(map(str, np.asarray(spec).tolist()))
+    if spec is None or isinstance(spec, str):
+        return spec
+    if isinstance(spec, int | np.integer):
+        return str(spec)
+    if np.shape(spec) == (3,):
+        return "/".join(map(str, np.asarray(spec).tolist()))
+    raise InputError(
+        f"this {type(spec).__name__} is not a split.\nGive a split's number, a column's name, or three fractions."
+    )
 
 
 def device_named(name: str) -> torch.device:
@@ -108,17 +117,21 @@ class Session:
                     f"The run in {self.out} has already finished. For a longer search, start anew with --overwrite."
                 )
                 return finished
+            if self.resume and not (self.out / CHECKPOINT).exists():
+                self.tell(f"{self.out} holds nothing to resume, so the run starts from the beginning.")
             # After Ctrl-C the search takes short cuts to finish, and a resumed run must not inherit those.
             checkpoint = open_checkpoint(self.out, request, self.resume, interrupt.is_set)
         started = self.started - checkpoint.earlier_seconds
         control = Control(
             started + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress
         )
+        control = replace(control, notes=checkpoint.get("notes") or [])
+        checkpoint.watch("notes", lambda: control.notes)
         control.seconds["loading"] = time.monotonic() - self.started
         if checkpoint.earlier_seconds:
             control.seconds["before_resuming"] = checkpoint.earlier_seconds
         try:
-            with cores(options.jobs), stop_on_ctrl_c(interrupt):
+            with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
                 run = work(control)
         except InputError:
             if self.out is not None and checkpoint.is_new:

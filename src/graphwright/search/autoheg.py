@@ -1,18 +1,20 @@
 """Auto-HeG (Zheng et al., WWW 2023): a supernet that shrinks, leave-one-out selection, then tuning."""
 
 import math
+import time
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
-from graphwright.nn.architecture import Architecture
+from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.parameters import derive_seed
 from graphwright.nn.supernet import Supernet
 from graphwright.records import from_json, to_json
+from graphwright.search.fixed import fixed_architecture
 from graphwright.search.selection import select
-from graphwright.search.settings import AutoHegSettings, SpaceSettings
+from graphwright.search.settings import AutoHegSettings, FixedSettings, SpaceSettings
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
 from graphwright.training.checkpoint import optimiser_state, restore_optimiser, weights_of
@@ -22,6 +24,8 @@ from graphwright.training.task import Task
 
 _HOTTEST, _COLDEST = 8.0, 4.0
 _VALIDATE_EVERY = 5  # epochs; a pass without noise costs a fifth of an epoch
+_FEWEST_EPOCHS = 40
+_EPOCH_COST = 0.7  # for each operator of a supernet, in training steps of a network with one
 _SUPERNET_SHARE = 0.45  # of a time limit
 
 
@@ -142,6 +146,21 @@ class _Search:
         self.supernet.active, self.stages, self.epoch, self.best = saved["progress"]
 
 
+def _supernet_fits(trials: Trials, settings: AutoHegSettings, control: Control) -> bool:
+    """Tell whether the time allows enough epochs for α to mean something, without spending it on a first one."""
+    if math.isinf(control.remaining):
+        return True
+    probe = trials.network(settings.architecture([Layer("gat")]))
+    optimiser, seconds = settings.training.build(probe.parameters()), []
+    for _ in range(3):  # the first may have to compile
+        start = time.monotonic()
+        step(probe, optimiser, trials.task, trials.task.train)
+        seconds.append(time.monotonic() - start)
+    epoch = _EPOCH_COST * min(seconds) * settings.layers * len(settings.operators)
+    planned = settings.shrink_rounds * settings.shrink_epochs + settings.final_epochs
+    return control.remaining >= epoch * min(planned, _FEWEST_EPOCHS)
+
+
 def _shallower(found: Architecture) -> list[Architecture]:
     """Return the first layer alone, the first two, and so on, each with every layer reaching the output.
 
@@ -156,6 +175,17 @@ def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict
     """Search, train the finds from scratch, and tune the best. Return the record of the searches."""
     searches: list[dict[str, Any]] = []
     searching = control.share(_SUPERNET_SHARE if settings.trials else 0.7)
+    if not control.checkpoint.remember("supernet fits", partial(_supernet_fits, trials, settings, searching)):
+        why = "The interruption" if control.interrupt.is_set() else "The time limit"
+        control.notes.append(
+            f"{why} left too little time for a supernet, so two plain networks stood in for the search."
+        )
+        plain = FixedSettings(direction=settings.direction, scaling=settings.scaling)
+        stand_ins = [fixed_architecture(name, plain) for name in ("sage", "mlp")]
+        train_and_tune(
+            trials, stand_ins, replace(settings.training, learning_rate=plain.learning_rate), settings.trials, control
+        )
+        return {"searches": searches}
     for number in range(settings.searches):
         if number and searching.expired:
             control.shortened(f"the search to {number} of {settings.searches} supernets")
@@ -169,6 +199,9 @@ def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict
     architectures = [from_json(Architecture, found["architecture"], "the checkpoint's") for found in searches]
     if settings.recheck:
         architectures += [variant for found in architectures for variant in _shallower(found)]
+        # α also favours operators for the mere size of their output, so each gets one chance on its own.
+        template = settings.template()
+        architectures += [replace(template, layers=(Layer(name),)) for name in settings.operators]
     distinct = list(dict.fromkeys(architectures))
     seeds = max(1, settings.recheck) if len(distinct) > 1 else 1
     train_and_tune(trials, distinct, settings.training, settings.trials, control, seeds)

@@ -102,7 +102,7 @@ class AutoHegSettings(SpaceSettings):
     final_epochs: Count = 1000
     selection: Literal["heterophily", "argmax", "validation-loss"] = "heterophily"
     searches: Count = 1
-    recheck: Natural = 3  # seeds with which a find is compared with its shallower forms; 0 is the paper's way
+    recheck: Natural = 3  # seeds for comparing a find with simpler networks; 0 is the paper's way
 
 
 @record

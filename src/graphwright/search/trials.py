@@ -24,6 +24,7 @@ class Trial:
     standing: Standing | None  # on validation; None if it diverged at once
     scores: dict[str, float | None]  # on validation
     best_epoch: int
+    epochs: int
     seconds: float
     origin: str | None = None  # the controller, in a search by one
 
@@ -79,6 +80,7 @@ class Trials:
             outcome.standing,
             scores,
             outcome.epoch,
+            outcome.epochs_run,
             seconds,
             origin,
         )

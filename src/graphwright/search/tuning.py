@@ -1,6 +1,7 @@
 """Tuning a found architecture from scratch, over the space of Auto-HeG's Appendix A.5."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from graphwright.training.control import Control
 from graphwright.training.loop import Training
 
 _STAGE = "tuning"
+_LEADERS = 5
 _SPACE: dict[str, optuna.distributions.BaseDistribution] = {
     "width": optuna.distributions.CategoricalDistribution([16, 32, 64, 128, 256]),
     "learning_rate": optuna.distributions.FloatDistribution(1e-3, 1e-2),
@@ -60,20 +62,26 @@ def _tune(trials: Trials, architecture: Architecture, training: Training, count:
 def train_and_tune(
     trials: Trials, architectures: list[Architecture], training: Training, count: int, control: Control, seeds: int = 1
 ) -> None:
-    """Train each architecture from scratch with ``seeds`` seeds, then tune the best on average for ``count`` trials."""
-    plan, standings = architectures * seeds, defaultdict(list)
+    """Train each architecture from scratch and the leaders with ``seeds`` seeds, then tune the best on average."""
+    standings: dict[Architecture, list[tuple[float, float]]] = defaultdict(list)
+    plan, total = list(architectures), len(architectures) + min(_LEADERS, len(architectures)) * (seeds - 1)
+
+    def ranked(among: Iterable[Architecture]) -> list[Architecture]:
+        return sorted(among, key=lambda architecture: tuple(np.mean(standings[architecture], axis=0)), reverse=True)
+
     with control.timed("training"):
-        comparing = control.share(0.4 if count else 1.0)
-        for number, architecture in enumerate(plan):
+        comparing = control.share(0.5 if count else 1.0)
+        for number in range(total):
             if number and comparing.expired:
-                control.shortened(f"the comparison of architectures to {number} of {len(plan)} trainings")
+                control.shortened(f"the comparison of architectures to {number} of {total} trainings")
                 break
+            if number == len(architectures):
+                plan += ranked(standings)[:_LEADERS] * (seeds - 1)
             share = comparing if number else control.at_least_briefly()
-            trial = trials.run("training", number, len(plan), architecture, training, share)
-            standings[architecture].append(trial.standing or (-1.0, 0.0))
+            trial = trials.run("training", number, total, plan[number], training, share)
+            standings[plan[number]].append(trial.standing or (-1.0, 0.0))
             if trial.status == "cut short":
                 control.shortened("the training")
     if count:
         with control.timed("tuning"):
-            best = max(standings, key=lambda architecture: tuple(np.mean(standings[architecture], axis=0)))
-            _tune(trials, best, training, count, control)
+            _tune(trials, ranked(plan[len(architectures) :] or standings)[0], training, count, control)

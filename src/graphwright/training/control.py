@@ -71,7 +71,7 @@ class Control:
 
 
 @contextmanager
-def stop_on_ctrl_c(interrupt: threading.Event) -> Iterator[None]:
+def stop_on_ctrl_c(interrupt: threading.Event, acknowledge: Callable[[], None]) -> Iterator[None]:
     """Turn the first Ctrl-C into a request to finish with the best model so far. A second one raises as usual."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -81,6 +81,7 @@ def stop_on_ctrl_c(interrupt: threading.Event) -> Iterator[None]:
         if interrupt.is_set():
             raise KeyboardInterrupt
         interrupt.set()
+        acknowledge()
 
     previous = signal.signal(signal.SIGINT, request)
     try:

@@ -42,6 +42,7 @@ class Outcome:
     weights: dict[str, Tensor] | None = None  # None if it diverged before any epoch ended
     standing: Standing | None = None
     epoch: int = 0
+    epochs_run: int = 0
     status: Literal["done", "cut short", "diverged"] = "done"
 
 
@@ -101,4 +102,5 @@ def train(
             }
             control.checkpoint.put(name, state)
     control.checkpoint.drop(name)
+    best.epochs_run = epoch
     return best

@@ -93,7 +93,7 @@ def test_a_folder_without_a_model_is_an_input_error(transformers, tmp_path, fold
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r'pip install "graphwright\[hf\]"'):
+    with pytest.raises(InputError, match=r"pip install transformers"):
         connect("hf:any", seed=0)
 
 

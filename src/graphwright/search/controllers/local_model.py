@@ -34,8 +34,7 @@ class LocalModel:
             import transformers
         except ImportError:
             raise InputError(
-                f'--llm hf:{name} needs transformers. Run pip install "graphwright[hf]", '
-                'or pip install ".[hf]" in a clone.'
+                f'--llm hf:{name} needs transformers. Run pip install transformers, or pip install ".[hf]" in a clone.'
             ) from None
         folder = Path(name).expanduser()
         if name.startswith((".", "/", "~")) and not folder.is_dir():
