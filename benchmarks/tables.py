@@ -71,7 +71,7 @@ def autoheg() -> str:
     rows = []
     for key, found in results.read("autoheg").items():
         name, *changes, seed = key.split()
-        change = ", ".join(f"`{x}`" if len(x) < 40 else "nine operators" for x in changes) or "defaults"
+        change = ", ".join(f"`{x}`" for x in changes) or "defaults"
         scores = [f"{found[part]['mean']:.2f} ± {found[part]['deviation']:.2f}" for part in ("validation", "test")]
         rows.append(
             [name, change, found["architecture"], seed.removeprefix("seed="), *scores, AUTOHEG_PAPER.get(name, "")]

@@ -15,8 +15,9 @@ from search.controllers.toy import FakeModel
 from torch_geometric.data import Data
 
 from graphwright import Graph, InputError, NodeClassifier
-from graphwright.data.synthetic import payment_network
+from graphwright.data.synthetic import payment_network, planted_classes
 from graphwright.nn.operators import OPERATORS
+from graphwright.runs import fitting
 from graphwright.search import autoheg
 from graphwright.search.fixed import FIXED
 from graphwright.search.methods import METHODS
@@ -158,6 +159,14 @@ def test_a_time_limit_shortens_the_schedule_and_says_so(monkeypatch):
     result = NodeClassifier(time_limit=4, jobs=1).fit(small_graph(), 0).result_
     assert any(note.startswith("The time limit shortened the supernet to") for note in result["notes"])
     assert any(note.startswith("The time limit shortened the t") for note in result["notes"])
+
+
+def test_a_refit_that_has_no_time_to_start_anew_goes_on_from_the_scored_weights(monkeypatch):
+    monkeypatch.setattr(fitting, "_WITHOUT_VALIDATION", 1e9)
+    graph = planted_classes(400, 0.9, 0)
+    model, scored = quick("gcn", time_limit=1e4).fit(graph), quick("gcn").fit(graph, "0.6/0.2/0.2")
+    assert model.result_["refitted"] and "from the scored weights" in model.result_["notes"][0]
+    assert 0 < np.abs(model.predict_proba(graph) - scored.predict_proba(graph)).mean() < 0.03
 
 
 def test_with_no_time_for_a_supernet_plain_networks_stand_in():

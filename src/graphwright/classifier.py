@@ -149,9 +149,8 @@ class NodeClassifier:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder."""
-        files = self._run.files()
         check_free(Path(path), overwrite)
-        write_folder(Path(path), files)
+        write_folder(Path(path), self._run.files())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

@@ -168,9 +168,8 @@ class FederatedClassifier:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder, with one for each site under ``sites/``."""
-        files = self._run.files()
         check_free(Path(path), overwrite)
-        write_folder(Path(path), files)
+        write_folder(Path(path), self._run.files())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

@@ -126,13 +126,20 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
 def _refit(trials: Trials, best: Trial, task: Task, control: Control) -> Member | None:
     """Train the best trial's network on every label, for as many epochs as did best on validation."""
     seed = derive_seed(trials.seed, best.stage, best.number)
-    why = "would not have finished in time"
-    if control.remaining > best.seconds / best.epochs * best.best_epoch * _WITHOUT_VALIDATION:
-        network, training = trials.network(best.architecture, seed), replace(best.training, epochs=best.best_epoch)
-        outcome = train(network, task, training, seed, control, partial(control.report, "refit"))
-        if outcome.status == "done" and outcome.weights is not None:
+    network, training = trials.network(best.architecture, seed), replace(best.training, epochs=best.best_epoch)
+    afresh = control.remaining > best.seconds / best.epochs * best.best_epoch * _WITHOUT_VALIDATION
+    if not afresh:
+        network.load_state_dict(trials.weights or {})
+        training = replace(training, epochs=max(1, best.best_epoch // 4), learning_rate=training.learning_rate / 5)
+    why = "was interrupted" if control.interrupt.is_set() else "ran out of time"
+    if not control.expired:
+        share = control if afresh else control.share(0.6)
+        outcome = train(network, task, training, seed, share, partial(control.report, "refit"))
+        if outcome.status == "diverged":
+            why = "diverged"
+        elif outcome.weights is not None and (outcome.status == "done" or not afresh):
+            if not afresh:
+                control.shortened("the refit: it went on from the scored weights, and did not start anew")
             return Member(1.0, network_with(best.architecture, outcome.weights), best.training)
-        why = "diverged" if outcome.status == "diverged" else "ran out of time"
-    why = "was interrupted" if control.interrupt.is_set() else why
     control.notes.append(f"The refit on every label {why}, so the saved model is the one that was scored.")
     return None
