@@ -23,6 +23,9 @@ _SPACE: dict[str, optuna.distributions.BaseDistribution] = {
     "optimiser": optuna.distributions.CategoricalDistribution(["adagrad", "adam"]),
     "dropout": optuna.distributions.FloatDistribution(0.0, 0.6, step=0.1),
     "activation": optuna.distributions.CategoricalDistribution(["elu", "relu", "leaky_relu"]),
+    # Beyond the paper. Without these two, a map of the own state lets a network memorise its training nodes' words.
+    "input_dropout": optuna.distributions.CategoricalDistribution([0.0, 0.3, 0.6]),
+    "hidden_layer": optuna.distributions.CategoricalDistribution([False, True]),
 }
 
 
@@ -34,7 +37,8 @@ def _apply(choice: dict[str, Any], architecture: Architecture, training: Trainin
             layer if layer.activation == "linear" else replace(layer, activation=activation)
             for layer in architecture.layers
         ),
-        output_activation=architecture.output_activation and activation,
+        output_activation=activation if architecture.output_activation and choice["hidden_layer"] else None,
+        input_dropout=choice["input_dropout"],
         width=choice["width"],
         dropout=round(choice["dropout"], 1),
     )
