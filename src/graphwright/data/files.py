@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Collection
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
-TableSource = pd.DataFrame | str | os.PathLike[str]
+TableSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 _UNSUPPORTED = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npz", ".npy", ".pkl", ".pt", ".xml", ".feather")
 _DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, KeyError, SyntaxError)
