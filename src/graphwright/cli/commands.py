@@ -2,22 +2,18 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from graphwright.cli import flags, summaries
-from graphwright.cli.terminal import progress_bars, say, show
+from graphwright.cli import federation, flags, summaries
+from graphwright.cli.running import load_graph, run_estimator
+from graphwright.cli.terminal import say, show
 from graphwright.data.options import TableOptions
-from graphwright.data.wording import counted
 from graphwright.errors import InputError
 from graphwright.files import write_atomically
-
-if TYPE_CHECKING:
-    from graphwright.data.graph import Graph
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -41,53 +37,6 @@ def _graphwright(
     """Design and train the graph neural network that suits your graph, and label its nodes."""
 
 
-def _load(
-    name: str | None,
-    nodes: Path | None,
-    edges: Path | None,
-    options: TableOptions,
-    reading: Mapping[str, Any] | None = None,
-) -> "Graph":
-    from graphwright.data.graph import Graph
-
-    if name is not None and not nodes and not edges:
-        graph = Graph.load(name, options=options, reading=reading)
-    elif name is None and nodes and edges:
-        graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
-    else:
-        raise InputError("the graph is not named once.\nGive either GRAPH, or both --nodes FILE and --edges FILE.")
-    size = f"{counted(graph.n_nodes, 'node')} ({(graph.labels >= 0).sum():,} labelled)"
-    say(f"{name or nodes}: {size} and {counted(graph.n_edges, 'edge')}.")
-    for note in graph.notes:
-        say(note)
-    return graph
-
-
-def _run(
-    estimator: Any,
-    load: Callable[[], Any],
-    split: str | None,
-    out: Path,
-    resume: bool,
-    overwrite: bool,
-    started: float,
-    summarise: Callable[[dict[str, Any], Path], str] | None,
-) -> None:
-    from graphwright.runs.session import Session
-
-    with progress_bars() as progress:
-        session = Session(out, resume, overwrite, progress, say, started)
-        session.check()
-        result = estimator._fit(load(), split, session).result_
-    if summarise:
-        show(summarise(result, out))
-    else:
-        print(json.dumps(result, indent=1))
-    if result["interrupted"]:
-        say("Interrupted: the best model so far is saved. Repeat the command with --resume to finish the search.")
-        raise typer.Exit(130)
-
-
 @app.command()
 def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="By default a new folder under runs/.")] = None,
@@ -106,8 +55,10 @@ def demo(
     settings = " ".join(f"--set {name}={value}" for name, value in _DEMO_SETTINGS.items())
     say(f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:")
     say(f"  graphwright fit {out / 'data'} --out {out / 'run'} {settings}\n")
-    load = lambda: _load(str(out / "data"), None, None, TableOptions())  # noqa: E731
-    _run(NodeClassifier(settings=_DEMO_SETTINGS), load, None, out / "run", False, False, started, summaries.fitted)
+    load = lambda: load_graph(str(out / "data"), None, None, TableOptions())  # noqa: E731
+    run_estimator(
+        NodeClassifier(settings=_DEMO_SETTINGS), load, None, out / "run", False, False, started, summaries.fitted
+    )
 
 
 @app.command()
@@ -123,7 +74,7 @@ def inspect(
     """Describe a graph: its size, columns, classes and homophily."""
     from graphwright.data.statistics import describe
 
-    figures = describe(_load(graph, nodes, edges, options))
+    figures = describe(load_graph(graph, nodes, edges, options))
     if as_json:
         print(json.dumps(figures, indent=1))
     else:
@@ -174,7 +125,9 @@ def fit(
         llm=llm,
     )
     summarise = None if as_json else summaries.fitted
-    _run(estimator, lambda: _load(graph, nodes, edges, options), split, out, resume, overwrite, started, summarise)
+    run_estimator(
+        estimator, lambda: load_graph(graph, nodes, edges, options), split, out, resume, overwrite, started, summarise
+    )
 
 
 @app.command()
@@ -197,7 +150,7 @@ def predict(
     saved = Run.load(run)
     check_replaceable(out, overwrite)
     if graph or nodes or edges:
-        loaded = _load(graph, nodes, edges, options, saved.model.reading)
+        loaded = load_graph(graph, nodes, edges, options, saved.model.reading)
         for misfit in saved.model.encoder.misfits(loaded):
             say(f"Warning: {misfit}")
         with cores(jobs):
@@ -210,60 +163,4 @@ def predict(
     say(f"Wrote {out}.")
 
 
-@app.command()
-@flags.with_table_flags
-def federate(
-    graphs: Annotated[
-        list[str] | None, Argument(metavar="GRAPH...", help="One graph for each site, or one to cut into sites.")
-    ] = None,
-    *,
-    out: flags.Out,
-    clients: Annotated[
-        int | None, Option(metavar="N", help="The number of sites to cut one graph into; 3 by default.")
-    ] = None,
-    partition: Annotated[
-        str | None, Option(metavar="NAME", help="louvain (the default), metis, or dirichlet with --set beta=...")
-    ] = None,
-    controller: Annotated[
-        str | None, Option(metavar="NAME", help="evolution (the default), random, rl, or llm with --llm.")
-    ] = None,
-    llm: flags.Llm = None,
-    time_limit: flags.TimeLimit = None,
-    split: flags.SplitText = None,
-    metric: flags.MetricName = None,
-    changes: flags.Changes = None,
-    nodes: flags.Nodes = None,
-    edges: flags.Edges = None,
-    seed: flags.Seed = 0,
-    jobs: flags.Jobs = None,
-    device: flags.Device = "auto",
-    resume: flags.Resume = False,
-    overwrite: flags.Overwrite = False,
-    as_json: flags.AsJson = False,
-    options: TableOptions,
-) -> None:
-    """Design a network for each site of a federation, and train them together without sharing rows."""
-    started = time.monotonic()
-    from graphwright.federated import FederatedClassifier, site_names
-
-    estimator = FederatedClassifier(
-        controller,
-        llm=llm,
-        clients=clients,
-        partition=partition,
-        time_limit=time_limit,
-        metric=metric,
-        seed=seed,
-        jobs=jobs,
-        device=device,
-        settings=flags.parse_changes(changes),
-    )
-
-    def load() -> "Graph | dict[str, Graph]":
-        if not graphs or len(graphs) == 1:
-            return _load(graphs[0] if graphs else None, nodes, edges, options)
-        return {
-            name: _load(graph, nodes, edges, options) for name, graph in zip(site_names(graphs), graphs, strict=True)
-        }
-
-    _run(estimator, load, split, out, resume, overwrite, started, None if as_json else summaries.federated)
+app.add_typer(federation.app)

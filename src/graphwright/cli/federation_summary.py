@@ -1,0 +1,76 @@
+"""What `federate` prints at the end."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from graphwright.cli.phrases import METRIC_NAMES, NO_TEST, REFITTED, decimal, percent, remarks_of, shown_score
+from graphwright.cli.terminal import duration, table
+
+_BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub": "FED-PUB", "majority": "majority"}
+
+
+def federated(result: dict[str, Any], out: Path) -> str:
+    metric, part = result["metric"], "test" if result["scores"]["test"] else "validation"
+    sites, baselines = result["sites"], [name for name in _BASELINES if name in result["baselines"]]
+
+    def row(name: str, nodes: str, found: dict[str, Any], part: str) -> list[str]:
+        own, *others = (scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines)))
+        return [name, nodes, *(shown_score(metric, x.get(metric)) for x in (own, *others)), decimal(own.get("roc_auc"))]
+
+    rows = [["site", f"{part} nodes", "Graphwright", *map(_BASELINES.__getitem__, baselines), "Graphwright's ROC AUC"]]
+    rows += [row(name, f"{site['nodes'][part]:,}", site, part) for name, site in sites.items()]
+    rows.append(row("pooled", f"{sum(site['nodes'][part] for site in sites.values()):,}", result, part))
+    if result["scores"].get("whole_graph"):
+        rows.append(row("whole graph", "", result, "whole_graph"))
+    origins = ", ".join(f"{count} by {origin}" for origin, count in result["origins"].items()) or "none"
+    facts = [
+        ("Method", f"PFGNAS with the {result['controller']} controller, in {duration(result['seconds']['total'])}"),
+        ("Candidates", origins),
+        ("Sent", f"{sum(result['bytes'].values()) / 1e6:,.1f} MB between the sites and the coordinator"),
+    ]
+    lines = [
+        "",
+        *table(facts, 2),
+        "",
+        *_designs(result),
+        "",
+        f"Each site's {METRIC_NAMES[metric]}, beside the baselines:",
+    ]
+    lines += [*table(rows), ""]
+
+    pooled = (result["scores"][part] or {}).get(metric, 0)
+    if level := [name for name in baselines if (result["baselines"][name][part] or {}).get(metric, 0) >= pooled]:
+        lines.append(f"Pooled, the result is no better than: {', '.join(map(_BASELINES.__getitem__, level))}.")
+    if result["accuracy_interval"] and metric == "accuracy":
+        lines.append(
+            "The pooled accuracy's 95% interval is {} to {}.".format(*map(percent, result["accuracy_interval"]))
+        )
+    if part != "test":
+        lines.append(NO_TEST)
+    if result["refitted"]:
+        lines.append(REFITTED.format("models were"))
+    where = f"Each site's model and predictions.csv are in {out / 'sites'}, and all scores in {out / 'result.json'}."
+    return "\n".join([*lines, *remarks_of(result), "", where])
+
+
+def _designs(result: dict[str, Any]) -> list[str]:
+    chosen, rows = result["chosen"], []
+    for number, network in enumerate(chosen, 1):
+        users: dict[str, list[str]] = {}
+        for site, design in zip(result["sites"], network["architectures"], strict=True):
+            users.setdefault(design, []).append(site)
+        for k, (design, sites) in enumerate(users.items()):
+            title = "" if k else f"{number}. {network['origin']}"
+            rows.append((title, "all sites" if len(users) == 1 else textwrap.shorten(", ".join(sites), 40), design))
+    title = (
+        "The best network:"
+        if len(chosen) == 1
+        else f"Each site's model is the mean of the {len(chosen)} best networks:"
+    )
+    tuned = [name for name, site in result["sites"].items() if site["fine_tuned"]]
+    return [
+        title,
+        *table(rows, 3),
+        *([f"Kept after adapting it to their own data: {', '.join(tuned)}."] if tuned else []),
+    ]

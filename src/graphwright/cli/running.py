@@ -1,0 +1,63 @@
+"""Loading a graph and running an estimator, with their messages."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from graphwright.cli.terminal import progress_bars, say, show
+from graphwright.data.options import TableOptions
+from graphwright.data.wording import counted
+from graphwright.errors import InputError
+
+if TYPE_CHECKING:
+    from graphwright.data.graph import Graph
+
+
+def load_graph(
+    name: str | None,
+    nodes: Path | None,
+    edges: Path | None,
+    options: TableOptions,
+    reading: Mapping[str, Any] | None = None,
+) -> "Graph":
+    from graphwright.data.graph import Graph
+
+    if name is not None and not nodes and not edges:
+        graph = Graph.load(name, options=options, reading=reading)
+    elif name is None and nodes and edges:
+        graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
+    else:
+        raise InputError("the graph is not named once.\nGive either GRAPH, or both --nodes FILE and --edges FILE.")
+    size = f"{counted(graph.n_nodes, 'node')} ({(graph.labels >= 0).sum():,} labelled)"
+    say(f"{name or nodes}: {size} and {counted(graph.n_edges, 'edge')}.")
+    for note in graph.notes:
+        say(note)
+    return graph
+
+
+def run_estimator(
+    estimator: Any,
+    load: Callable[[], Any],
+    split: str | None,
+    out: Path,
+    resume: bool,
+    overwrite: bool,
+    started: float,
+    summarise: Callable[[dict[str, Any], Path], str] | None,
+) -> None:
+    from graphwright.runs.session import Session
+
+    with progress_bars() as progress:
+        session = Session(out, resume, overwrite, progress, say, started)
+        session.check()
+        result = estimator._fit(load(), split, session).result_
+    if summarise:
+        show(summarise(result, out))
+    else:
+        print(json.dumps(result, indent=1))
+    if result["interrupted"]:
+        say("Interrupted: the best model so far is saved. Repeat the command with --resume to finish the search.")
+        raise typer.Exit(130)
