@@ -14,13 +14,13 @@ import torch
 from graphwright.data.graph import Graph
 from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
-from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs
 from graphwright.records import from_json
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import check_free, write_folder
 from graphwright.runs.run import Run, recipe_of
 from graphwright.runs.session import Options, Session, SplitSpec
+from graphwright.search.jobs import Trial
 from graphwright.search.methods import Method
 from graphwright.training.control import Progress
 
@@ -54,8 +54,9 @@ class NodeClassifier:
     """Designs and trains a graph neural network, and labels nodes with it.
 
     Args:
-        method: ``autoheg`` (the default), one of its baselines, or a fixed network such as ``gcn``.
-        time_limit: Seconds. The schedule is shortened to fit, and ``result_["notes"]`` says so.
+        method: ``auto`` (the default), ``autoheg``, one of its baselines, or a fixed model such as ``gcn``.
+        time_limit: Seconds. ``auto`` uses them all, and has a default that suits the graph. Another method's schedule
+            is shortened to fit, and ``result_["notes"]`` says so.
         metric: What the search maximises. By default accuracy, or one that suits a rare class.
         seed: Without a time limit, the data, the settings and the seed decide the result on the CPU.
         jobs: Cores to use; by default all.
@@ -63,6 +64,8 @@ class NodeClassifier:
         settings: Changes to the method's settings, by name.
         architecture: A run's ``architecture.json`` or a fitted model's ``architecture_``, to train with no search.
         llm: The model that the ``llm`` method asks. Nothing is sent anywhere without it.
+        memory_limit: GiB, or text such as ``"500MB"``. By default, most of what the machine has.
+        cluster: A Dask ``Client`` or a scheduler's address, on whose workers ``auto`` runs its trials.
 
     Raises:
         InputError: Here and in the methods, whenever the data or the choices are wrong.
@@ -80,10 +83,15 @@ class NodeClassifier:
         settings: Mapping[str, Any] | None = None,
         architecture: Mapping[str, Any] | PathLike | None = None,
         llm: str | None = None,
+        memory_limit: float | str | None = None,
+        cluster: Any = None,
     ) -> None:
         choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
-        self._options = from_json(Options, choices, "the option")
+        self._options = from_json(Options, {**choices, "memory_limit": memory_limit}, "the option")
         self._method = Method.choose(method, settings or {}, _read_recipe(architecture), llm)
+        if cluster is not None and self._method.name != "auto":
+            raise InputError("only the method auto runs its trials on a cluster.\nLeave out --cluster or --method.")
+        self._cluster = cluster
         self._fitted: Run | None = None
 
     def fit(
@@ -112,7 +120,7 @@ class NodeClassifier:
         return self
 
     def _fit(self, graph: Graph, split: SplitSpec, session: Session) -> Self:
-        self._fitted = fit(graph, split, self._method, self._options, session)
+        self._fitted = fit(graph, split, self._method, self._options, session, self._cluster)
         return self
 
     def predict_proba(self, graph: Graph) -> np.ndarray:
@@ -128,22 +136,26 @@ class NodeClassifier:
         """Return the argument on which ``network_`` gives the graph's logits."""
         check_graph(graph)
         inputs = self._run.model.inputs(graph)
-        for misfit in self._run.model.encoder.misfits(graph):
+        for misfit in self._run.model.misfits(graph, inputs):
             warnings.warn(misfit, stacklevel=3)
         return inputs
 
     def leaderboard(self) -> pd.DataFrame:
-        """Return every trial with its validation score and its cost, best first."""
+        """Return every trial with its validation score, its cost and its weight in the model, best first."""
+        trials = [from_json(Trial, trial, "the saved") for trial in self._run.search["trials"]]
+        weights = {member["trial"]: member["weight"] for member in self.result_.get("members", ())}
+        best = max(trials, key=lambda trial: trial.standing or (), default=None)
         rows = [
             {
-                "architecture": str(from_json(Architecture, trial["architecture"], "the saved")),
-                "score": trial["standing"][0] if trial["standing"] else np.nan,
-                "loss": -trial["standing"][1] if trial["standing"] else np.nan,
-                **{name: trial[name] for name in ("seconds", "status", "stage", "origin", "best_epoch")},
-                **{name: trial["architecture"][name] for name in ("width", "dropout")},
-                **{name: trial["training"][name] for name in ("learning_rate", "weight_decay", "optimiser")},
+                "architecture": str(trial.architecture),
+                "score": trial.standing.score if trial.standing else np.nan,
+                "loss": trial.loss if trial.standing else np.nan,
+                "weight": weights.get(trial.number, 0.0) if self.result_["method"] == "auto" else float(trial is best),
+                **{name: getattr(trial, name) for name in ("seconds", "status", "stage", "origin", "best_epoch")},
+                **{name: getattr(trial.architecture, name, None) for name in ("width", "dropout")},
+                **{name: getattr(trial.training, name) for name in ("learning_rate", "weight_decay", "optimiser")},
             }
-            for trial in self._run.search["trials"]
+            for trial in trials
         ]
         return ranked(rows)
 
@@ -183,7 +195,11 @@ class NodeClassifier:
     @property
     def network_(self) -> torch.nn.Module:
         """The fitted network or, of several, the leading one. Call it on ``inputs(graph)``."""
-        return self._run.model.members[0].network
+        model = self._run.model
+        for member in (*model.members, *model.stand_ins):
+            if isinstance(member.predictor, torch.nn.Module):
+                return member.predictor
+        raise InputError("this model holds only boosted trees.\nFor a network, fit with the setting trees=false.")
 
     @property
     def _run(self) -> Run:

@@ -7,36 +7,50 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-Direction = Literal["undirected", "as-given"]
+Direction = Literal["undirected", "as-given", "apart"]  # apart: incoming and outgoing edges, each with its own weights
+Flow = Literal["undirected", "as-given", "reversed"]
 
 _FAN_OUT = 64  # with a limit: the most edges followed out of one node, and the most nodes that walks go on from
 _ROWS_AT_ONCE = 4096
 
 
-def adjacency(edges: np.ndarray, n_nodes: int, direction: Direction) -> scipy.sparse.csr_array:
-    """Return the 0/1 matrix whose row v lists the sources of v's edges. Self-loops stay and repeats merge."""
-    sources, targets = np.hstack([edges, edges[::-1]]) if direction == "undirected" else edges
-    matrix = scipy.sparse.csr_array((np.ones(len(sources), np.float32), (targets, sources)), shape=(n_nodes, n_nodes))
-    matrix.data[:] = 1
+def flows(direction: Direction) -> tuple[Flow, ...]:
+    return ("as-given", "reversed") if direction == "apart" else (direction,)
+
+
+def adjacency(edges: np.ndarray, n_nodes: int, flow: Flow, weights: np.ndarray | None = None) -> scipy.sparse.csr_array:
+    """Return the 0/1 matrix whose row v lists the sources of v's edges. Self-loops stay and repeats merge.
+
+    With weights, an entry is the root of their summed sizes, so that no one large amount drowns the rest.
+    """
+    sizes = np.ones(edges.shape[1], np.float32) if weights is None else np.abs(weights)
+    sources, targets = edges[::-1] if flow == "reversed" else edges
+    matrix = scipy.sparse.csr_array((sizes, (targets, sources)), shape=(n_nodes, n_nodes))
+    if flow == "undirected":
+        matrix = matrix + matrix.T
+    matrix.data[:] = 1 if weights is None else np.sqrt(matrix.data)
     return matrix
 
 
-def sampling_order(ids: np.ndarray) -> np.ndarray:
-    """Return the nodes in a random order that depends on their ids alone.
+def id_keys(ids: np.ndarray) -> np.ndarray:
+    """Return a 64-bit hash of each id.
 
-    Samples and ties follow this order, so a node keeps its hop sets when rows are reordered or far nodes added.
+    Samples and ties follow the keys' order, so a node keeps its hop sets when rows are reordered or far nodes added.
     """
-    return np.argsort(pd.util.hash_array(np.asarray(ids, dtype=object), categorize=False), kind="stable")
+    return pd.util.hash_array(np.asarray(ids, dtype=object), categorize=False)
 
 
-def hop_set(matrix: scipy.sparse.csr_array, hop: int, limit: int | None, order: np.ndarray) -> scipy.sparse.csr_array:
+def hop_set(
+    matrix: scipy.sparse.csr_array, hop: int, limit: int | None, order: np.ndarray, walks: int | None = None
+) -> scipy.sparse.csr_array:
     """Return the 0/1 matrix whose row v lists v's hop set.
 
     Args:
         matrix: From `adjacency`. Its self-loops count as steps of a walk.
         limit: For ``hop >= 2``, keep this many members, those with the most walks, and sample the walks through
             hubs, so that the cost per node is bounded. None gives the exact sets.
-        order: From `sampling_order`.
+        order: The nodes, sorted by `id_keys`.
+        walks: The fewest that a member needs; by default ``hop``.
     """
     n_nodes = matrix.shape[0]
     if hop == 1:
@@ -48,11 +62,13 @@ def hop_set(matrix: scipy.sparse.csr_array, hop: int, limit: int | None, order: 
     starts, sources = shuffled.indptr.astype(np.int64), shuffled.indices.astype(np.int32)
     fan_out = n_nodes if limit is None else max(_FAN_OUT, limit)
     parts = [
-        _members(starts, sources, first, min(first + _ROWS_AT_ONCE, n_nodes), hop, limit or n_nodes, fan_out)
+        _members(
+            starts, sources, first, min(first + _ROWS_AT_ONCE, n_nodes), hop, walks or hop, limit or n_nodes, fan_out
+        )
         for first in range(0, n_nodes, _ROWS_AT_ONCE)
     ]
     sizes, members = map(np.concatenate, zip(*parts, strict=True))
-    edges = np.stack([order[members], np.repeat(order, sizes)])
+    edges = np.stack([order[members], np.repeat(order, sizes)], dtype=np.int32)
     return adjacency(edges, n_nodes, "as-given")
 
 
@@ -76,7 +92,7 @@ def _keep_most_walks(nodes: np.ndarray, size: int, walks: np.ndarray, most: int,
 
 @numba.njit(cache=True)
 def _members(
-    starts: np.ndarray, sources: np.ndarray, first: int, stop: int, hop: int, limit: int, fan_out: int
+    starts: np.ndarray, sources: np.ndarray, first: int, stop: int, hop: int, fewest: int, limit: int, fan_out: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sizes and the members of the hop sets of rows ``first`` to ``stop``."""
     n_nodes = len(starts) - 1
@@ -108,7 +124,7 @@ def _members(
                     place += 1
         kept = 0
         for k in range(size):
-            if reached[k] != origin and walks[reached[k]] >= hop:
+            if reached[k] != origin and walks[reached[k]] >= fewest:
                 reached[kept] = reached[k]
                 kept += 1
         sizes[origin - first] = _keep_most_walks(reached, kept, walks, limit, origin)

@@ -96,6 +96,10 @@ def concatenate(parts: Sequence[M]) -> M:
     return run(_concatenate, parts)[0] if isinstance(parts[0], Value) else torch.cat(parts, dim=1)  # type: ignore[arg-type, return-value]
 
 
+def first_rows(x: M, count: int) -> M:
+    return run(_first_rows, [x], count)[0] if isinstance(x, Value) else x[:count]  # type: ignore[index, return-value]
+
+
 def unit_rows(x: M) -> M:
     """Return the rows scaled to length 1. A row of zeros stays so."""
     return run(_unit_rows, [x])[0] if isinstance(x, Value) else F.normalize(x, dim=1)  # type: ignore[return-value]
@@ -120,6 +124,10 @@ def _dropped(_: list[bool], x: np.ndarray, dropout: Dropout) -> tuple[list[np.nd
 def _concatenate(_: list[bool], *parts: np.ndarray) -> tuple[list[np.ndarray], Backward]:
     ends = [0, *accumulate(part.shape[1] for part in parts)]
     return [np.concatenate(parts, axis=1)], lambda gradient: [gradient[:, a:b].copy() for a, b in pairwise(ends)]
+
+
+def _first_rows(_: list[bool], x: np.ndarray, count: int) -> tuple[list[np.ndarray], Backward]:
+    return [x[:count]], lambda gradient: [np.pad(gradient, ((0, len(x) - count), (0, 0)))]
 
 
 def _unit_rows(_: list[bool], x: np.ndarray) -> tuple[list[np.ndarray], Backward]:

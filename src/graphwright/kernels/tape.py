@@ -99,6 +99,24 @@ def run(kernel_pass: Pass, inputs: Sequence[Matrix], *constants: Any) -> Sequenc
     return tape.finish(*tape.run(kernel_pass, inputs, constants))
 
 
+def in_torch(function: Callable[..., Tensor], inputs: Sequence[Matrix]) -> Matrix:
+    """Apply a torch function, for a step that has no kernel. On a tape, torch differentiates it."""
+    if not isinstance(inputs[0], Value):
+        return function(*inputs)
+
+    def torch_pass(wants: list[bool], *arrays: np.ndarray) -> tuple[list[np.ndarray], Backward]:
+        tensors = [torch.from_numpy(array).requires_grad_(wanted) for array, wanted in zip(arrays, wants, strict=True)]
+        out = function(*tensors)
+
+        def backward(gradient: np.ndarray) -> list[np.ndarray | None]:
+            found = iter(torch.autograd.grad(out, [x for x in tensors if x.requires_grad], torch.from_numpy(gradient)))
+            return [next(found).contiguous().numpy() if wanted else None for wanted in wants]
+
+        return [out.contiguous().numpy(force=True)], backward
+
+    return run(torch_pass, inputs)[0]
+
+
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, record: tuple[Any, ...], *tensors: Tensor) -> tuple[Tensor, ...]:

@@ -1,10 +1,11 @@
-"""What a network is made of, as a frozen value."""
+"""What a network or a forest is made of, as a frozen value."""
 
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from graphwright.data.hops import Direction
+from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.nn.operators import OPERATORS
 from graphwright.records import record
 
@@ -22,6 +23,8 @@ Scaling = Literal["as-given", "unit-sum", "unit-length"]
 Width = Annotated[int, Field(ge=8, le=4096, multiple_of=8)]
 Rate = Annotated[float, Field(ge=0, le=0.95)]
 HopLimit = Annotated[int, Field(ge=1)] | None
+Relations = Annotated[tuple[str, ...], Field(max_length=MOST_RELATIONS)]
+Aggregates = Annotated[int, Field(ge=0, le=2)]
 
 
 @record
@@ -32,6 +35,8 @@ class Layer:
     own_state: bool = True  # adds a linear map of the node's own state (Auto-HeG, Eq. 1)
     self_loops: bool = False
     skip: bool = True  # reaches the join
+    residual: bool = False  # adds the layer's input to its output
+    norm: Literal["none", "batch", "layer"] = "none"
 
 
 @record
@@ -49,16 +54,73 @@ class Architecture:
     scaling: Scaling = "as-given"  # of each node's features
     direction: Direction = "undirected"
     hop_limit: HopLimit = 32
+    weighted: bool = False  # reads the edges' weights
+    relations: Relations = ()  # the edge types that it tells apart
+    degrees: bool = False  # reads them as features
+    # Known labels: a summary of those nearby joins after the layers, or those of unscored nodes enter before them.
+    labels: Literal["none", "summary", "masked"] = "none"
+    aggregates: Aggregates = 0  # steps of the neighbours' mean features, in place of layers
 
     def __post_init__(self) -> None:
         if self.layers and not self.layers[-1].skip:
             raise ValueError("the last layer must have skip=true, or nothing would read it")
+        if self.layers and self.aggregates:
+            raise ValueError("aggregates stand in place of layers, so one of the two must be empty")
+
+    @property
+    def reads_graph(self) -> bool:
+        return bool(self.layers or self.aggregates or self.degrees) or self.labels != "none"
 
     def __str__(self) -> str:
         if not self.layers:
-            return "no graph layers"
+            is_linear = self.input_activation == "linear" and self.output_activation is None
+            return f"{'linear model' if is_linear else 'MLP'}{_extras(self)}"
         steps = [layer.operator + (f" ({layer.hop} hops)" if layer.hop > 1 else "") for layer in self.layers]
+        path = f"{len(steps)} layers of {steps[0]}" if len(steps) > 3 and len(set(steps)) == 1 else " → ".join(steps)
         joined = [str(number) for number, layer in enumerate(self.layers, 1) if layer.skip]
-        if self.join == "last" or len(joined) == 1:
-            return " → ".join(steps)
-        return f"{' → '.join(steps)}; layers {', '.join(joined)} joined by {self.join}"
+        if self.join != "last" and len(joined) > 1:
+            path += (
+                f"; {'all' if len(joined) == len(steps) > 3 else 'layers ' + ', '.join(joined)} joined by {self.join}"
+            )
+        return path + _extras(self)
+
+
+@record
+class Forest:
+    """Boosted trees. The fields that it shares with `Architecture` mean the same."""
+
+    leaves: Annotated[int, Field(ge=2, le=1024)]
+    smallest_leaf: Annotated[int, Field(ge=1)] = 20  # nodes
+    column_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # that each tree may cut on
+    random_cuts: bool = False
+    direction: Direction = "undirected"
+    weighted: bool = False
+    relations: Relations = ()
+    degrees: bool = False
+    labels: Literal["none", "summary"] = "none"
+    aggregates: Aggregates = 0
+
+    @property
+    def reads_graph(self) -> bool:
+        return bool(self.aggregates or self.degrees) or self.labels != "none"
+
+    def __str__(self) -> str:
+        return f"boosted trees{_extras(self)}"
+
+
+Design = Architecture | Forest
+
+
+def _extras(design: Design) -> str:
+    if not design.reads_graph:
+        return " without the graph"
+    extras = {
+        "neighbours' means": design.aggregates,
+        "known labels": design.labels != "none",
+        "degrees": design.degrees,
+        "directions": design.direction == "apart",
+        "edge weights": design.weighted,
+        "edge types": design.relations,
+    }
+    used = [name for name, on in extras.items() if on]
+    return f" with {', '.join(used)}" if used else ""

@@ -1,72 +1,32 @@
-"""A graph in the form that networks read. It holds no labels."""
+"""A graph in the form that networks read. The only labels in it are those that it is told to know."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
 
-from graphwright.data.hops import Direction, adjacency, hop_set, sampling_order
+from graphwright.data.graph import Graph
+from graphwright.data.hops import Direction, Flow, adjacency, flows, hop_set, id_keys
 from graphwright.kernels.sparse import Sparse
+from graphwright.kernels.typed import Typed
+from graphwright.nn.neighbourhood import Neighbourhood, inverse, scaled
+
+FOLDS = 8
+_RECENT_TABLES = 12
+
+T = TypeVar("T")
 
 
-def _inverse(values: np.ndarray) -> np.ndarray:
-    return np.divide(1, values, out=np.zeros(len(values), np.float32), where=values > 0)
-
-
-def _scaled(rows: np.ndarray, matrix: Any) -> Any:
-    return scipy.sparse.diags_array(rows) @ matrix
-
-
-class Neighbourhood:
-    """One hop set, with each of its normalisations built once. Row v lists the nodes that v reads."""
-
-    def __init__(self, members: scipy.sparse.csr_array, wanted: np.ndarray | None = None) -> None:
-        self._members, self._wanted = members, wanted
-        self._narrowed: dict[bytes, Neighbourhood] = {}
-
-    def _sparse(self, matrix: Any) -> Sparse:
-        return Sparse(matrix if self._wanted is None else _scaled(self._wanted, matrix))
-
-    def _divided_by_roots(self, degrees: np.ndarray) -> Sparse:
-        roots = _inverse(np.sqrt(degrees))
-        return self._sparse(_scaled(roots, self._members) @ scipy.sparse.diags_array(roots))
-
-    @cached_property
-    def ones(self) -> Sparse:
-        return self._sparse(self._members)
-
-    @cached_property
-    def mean(self) -> Sparse:
-        return self._sparse(_scaled(_inverse(self._members.sum(1)), self._members))
-
-    @cached_property
-    def normalised(self) -> Sparse:
-        """GCN's D^-1/2 A D^-1/2, with in-degrees."""
-        return self._divided_by_roots(self._members.sum(1))
-
-    @cached_property
-    def normalised_by_sources(self) -> Sparse:
-        """The same with out-degrees, as in PyG's Laplacian."""
-        if np.array_equal(self._members.sum(0), self._members.sum(1)):
-            return self.normalised
-        return self._divided_by_roots(self._members.sum(0))
-
-    def narrowed(self, rows: Tensor) -> Neighbourhood:
-        """Return the same matrices with every other row empty, for a last layer whose other rows nobody reads."""
-        index = rows.numpy(force=True)
-        key = index.tobytes()
-        if key not in self._narrowed:
-            if len(self._narrowed) == 4:
-                del self._narrowed[next(iter(self._narrowed))]
-            wanted = np.zeros(self._members.shape[0], np.float32)
-            wanted[index] = 1
-            self._narrowed[key] = Neighbourhood(self._members, wanted)
-        return self._narrowed[key]
+def as_operand(matrix: Any, device: torch.device) -> Tensor | Sparse:
+    if scipy.sparse.issparse(matrix):
+        return Sparse(matrix)
+    return torch.from_numpy(np.require(matrix, np.float32, ["C", "W"])).to(device)
 
 
 class Inputs:
@@ -76,37 +36,138 @@ class Inputs:
         features: ``(n_nodes, n_features)``, a numpy or a scipy matrix.
         edges: ``(2, n_edges)``, sources then targets.
         ids: The nodes' ids, which seed the sampling of hop sets.
+
+    Attributes:
+        known: Each node's class if a model may read it, and else -1.
     """
 
     def __init__(self, features: Any, edges: np.ndarray, ids: np.ndarray) -> None:
         self.n_nodes, self.n_features = features.shape
-        self._raw, self._edges, self._ids = features, edges, ids
-        self._features: dict[tuple[str, torch.device], Tensor | Sparse] = {}
-        self._neighbourhoods: dict[tuple[object, ...], Neighbourhood] = {}
+        self.raw = scipy.sparse.csr_array(features) if scipy.sparse.issparse(features) else features
+        self.edges, self.keys = edges.astype(np.int32), id_keys(ids)
+        self.known = np.full(self.n_nodes, -1)
+        self.directed = True
+        self.edge_weights: np.ndarray | None = None
+        self.edge_types: np.ndarray | None = None
+        self.edge_type_names: tuple[str, ...] = ()
+        self._kept: dict[Hashable, Any] = {}
+        self._recent: dict[Hashable, Any] = {}
+
+    @classmethod
+    def of(cls, features: Any, graph: Graph) -> Self:
+        """Read a graph's edges with their weights and types. Without types, a weight's sign serves as one."""
+        inputs = cls(features, graph.edges, graph.ids)
+        inputs.directed, inputs.edge_types = graph.directed, graph.edge_types
+        inputs.edge_type_names = graph.edge_type_names
+        if graph.edge_weights is not None:
+            inputs.edge_weights = np.nan_to_num(graph.edge_weights, nan=1.0).clip(-1e15, 1e15).astype(np.float32)
+            if graph.edge_types is None:
+                inputs.edge_types = (inputs.edge_weights < 0).astype(np.int8)
+                inputs.edge_type_names = ("(positive)", "(negative)")
+        return inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}, "_recent": {}}
+
+    def knowing(self, rows: np.ndarray, labels: np.ndarray) -> Self:
+        """Return the same graph with these labels known, and no others."""
+        other = copy.copy(self)
+        other.known, other._kept = np.full(self.n_nodes, -1), self._kept
+        other.known[rows] = labels
+        return other
+
+    @property
+    def folds(self) -> np.ndarray:
+        """Each node's fold, by its id. What is computed for a known node leaves out the labels of its fold."""
+        return self.kept("folds", lambda: (self.keys % np.uint64(FOLDS)).astype(np.int8))
+
+    def kept(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return something that depends on no label, and build it only once."""
+        if key not in self._kept:
+            self._kept[key] = build()
+        return self._kept[key]
+
+    def recent(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return a table of some rows, and keep the last few of them."""
+        table = self._recent.pop(key) if key in self._recent else build()
+        self._recent[key] = table
+        if len(self._recent) > _RECENT_TABLES:
+            del self._recent[next(iter(self._recent))]
+        return table
+
+    def forget(self) -> None:
+        """Free all that was built."""
+        self._kept.clear()
+        self._recent.clear()
+
+    def matrix(self, scaling: str) -> Any:
+        """Return the features, scaled, as a numpy or a scipy matrix."""
+        x = self.raw
+        if scaling == "as-given":
+            return x
+        size = (lambda: abs(x).sum(1)) if scaling == "unit-sum" else (lambda: np.sqrt((x * x).sum(1)))
+        return self.kept(("matrix", scaling), lambda: scaled(inverse(size()), x))
 
     def features(self, scaling: str, device: torch.device) -> Tensor | Sparse:
-        if (scaling, device) not in self._features:
-            x = scipy.sparse.csr_array(self._raw) if scipy.sparse.issparse(self._raw) else self._raw
-            if scaling != "as-given":
-                x = _scaled(_inverse(abs(x).sum(1) if scaling == "unit-sum" else np.sqrt((x * x).sum(1))), x)
-            self._features[scaling, device] = (
-                Sparse(x) if scipy.sparse.issparse(x) else torch.tensor(x, dtype=torch.float32, device=device)
-            )
-        return self._features[scaling, device]
+        return self.kept(("features", scaling, device), lambda: as_operand(self.matrix(scaling), device))
 
-    def neighbourhood(self, hop: int, direction: Direction, limit: int | None, self_loops: bool) -> Neighbourhood:
-        key = hop, direction, limit if hop > 1 else None, self_loops
-        if key not in self._neighbourhoods:
-            members = hop_set(adjacency(self._edges, self.n_nodes, direction), hop, limit, self._order)
+    def _adjacency(self, flow: Flow, weighted: bool = False, chosen: Any = slice(None)) -> scipy.sparse.csr_array:
+        weights = self.edge_weights[chosen] if weighted and self.edge_weights is not None else None
+        return adjacency(self.edges[:, chosen], self.n_nodes, flow, weights)
+
+    def _hop_set(self, matrix: scipy.sparse.csr_array, hop: int, limit: int | None, walks: int) -> Any:
+        order = self.kept("order", lambda: np.argsort(self.keys, kind="stable"))
+        return hop_set(matrix, hop, limit, order, walks)
+
+    def neighbourhood(
+        self, hop: int, flow: Flow, limit: int | None, self_loops: bool, weighted: bool = False
+    ) -> Neighbourhood:
+        """Return a hop set. Edge weights count in the first alone."""
+        weighted = weighted and hop == 1
+
+        def build() -> Neighbourhood:
             if self_loops:
-                members = members + scipy.sparse.eye_array(self.n_nodes, dtype=np.float32, format="csr")
-            self._neighbourhoods[key] = Neighbourhood(members)
-        return self._neighbourhoods[key]
+                plain = self.neighbourhood(hop, flow, limit, False, weighted)
+                return plain.with_loops(plain.loop_strengths)
+            return Neighbourhood(self._hop_set(self._adjacency(flow, weighted), hop, limit, hop))
+
+        return self.kept(("hop set", hop, flow, limit if hop > 1 else None, self_loops, weighted), build)
+
+    def near(self, flow: Flow, weighted: bool = False) -> Neighbourhood:
+        return self.neighbourhood(1, flow, None, False, weighted)
+
+    def beyond(self, flow: Flow, limit: int | None) -> Neighbourhood:
+        """Return the nodes that are two steps away and no nearer."""
+
+        def build() -> Neighbourhood:
+            near = self.near(flow).members
+            reached = self._hop_set(near, 2, limit, 1)
+            return Neighbourhood(scipy.sparse.csr_array(reached - reached.multiply(near)))
+
+        return self.kept(("beyond", flow, limit), build)
+
+    def related(self, flow: Flow, relations: Sequence[str]) -> list[scipy.sparse.csr_array]:
+        """Return the first hop set for each of these edge types, and last for all other edges."""
+
+        def build() -> list[scipy.sparse.csr_array]:
+            places = [relations.index(name) if name in relations else len(relations) for name in self.edge_type_names]
+            types = np.full(self.edges.shape[1], -1) if self.edge_types is None else self.edge_types
+            groups = np.array([*places, len(relations)])[types]
+            matrices = (self._adjacency(flow, chosen=groups == k) for k in range(len(relations) + 1))
+            return [self._hop_set(matrix, 1, None, 1) for matrix in matrices]
+
+        return self.kept(("related", flow, tuple(relations)), build)
+
+    def typed(self, flow: Flow, relations: Sequence[str]) -> Typed:
+        """Return the neighbours' mean within each edge type, as one matrix."""
+
+        def build() -> Typed:
+            means = [scaled(inverse(matrix.sum(1)), matrix).tocoo() for matrix in self.related(flow, relations)]
+            parts = [(mean.row, mean.col, mean.data, np.full(mean.nnz, k)) for k, mean in enumerate(means)]
+            return Typed(self.n_nodes, *map(np.concatenate, zip(*parts, strict=True)))
+
+        return self.kept(("typed", flow, tuple(relations)), build)
 
     def links(self, direction: Direction) -> np.ndarray:
         """Return the distinct edges between different nodes, as ``(2, n_edges)``."""
-        return np.stack(self.neighbourhood(1, direction, None, False).ones.matrix.nonzero()[::-1]).astype(np.int64)
-
-    @cached_property
-    def _order(self) -> np.ndarray:
-        return sampling_order(self._ids)
+        return np.stack(self.near(flows(direction)[0]).members.nonzero()[::-1]).astype(np.int64)

@@ -2,20 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphwright.data.hops import Flow, flows
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import mix
 from graphwright.kernels.sparse import Sparse, product
 from graphwright.kernels.tape import Matrix, Tape
+from graphwright.nn.aggregates import degrees, degrees_width, n_means, summary_width
 from graphwright.nn.architecture import Architecture, Layer
+from graphwright.nn.costs import effort
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.joins import Joiner
-from graphwright.nn.operators import OPERATORS, Multiple, Signal
+from graphwright.nn.norms import Norm
+from graphwright.nn.operators import OPERATORS, Multiple
 from graphwright.nn.parameters import Dense, Noise, initialise
+from graphwright.nn.signal import Signal
+from graphwright.nn.views import Rows, View, Wire
+
+_PASSES = 4  # to predict the known nodes with masked labels; it divides the number of folds
+_OTHER_WIRES: dict[str, Wire] = {"h2gcn": "beyond", "relational": "typed"}
 
 
 class Blend(NamedTuple):
@@ -28,19 +39,33 @@ class Blend(NamedTuple):
 class Block(nn.Module):
     """One layer: Σ_o weight_o · activation(o(h) + h W + b), where h W is there if the layer keeps its own state."""
 
-    def __init__(self, layer: Layer, operators: Sequence[str], width: int) -> None:
+    def __init__(self, layer: Layer, operators: Sequence[str], width: int, apart: bool) -> None:
         super().__init__()
         self.activation = layer.activation
         self.operators = nn.ModuleDict({name: OPERATORS[name](width) for name in operators})
+        self.outgoing = nn.ModuleDict({name: OPERATORS[name](width) for name in operators}) if apart else None
+        self.norm = None if layer.norm == "none" else Norm(layer.norm, width)
         self.own = Dense(width, width) if layer.own_state else None
         if all(isinstance(operator, Multiple) for operator in self.operators.values()):
             self.register_buffer("bias", torch.zeros(1, width), persistent=False)
         else:
             self.bias = nn.Parameter(torch.zeros(1, width))
 
-    def forward(self, signal: Signal, blend: Blend) -> Matrix:
-        shift = self.bias if self.own is None else linear(signal.state, self.own.weight, self.bias)
-        return mix([self.operators[name](signal) for name in blend.options], shift, self.activation, blend.weights)
+    @property
+    def reach(self) -> dict[Wire, int]:
+        """The steps that its operators take along each kind of matrix."""
+        reach: dict[Wire, int] = {"hop set": max(effort(name).steps for name in self.operators)}
+        return reach | {_OTHER_WIRES[name]: 1 for name in self.operators if name in _OTHER_WIRES}
+
+    def forward(self, signals: Sequence[Signal], blend: Blend) -> Matrix:
+        """``signals`` holds one for each direction."""
+        shift = self.bias if self.own is None else linear(signals[0].state, self.own.weight, self.bias)
+        terms = [self.operators[name](signals[0]) for name in blend.options]
+        if self.outgoing is not None:
+            terms = [mix([x], self.outgoing[name](signals[1])) for x, name in zip(terms, blend.options, strict=True)]
+        if self.norm is None:
+            return mix(terms, shift, self.activation, blend.weights)
+        return mix([self.norm(mix(terms, shift, "linear", blend.weights))], None, self.activation)
 
 
 class Network(nn.Module):
@@ -70,9 +95,17 @@ class Network(nn.Module):
         joined = sum(layer.skip for layer in architecture.layers)
 
         self.noise = Noise(seed)
-        self.input = Dense(n_features, width, bias=True)
+        self.input = Dense(n_features * (1 + n_means(architecture)), width, bias=True)
+        if architecture.degrees:  # starts at zero, or a few large numbers would drown many small ones
+            self.degree_gains = nn.Parameter(torch.zeros(degrees_width(architecture), width))
+        if architecture.labels == "masked":
+            self.label_embedding = Dense(n_classes + 1, width)
+        if architecture.labels == "summary":
+            self.summary = Dense(summary_width(architecture, n_classes), width)
+            self.summary_classifier = None if hidden_layer else Dense(width, n_classes)
         self.layers = nn.ModuleList(
-            Block(layer, options[f"layer_{k}"], width) for k, layer in enumerate(architecture.layers, 1)
+            Block(layer, options[f"layer_{k}"], width, architecture.direction == "apart")
+            for k, layer in enumerate(architecture.layers, 1)
         )
         joiners = {kind: Joiner(kind, width, joined, hidden_layer) for kind in options["join"]}
         self.joins = nn.ModuleDict(joiners)
@@ -80,39 +113,77 @@ class Network(nn.Module):
         self.classifier = Dense(joiners[options["join"][0]].outputs, n_classes, bias=True)
         initialise(self, seed)
 
-    def forward(self, inputs: Inputs, rows: Tensor | None = None, blends: Mapping[str, Blend] | None = None) -> Tensor:
-        """Return the logits of ``rows``, or of every node. ``blends`` is for a supernet."""
-        design, blends = self.architecture, blends or self._path
-        tape = Tape()
-        initial = state = self._embed(inputs, tape)
-        read = {}
-        for k, (layer, block) in enumerate(zip(design.layers, self.layers, strict=True), 1):
-            neighbours = inputs.neighbourhood(layer.hop, design.direction, design.hop_limit, layer.self_loops)
-            wanted = neighbours.narrowed(rows) if rows is not None and k == len(design.layers) else neighbours
-            signal = Signal(state, initial, neighbours, wanted, partial(self.noise, design.attention_dropout))
-            state = self.noise(design.dropout)(block(signal, blends[f"layer_{k}"]))
-            if layer.skip and (design.join != "last" or k == len(design.layers)):
-                read[f"skip_{k}"] = state
-        read = read or {"input": state}
+    def forward(
+        self, inputs: Inputs | View, rows: Tensor | None = None, blends: Mapping[str, Blend] | None = None
+    ) -> Tensor:
+        """Return the logits of ``rows``, or of every node. A node's own label is never among what it reads.
 
+        A `View` names its own rows. ``blends`` is for a supernet.
+        """
+        design = self.architecture
+        if isinstance(inputs, Inputs) and rows is None and design.labels == "masked":
+            return self._fold_by_fold(inputs)
+        view = inputs if isinstance(inputs, View) else (View if design.layers else Rows)(inputs, design, rows)
+        blends, tape = blends or self._path, Tape()
+        read = self._propagate(view, self._embed(view, tape), blends)
         skips = []
         for place, whole in zip(read, tape.finish(*read.values()), strict=True):
-            part = whole if rows is None else whole.index_select(0, rows)
+            part = view.pick(whole)
             skips.append(_share_of_skip(blends[place]) * part if place in blends else part)
-        joined = [self.joins[kind](skips) for kind in blends["join"].options]
-        if design.output_activation is None or self.join_bias is None:
-            return self.classifier(joined[0])
-        hidden = mix(joined, self.join_bias, design.output_activation, blends["join"].weights)
-        return self.classifier(self.noise(design.dropout)(hidden))
+        return self._classify(view, [self.joins[kind](skips) for kind in blends["join"].options], blends["join"])
 
-    def _embed(self, inputs: Inputs, tape: Tape) -> Matrix:
+    def _fold_by_fold(self, inputs: Inputs) -> Tensor:
+        groups = np.where(inputs.known >= 0, inputs.folds % _PASSES, -1)
+        order = torch.tensor(np.argsort(groups, kind="stable"), device=self.input.weight.device)
+        parts = order.split(np.unique(groups, return_counts=True)[1].tolist())
+        return torch.cat([self(inputs, rows) for rows in parts])[order.argsort()]
+
+    def _embed(self, view: View, tape: Tape) -> Matrix:
         design, weight = self.architecture, self.input.weight
-        features, dropout = inputs.features(design.scaling, weight.device), self.noise(design.input_dropout)
+        features, dropout = view.features(weight.device), self.noise(design.input_dropout)
         if isinstance(features, Sparse):
             projected = product(features, tape.start(weight), dropout)
         else:
             projected = tape.start(linear(dropout(features.to(weight.dtype)), weight))
-        return self.noise(design.dropout)(mix([projected], self.input.bias, design.input_activation))
+        shift: Any = self.input.bias
+        if design.degrees:
+            columns = torch.from_numpy(degrees(view.inputs, design)[view.nodes]).to(weight)
+            shift = linear(columns, self.degree_gains, shift)
+        if design.labels == "masked":
+            shown = torch.from_numpy(view.shown_labels() + 1).to(weight.device)
+            shift = shift + F.embedding(shown, self.label_embedding.weight)
+        return self.noise(design.dropout)(mix([projected], shift, design.input_activation))
+
+    def _propagate(self, view: View, initial: Matrix, blends: Mapping[str, Blend]) -> dict[str, Matrix]:
+        """Run the layers, and return the states that reach the join."""
+        design, state, read = self.architecture, initial, {}
+
+        def signal(k: int, flow: Flow) -> Signal:
+            neighbours, dropout = view.wire(k, "hop set", flow), partial(self.noise, design.attention_dropout)
+            wanted = view.wanted(k, neighbours)
+            return Signal(state, initial, neighbours, wanted, dropout, lambda kind: view.wire(k, kind, flow))
+
+        for k, (layer, block) in enumerate(zip(design.layers, self.layers, strict=True)):
+            out = block([signal(k, flow) for flow in flows(design.direction)], blends[f"layer_{k + 1}"])
+            out = self.noise(design.dropout)(view.trim(k, out))
+            state = mix([out], view.trim(k, state)) if layer.residual else out
+            initial = view.trim(k, initial)
+            if layer.skip and (design.join != "last" or k + 1 == len(design.layers)):
+                read[f"skip_{k + 1}"] = state
+        return read or {"input": state}
+
+    def _classify(self, view: View, joined: list[Tensor], blend: Blend) -> Tensor:
+        design, nearby = self.architecture, None
+        if design.labels == "summary":
+            weight = self.summary.weight
+            nearby = product(view.summary(self.classifier.weight.shape[1], weight.device), weight)
+        if design.output_activation is None or self.join_bias is None:
+            logits = self.classifier(joined[0])
+            if nearby is None or self.summary_classifier is None:
+                return logits
+            return logits + self.summary_classifier(self.noise(design.dropout)(nearby))
+        shift = self.join_bias if nearby is None else nearby + self.join_bias
+        return self.classifier(self.noise(design.dropout)(mix(joined, shift, design.output_activation, blend.weights)))
 
 
 def _share_of_skip(blend: Blend) -> Tensor | float:

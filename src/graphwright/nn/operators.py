@@ -5,7 +5,6 @@ around an operator adds the bias, the node's own state and the activation.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -14,37 +13,13 @@ from torch import Tensor, nn
 
 from graphwright.kernels.attention import Score, attend
 from graphwright.kernels.dense import linear
-from graphwright.kernels.elementwise import Dropout, concatenate, mix, unit_rows
+from graphwright.kernels.elementwise import concatenate, mix, unit_rows
 from graphwright.kernels.lstm import lstm_step
-from graphwright.kernels.sparse import Sparse, maximum, product
+from graphwright.kernels.sparse import maximum
 from graphwright.kernels.tape import Matrix
-from graphwright.nn.inputs import Neighbourhood
+from graphwright.nn.channels import Acm, H2gcn, MixHop, Relational, sharpened
 from graphwright.nn.parameters import Dense
-
-
-@dataclass
-class Signal:
-    """What the operators of one layer read, with the aggregations that they share."""
-
-    state: Matrix  # (n_nodes, width)
-    initial: Matrix  # the input layer's output
-    neighbours: Neighbourhood
-    wanted: Neighbourhood  # the same, but right only in the rows that are read later: enough for one step
-    attention_dropout: Callable[[], Dropout]
-    _powers: dict[Sparse, list[Matrix]] = field(default_factory=dict)
-
-    def powers(self, matrix: Sparse, steps: int) -> list[Matrix]:
-        """Return ``[h, matrix @ h, ..., matrix**steps @ h]``."""
-        powers = self._powers.setdefault(matrix, [self.state])
-        while len(powers) <= steps:
-            powers.append(product(matrix, powers[-1]))
-        return powers[: steps + 1]
-
-    def summed(self) -> Matrix:
-        return self.powers(self.wanted.ones, 1)[1]
-
-    def smoothed(self, steps: int = 1) -> list[Matrix]:
-        return self.powers(self.neighbours.normalised, steps)
+from graphwright.nn.signal import Signal
 
 
 class Convolution(nn.Module):
@@ -61,11 +36,6 @@ class Convolution(nn.Module):
 def _own(signal: Signal) -> Matrix:
     """h: a fully connected layer."""
     return signal.state
-
-
-def _mean(signal: Signal) -> Matrix:
-    """D^-1 A h (GraphSAGE; Hamilton et al. 2017)."""
-    return product(signal.wanted.mean, signal.state)
 
 
 def _largest(signal: Signal) -> Matrix:
@@ -229,10 +199,18 @@ HETEROPHILIC: dict[str, Builder] = {
     "appnp": partial(Polynomial, start=_page_rank(2, 0.5), learned=False),
     "sgc": partial(Convolution, aggregate=_smooth),
 }
+CHANNELLED: dict[str, Builder] = {
+    "high_pass": partial(Convolution, aggregate=sharpened),
+    "acm": Acm,
+    "mixhop": MixHop,
+    "h2gcn": H2gcn,
+    "relational": Relational,
+}
 OPERATORS: dict[str, Builder] = {
     **HOMOPHILIC,
     **HETEROPHILIC,
-    "sage_mean": partial(Convolution, aggregate=_mean),
+    **CHANNELLED,
+    "sage_mean": partial(Convolution, aggregate=Signal.averaged),
     "sgc_2": partial(Convolution, aggregate=partial(_smooth, steps=2)),
     "appnp_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=False),
     "gprgnn_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=True),

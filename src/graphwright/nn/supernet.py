@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Blend, Network
+from graphwright.nn.views import View
 
 
 class Supernet(nn.Module):
@@ -38,7 +39,7 @@ class Supernet(nn.Module):
         self.network = Network(template, n_features, n_classes, seed, options)
         self.alpha = nn.ParameterDict({place: torch.zeros(len(choices)) for place, choices in options.items()})
 
-    def forward(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Inputs | View, rows: Tensor | None = None) -> Tensor:
         noise, blends = self.network.noise.random, {}
         for place, active in self.active.items():
             # Eq. 7 takes the log-softmax of these first, which only shifts them all alike.

@@ -1,9 +1,11 @@
 """One graph, from its labels to a scored model."""
 
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
+import torch
 
 from graphwright.data.encoding import Encoder, giveaways
 from graphwright.data.graph import Graph
@@ -11,22 +13,26 @@ from graphwright.data.splits import Split, make_split
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
 from graphwright.nn.inputs import Inputs
-from graphwright.nn.parameters import derive_seed
 from graphwright.records import to_json
+from graphwright.runs.resources import Resources
 from graphwright.runs.run import Run
 from graphwright.runs.session import Options, Session, SplitSpec, device_named, split_text
+from graphwright.search.auto.ensemble import Mixture
+from graphwright.search.auto.search import default_time_limit
+from graphwright.search.executors import Executor
+from graphwright.search.found import Found
 from graphwright.search.methods import Method
-from graphwright.search.trials import Trial, Trials
+from graphwright.search.refit import refit
+from graphwright.training.calibration import best_sharpness
 from graphwright.training.control import Control
-from graphwright.training.decision import choose_decision
-from graphwright.training.loop import train
+from graphwright.training.decision import Decision, choose_decision
+from graphwright.training.known import KnownLabels
 from graphwright.training.metrics import RANKING, default_metric
-from graphwright.training.model import Member, Model, blend, network_with
-from graphwright.training.scoring import assess
+from graphwright.training.model import Member, Model, sharpened
+from graphwright.training.scoring import all_scores, assess, gain
 from graphwright.training.task import Labelled, Task
 
-_SEARCH_SHARE, _SEARCH_SHARE_BEFORE_REFIT = 0.95, 0.8  # of the time
-_WITHOUT_VALIDATION = 0.7  # the cost of an epoch of the refit, against a trial's
+_SEARCH_SHARE, _SEARCH_SHARE_BEFORE_REFIT = 0.97, 0.8  # of the time
 
 
 def check_labels(graph: Graph, split: Split) -> None:
@@ -47,7 +53,14 @@ def check_labels(graph: Graph, split: Split) -> None:
         )
 
 
-def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, session: Session) -> Run:
+def fit(
+    graph: Graph, split_spec: SplitSpec, method: Method, options: Options, session: Session, cluster: Any = None
+) -> Run:
+    if method.name == "auto" and options.time_limit is None and method.settings.trials is None:
+        options = replace(options, time_limit=default_time_limit(graph.n_nodes, graph.n_edges))
+        session.tell(
+            f"The time limit is {options.time_limit:,.0f} s, to suit the graph's size. --time-limit changes it."
+        )
     split_spec = split_text(split_spec)
     split, device = make_split(graph, split_spec, options.seed), device_named(options.device)
     check_labels(graph, split)
@@ -68,49 +81,62 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
         session.tell(f"Warning: {warning}")
     labels = np.searchsorted(learned, graph.labels)
     training, validation = (Labelled.of(rows, labels, device) for rows in (split.train, split.validation))
-    task = Task(Inputs(encoder.transform(graph), graph.edges, graph.ids), len(learned), training, validation, metric)
+    task = Task(Inputs.of(encoder.transform(graph), graph), len(learned), training, validation, metric)
+    resources = Resources.plan(task, method, options, cluster)
+    task = replace(task, memory=resources.memory, batch=getattr(method.settings, "batch", None)).showing_labels()
+    blank = Model(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
 
     def work(control: Control) -> Run:
-        trials = Trials(task, options.seed, control)
-        search = method.run(
-            trials, encoder, control.share(_SEARCH_SHARE_BEFORE_REFIT if split_spec is None else _SEARCH_SHARE)
-        )
-        best = trials.best
-        if best is None or trials.weights is None:
-            raise InputError(
-                "every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
-            )
-        members = (Member(1.0, network_with(best.architecture, trials.weights), best.training),)
-        likely = blend(members, task.inputs)
-        decision = choose_decision(metric, counts, labels[split.validation], likely[split.validation])
-        model = Model(encoder, graph.classes, tuple(learned.tolist()), members, decision, graph.reading)
+        with closing(resources.executor(task, control)) as executor:
+            share = _SEARCH_SHARE_BEFORE_REFIT if split_spec is None else _SEARCH_SHARE
+            found = method.run(task, encoder, executor, options.seed, control.share(share))
+            if not found.members:
+                raise InputError(
+                    "every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
+                )
+            return conclude(found, executor, control)
 
-        # Every choice is made. Only now do the test labels come in.
+    def conclude(found: Found, executor: Executor, control: Control) -> Run:
         with control.timed("scoring"):
-            probabilities = model.probabilities(task.inputs)
+            scored = split.test if len(split.test) else split.validation
+            rows = np.union1d(split.validation, split.test) if split_spec is None else None
+            model, probabilities = _settled(_with_members(blank, found, task), task, rows)
+            alone = found.without_graph and _settled(
+                replace(blank, members=_members(found.without_graph)), task, np.union1d(split.validation, split.test)
+            )
+            # Every choice is made. Only now do the test labels come in.
             assessment = assess(model, probabilities, graph.labels, split, metric)
+            if alone:
+                assessment |= _beside_baseline((model, probabilities), alone, graph.labels, split, metric)
         refitted = None
         if split_spec is None:
             with control.timed("refit"):
-                everything = Labelled.of(np.union1d(known, split.test), labels, device)
-                refitted = _refit(trials, best, task.trained_on(everything), control)
-        if refitted:
-            model = replace(model, members=(refitted,))
-            probabilities = model.probabilities(task.inputs)
-        scored = split.test if len(split.test) else split.validation
+                everything = Labelled.of(np.union1d(known, split.test), labels, torch.device("cpu"))
+                predicting = control.seconds["scoring"] + 2e-7 * probabilities.size  # and writing
+                sooner = control.lasting(max(0.0, control.remaining - predicting))
+                refitted = refit(found, everything, executor, options.seed, sooner)
+                final = task.trained_on(everything) if refitted else task
+                model = _with_members(model, refitted or found, final)
+                probabilities = model.probabilities(final.inputs)
         if untested := [graph.classes[k] for k in np.setdiff1d(learned, graph.labels[scored])]:
             control.notes.append(
                 f"The score says nothing of these classes, as no scored node has them: {listed(untested)}."
             )
+        weights = [
+            {"trial": x.trial.number, "architecture": str(x.trial.architecture), "weight": w} for w, x in found.members
+        ]
         result = {
             "method": method.name,
             **assessment,
-            "architecture": str(best.architecture),
+            "architecture": weights[0]["architecture"],
+            "members": weights,
+            "trials": len(found.trials),
             "refitted": refitted is not None,
             "warnings": warnings,
             "loading_notes": list(graph.notes),
         }
-        return Run.of(model, graph, split, probabilities, result, {"trials": [*map(to_json, trials.done)], **search})
+        search = {"trials": [*map(to_json, found.trials)], **found.record}
+        return Run.of(model, graph, split, probabilities, result, search)
 
     request = {
         "data": graph.fingerprint(),
@@ -123,23 +149,37 @@ def fit(graph: Graph, split_spec: SplitSpec, method: Method, options: Options, s
     return session.run(options, request, work, Run.load)
 
 
-def _refit(trials: Trials, best: Trial, task: Task, control: Control) -> Member | None:
-    """Train the best trial's network on every label, for as many epochs as did best on validation."""
-    seed = derive_seed(trials.seed, best.stage, best.number)
-    network, training = trials.network(best.architecture, seed), replace(best.training, epochs=best.best_epoch)
-    afresh = control.remaining > best.seconds / best.epochs * best.best_epoch * _WITHOUT_VALIDATION
-    if not afresh:
-        network.load_state_dict(trials.weights or {})
-        training = replace(training, epochs=max(1, best.best_epoch // 4), learning_rate=training.learning_rate / 5)
-    why = "was interrupted" if control.interrupt.is_set() else "ran out of time"
-    if not control.expired:
-        share = control if afresh else control.share(0.6)
-        outcome = train(network, task, training, seed, share, partial(control.report, "refit"))
-        if outcome.status == "diverged":
-            why = "diverged"
-        elif outcome.weights is not None and (outcome.status == "done" or not afresh):
-            if not afresh:
-                control.shortened("the refit: it went on from the scored weights, and did not start anew")
-            return Member(1.0, network_with(best.architecture, outcome.weights), best.training)
-    control.notes.append(f"The refit on every label {why}, so the saved model is the one that was scored.")
-    return None
+def _members(mixture: Mixture) -> tuple[Member, ...]:
+    return tuple(result.member(weight) for weight, result in mixture)
+
+
+def _with_members(model: Model, found: Found, task: Task) -> Model:
+    reads_labels = any(result.trial.architecture.labels != "none" for _, result in found.members)
+    known = KnownLabels.of(task.inputs, row_numbers=model.encoder.matrix is not None) if reads_labels else None
+    return replace(model, members=_members(found.members), stand_ins=_members(found.stand_ins), known=known)
+
+
+def _settled(model: Model, task: Task, rows: np.ndarray | None) -> tuple[Model, np.ndarray]:
+    """Calibrate a model and choose its decision rule. Return it with probabilities that are right in ``rows``."""
+    probabilities, learned = np.zeros((task.inputs.n_nodes, len(model.classes))), list(model.learned)
+    rows = np.arange(len(probabilities)) if rows is None else rows
+    likely = probabilities[:, learned]
+    likely[rows] = model.probabilities(task.inputs, rows)[:, learned]
+    validation, labels = (x.cpu() for x in task.validation)
+    if len(model.members) > 1:
+        sharpness = best_sharpness(torch.tensor(likely[validation.numpy()]).clamp(1e-12).log(), labels)
+        model, likely[rows] = replace(model, sharpness=sharpness), sharpened(likely[rows], sharpness)
+    probabilities[:, learned] = likely
+    decision = choose_decision(task.metric, task.class_counts, labels.numpy(), likely[validation.numpy()])
+    return replace(model, decision=decision), probabilities
+
+
+def _beside_baseline(
+    result: tuple[Model, np.ndarray], alone: tuple[Model, np.ndarray], labels: np.ndarray, split: Split, metric: Any
+) -> dict[str, Any]:
+    """Return the part of ``result.json`` that says whether the graph helped."""
+    parts = {"validation": split.validation, "test": split.test}
+    scores = {name: all_scores(alone[0], labels[rows], alone[1][rows]) for name, rows in parts.items()}
+    rows = split.test if len(split.test) else split.validation
+    sides = ((model, probabilities[rows]) for model, probabilities in (result, alone))
+    return {"baselines": {"without_graph": scores}, "gain_from_graph": gain(metric, labels[rows], *sides)}

@@ -19,7 +19,7 @@ from graphwright.data.splits import Split
 from graphwright.errors import InputError
 from graphwright.records import to_json
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
-from graphwright.search.methods import Recipe
+from graphwright.search.jobs import Recipe
 from graphwright.training.model import Model
 
 PREDICTIONS = "predictions.csv"
@@ -70,7 +70,7 @@ def is_needed(name: str) -> bool:
 
 def recipe_of(model: Model) -> dict[str, Any]:
     """Return the architecture and training of the model's first member, as JSON."""
-    return to_json(Recipe(model.members[0].network.architecture, model.members[0].training))
+    return to_json(Recipe(model.members[0].predictor.architecture, model.members[0].training))
 
 
 @dataclass(frozen=True)

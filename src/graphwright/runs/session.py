@@ -21,6 +21,7 @@ from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
 from graphwright.records import record
 from graphwright.runs.folder import CHECKPOINT, MANIFEST, check_free, check_same, open_checkpoint, write_folder
+from graphwright.runs.memory import Bytes
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control, Progress, stop_on_ctrl_c
 from graphwright.training.metrics import Metric
@@ -39,6 +40,7 @@ class Options:
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     jobs: Annotated[int, Field(ge=1)] | None = None
     device: str = "auto"
+    memory_limit: Bytes | None = None
 
 
 def split_text(spec: SplitSpec) -> str | None:
@@ -125,7 +127,7 @@ class Session:
         control = Control(
             started + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress
         )
-        control = replace(control, notes=checkpoint.get("notes") or [])
+        control = replace(control, origin=started, notes=checkpoint.get("notes") or [])
         checkpoint.watch("notes", lambda: control.notes)
         control.seconds["loading"] = time.monotonic() - self.started
         if checkpoint.earlier_seconds:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.data.statistics import site_profile
+from graphwright.nn.architecture import Architecture
 from graphwright.nn.supernet import fill_in
 from graphwright.search.asking import Asker
 from graphwright.search.autoheg import options_of
@@ -45,5 +46,6 @@ def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, contr
         profile = profile_of(inputs.links("undirected"), inputs.n_nodes, rows, labels, trials.seed)
         transcript = asker.search(Space(options), [profile], settings, evaluate, searching)
     best = trials.best_in("search")
-    train_and_tune(trials, [best.architecture if best else template], settings.training, settings.trials, control)
+    found = best.architecture if best and isinstance(best.architecture, Architecture) else template
+    train_and_tune(trials, [found], settings.training, settings.trials, control)
     return {"transcript": transcript}

@@ -1,57 +1,69 @@
 """The methods of `fit` by name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from graphwright.data.encoding import Encoder
 from graphwright.errors import InputError
-from graphwright.nn.architecture import Architecture
+from graphwright.nn.architecture import Architecture, Design
 from graphwright.nn.operators import HOMOPHILIC
 from graphwright.records import from_json, record, to_json, with_settings
 from graphwright.search.asking import Asker
+from graphwright.search.auto.portfolio import forest
+from graphwright.search.auto.search import auto
+from graphwright.search.auto.traits import Traits
 from graphwright.search.autoheg import autoheg
 from graphwright.search.controlled import controlled
 from graphwright.search.controllers import connect
-from graphwright.search.fixed import FIXED, fixed_architecture
-from graphwright.search.settings import AutoHegSettings, ControllerSettings, FixedSettings, Natural
+from graphwright.search.executors import Executor
+from graphwright.search.fixed import NETWORKS, fixed_architecture
+from graphwright.search.found import Found
+from graphwright.search.jobs import Recipe, Result
+from graphwright.search.settings import (
+    AutoHegSettings,
+    AutoSettings,
+    ControllerSettings,
+    FixedSettings,
+    LinearSettings,
+    Natural,
+    TreeSettings,
+)
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
 from graphwright.training.control import Control
-from graphwright.training.loop import Training
+from graphwright.training.loop import Count, Training
+from graphwright.training.task import Task
 
-DEFAULT_METHOD = "autoheg"
+DEFAULT_METHOD = "auto"
 _SANE: dict[str, Any] = {"hops": 1, "gumbel": False, "shrink_rounds": 0, "selection": "argmax", "recheck": 0}
 _DEFAULTS: dict[str, Any] = {
+    "auto": AutoSettings(),
     "autoheg": AutoHegSettings(),
     "sane": AutoHegSettings(operators=tuple(HOMOPHILIC), **_SANE),
     "sane-hete": AutoHegSettings(**_SANE),
     "graphnas": ControllerSettings(macro=False),
     "snag": ControllerSettings(),
     **dict.fromkeys(("llm", "random", "evolution"), ControllerSettings(operators=AutoHegSettings().operators, hops=3)),
-    **dict.fromkeys(FIXED, FixedSettings()),
+    **dict.fromkeys(NETWORKS, FixedSettings()),
+    "deep_gcn": FixedSettings(dropout=0.2, weight_decay=0.0, epochs=2000, patience=400),
+    "linear": LinearSettings(),
+    "lightgbm": TreeSettings(),
 }
 METHODS = tuple(_DEFAULTS)
 
 
 @record
-class Recipe:
-    """What ``architecture.json`` holds: enough to train the same network on another graph."""
-
-    architecture: Architecture
-    training: Training = Training()
-
-
-@record
 class GivenSettings(Training):
     trials: Natural = 0
+    batch: Count | None = None
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
     settings: Any
-    architecture: Architecture | None = None
+    architecture: Design | None = None
     llm: str | None = None
 
     @classmethod
@@ -69,19 +81,47 @@ class Method:
             raise InputError("--method llm and --llm MODEL go together. Pass both, or neither.")
         return cls(name, with_settings(_DEFAULTS[name], changes), None, llm)
 
-    def run(self, trials: Trials, encoder: Encoder, control: Control) -> dict[str, Any]:
-        """Fill ``trials``, and return the record of the search."""
-        if self.architecture is not None:
-            training = Training(**{name: getattr(self.settings, name) for name in to_json(Training())})
-            train_and_tune(trials, [self.architecture], training, self.settings.trials, control)
-            return {}
-        settings = self.settings.suited_to(encoder)
+    def run(self, task: Task, encoder: Encoder, executor: Executor, seed: int, control: Control) -> Found:
+        if isinstance(self.settings, AutoSettings):
+            return auto(task, encoder, self.settings, executor, seed, control)
+        trials = Trials(task, seed, control)
+        record = self._fill(trials, encoder, control)
+        return Found(trials.done, [(1.0, Result(trials.best, trials.weights))] if trials.best else [], record)
+
+    def _fill(self, trials: Trials, encoder: Encoder, control: Control) -> dict[str, Any]:
+        """Run the trials of a method that has one at a time, and return the record of its search."""
+        settings = self.settings
         if isinstance(settings, AutoHegSettings):
-            return autoheg(trials, settings, control)
+            return autoheg(trials, settings.suited_to(encoder), control)
         if isinstance(settings, ControllerSettings):
             llm = connect(self.llm, seed=trials.seed) if self.llm else None
             controller = "rl" if self.name in ("graphnas", "snag") else self.name
-            return controlled(trials, settings, Asker(controller, llm, trials.seed), control)
-        architecture = fixed_architecture(self.name, settings, settings.layers)
-        train_and_tune(trials, [architecture], settings.training, settings.trials, control)
+            return controlled(trials, settings.suited_to(encoder), Asker(controller, llm, trials.seed), control)
+        recipe = self._recipe(trials.task, encoder)
+        if isinstance(recipe.architecture, Architecture):
+            train_and_tune(trials, [recipe.architecture], recipe.training, settings.trials, control)
+            return {}
+        with control.timed("training"):
+            trial = trials.run("training", 0, 1, recipe.architecture, recipe.training, control.at_least_briefly())
+        if trial.status == "cut short":
+            control.shortened("the training")
         return {}
+
+    def _recipe(self, task: Task, encoder: Encoder) -> Recipe:
+        settings = self.settings
+        if self.architecture is not None:
+            return Recipe(
+                self.architecture, Training(**{name: getattr(settings, name) for name in to_json(Training())})
+            )
+        aggregates: dict[str, Any] = {}
+        if isinstance(settings, LinearSettings | TreeSettings):
+            traits = Traits.of(task, encoder)
+            aggregates = {
+                **traits.all_of_the_edges,
+                "aggregates": 1,
+                "labels": "summary" if settings.labels else "none",
+            }
+            if isinstance(settings, TreeSettings):
+                return forest(traits, **aggregates)
+        architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)
+        return Recipe(replace(architecture, **aggregates), settings.training)

@@ -65,6 +65,7 @@ class Settings(NetworkSettings):
     epochs: Count = 1000
     patience: Count = 100
     trials: Natural = 100
+    batch: Count | None = None  # labelled nodes in a mini-batch; None takes full batches if they fit in memory
 
     @property
     def training(self) -> Training:
@@ -78,6 +79,32 @@ class FixedSettings(Settings):
     learning_rate: LearningRate = 0.01
     weight_decay: Decay = 5e-4
     trials: Natural = 0
+
+
+@record
+class LinearSettings(FixedSettings):
+    SPARSE_SCALING: ClassVar[Scaling] = "unit-length"
+
+    layers: None = None
+    dropout: Rate = 0.0
+    weight_decay: Decay = 5e-5
+    labels: bool = True
+
+
+@record
+class TreeSettings:
+    labels: bool = True
+
+
+@record
+class AutoSettings:
+    trials: Count | None = None  # with this, there is no time limit unless one is given
+    ensemble: bool = True  # False keeps the best single network
+    labels: bool = True  # lets models take known labels as input
+    trees: bool = True
+    search: Literal["tpe", "random", "none"] = "tpe"  # what follows the portfolio; random replaces it too
+    supernet: bool = True
+    prune: bool = True
 
 
 @record

@@ -1,32 +1,18 @@
-"""The networks that a search has trained, and the best of them."""
+"""The trials of a search that runs one after another, and the best of them."""
 
-import time
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
 
-from graphwright.nn.architecture import Architecture
+from graphwright.nn.architecture import Architecture, Design
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import from_json, record, to_json
+from graphwright.records import from_json, to_json
+from graphwright.search.jobs import Job, Recipe, Trial, perform
 from graphwright.training.control import Control
-from graphwright.training.loop import Training, train
-from graphwright.training.task import Standing, Task
-
-
-@record
-class Trial:
-    stage: str  # what proposed it
-    number: int  # within its stage
-    architecture: Architecture
-    training: Training
-    status: str
-    standing: Standing | None  # on validation; None if it diverged at once
-    scores: dict[str, float | None]  # on validation
-    best_epoch: int
-    epochs: int
-    seconds: float
-    origin: str | None = None  # the controller, in a search by one
+from graphwright.training.loop import Training
+from graphwright.training.task import Task
 
 
 class Trials:
@@ -54,7 +40,7 @@ class Trials:
         stage: str,
         number: int,
         total: int,
-        architecture: Architecture,
+        architecture: Design,
         training: Training,
         control: Control,
         origin: str | None = None,
@@ -63,30 +49,12 @@ class Trials:
         for trial in self.done:
             if (trial.stage, trial.number) == (stage, number):
                 return trial
-        start, seed = time.monotonic(), derive_seed(self.seed, stage, number)
-        network = self.network(architecture, seed)
-        outcome = train(network, self.task, training, seed, control, partial(control.report_part, stage, number, total))
-        scores = {}
-        if outcome.weights is not None:
-            network.load_state_dict(outcome.weights)
-            scores = self.task.feedback(network)
-        seconds = round(time.monotonic() - start, 3)
-        trial = Trial(
-            stage,
-            number,
-            architecture,
-            training,
-            outcome.status,
-            outcome.standing,
-            scores,
-            outcome.epoch,
-            outcome.epochs_run,
-            seconds,
-            origin,
-        )
+        job = Job(stage, number, Recipe(architecture, training), derive_seed(self.seed, stage, number), origin)
+        trial, weights, _ = perform(job, self.task, control, partial(control.report_part, stage, number, total))
+        trial = replace(trial, finished=control.elapsed)
         self.done.append(trial)
         if self.best is trial:
-            self.weights = outcome.weights
+            self.weights = weights
         self._saved.append(to_json(trial))
         control.checkpoint.put("trials", {"done": self._saved, "weights": self.weights})
         control.report(stage, (number + 1) / total)

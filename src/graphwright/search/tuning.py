@@ -47,12 +47,17 @@ def _apply(choice: dict[str, Any], architecture: Architecture, training: Trainin
     )
 
 
-def _tune(trials: Trials, architecture: Architecture, training: Training, count: int, control: Control) -> None:
-    """Run ``count`` trials that TPE proposes, or as many as the time allows."""
+def quiet_study(direction: str, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=derive_seed(trials.seed)))
+    study = optuna.create_study(direction=direction, sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
+    return study
+
+
+def _tune(trials: Trials, architecture: Architecture, training: Training, count: int, control: Control) -> None:
+    """Run ``count`` trials that TPE proposes, or as many as the time allows."""
+    study = quiet_study("maximize", optuna.samplers.TPESampler(seed=derive_seed(trials.seed)))
     for number in range(count):
         if control.expired:
             control.shortened(f"the tuning to {number} of {count} trials")

@@ -79,8 +79,8 @@ class Checkpoint:
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:
-    """Return a copy of a module's weights."""
-    return {name: parameter.detach().clone() for name, parameter in module.named_parameters()}
+    """Return a copy of a module's weights and saved statistics."""
+    return {name: tensor.clone() for name, tensor in module.state_dict().items()}
 
 
 def optimiser_state(optimiser: torch.optim.Optimizer) -> list[Any]:

@@ -27,6 +27,11 @@ class Control:
     progress: Progress = lambda step, done: None
     seconds: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    origin: float = field(default_factory=time.monotonic)  # when the whole run began
+
+    @property
+    def elapsed(self) -> float:
+        return round(time.monotonic() - self.origin, 3)
 
     @property
     def remaining(self) -> float:

@@ -16,6 +16,10 @@ from graphwright.training.checkpoint import optimiser_state, restore_optimiser, 
 from graphwright.training.control import Control
 from graphwright.training.task import Labelled, Standing, Task
 
+_FIRST_LOOK = 24  # steps; a trial's progress is looked at each time they double
+_HOPE = 3  # a trial may yet gain this many times what it gained in the latter half of its steps
+_LEAST_PATIENCE = 4  # epochs of mini-batches
+
 Count = Annotated[int, Field(ge=1)]
 LearningRate = Annotated[float, Field(gt=0)]
 Decay = Annotated[float, Field(ge=0)]
@@ -28,6 +32,8 @@ class Training:
     optimiser: Literal["adam", "adagrad"] = "adam"
     epochs: Count = 1000
     patience: Count = 100  # epochs in which neither the validation score nor the loss improves
+    keep: Literal["score", "loss"] = "score"  # the epoch of the best validation score, or of the lowest calibrated loss
+    validate_every: Count = 1  # epochs
 
     def build(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
         parameters = list(parameters)
@@ -43,11 +49,11 @@ class Outcome:
     standing: Standing | None = None
     epoch: int = 0
     epochs_run: int = 0
-    status: Literal["done", "cut short", "diverged"] = "done"
+    status: Literal["done", "cut short", "diverged", "stopped early"] = "done"
 
 
 def step(network: nn.Module, optimiser: torch.optim.Optimizer, task: Task, part: Labelled) -> float:
-    """Take one full-batch step, and return the loss before it."""
+    """Take one step, and return the loss before it."""
     if not network.training:
         network.train()
     optimiser.zero_grad()
@@ -64,8 +70,17 @@ def train(
     seed: int,
     control: Control,
     on_epoch: Callable[[float], None] = lambda done: None,
+    bar: float = math.inf,
 ) -> Outcome:
-    """Train for at least one epoch, and until patience, epochs or time run out."""
+    """Train for at least one epoch, and until patience, epochs or time run out.
+
+    Args:
+        bar: A validation loss. Training stops early when its progress shows that it will stay above this.
+    """
+    batching, by_loss = task.batching(network), training.keep == "loss"
+    steps, halfway_loss, next_look = batching.steps(len(task.train.rows)) if batching else 1, math.inf, _FIRST_LOOK
+    every = 1 if batching else training.validate_every
+    patience = min(training.patience, max(_LEAST_PATIENCE, training.patience // steps))
     optimiser = training.build(network.parameters())
     best, lowest_loss, improved, first = Outcome(), math.inf, 0, 1
     name = f"training {derive_seed(network.architecture, training, seed, len(task.train.rows))}"
@@ -78,21 +93,33 @@ def train(
 
     for epoch in range(first, training.epochs + 1):
         network.noise.random.seed(derive_seed(seed, epoch))
-        loss = step(network, optimiser, task, task.train)
-        standing = task.validate(network) if len(task.validation.rows) else None
+        for _ in range(steps):
+            loss = step(network, optimiser, task, task.train)
+            if steps > 1 and control.expired:
+                break
+        expired = control.expired
+        if epoch % every and epoch < training.epochs and not expired:
+            continue
+        standing = task.validate(network, by_loss) if len(task.validation.rows) else None
         if not math.isfinite(loss + (standing.negative_loss if standing else 0)):
             best.status = "diverged"
             break
-        if standing is None or best.standing is None or standing > best.standing:
+        lower = standing is not None and -standing.negative_loss < lowest_loss
+        if standing is None or best.standing is None or (lower if by_loss else standing > best.standing):
             best, improved = Outcome(weights_of(network), standing, epoch), epoch
-        if standing is not None and -standing.negative_loss < lowest_loss:
+        if standing is not None and lower:
             lowest_loss, improved = -standing.negative_loss, epoch
         on_epoch(epoch / training.epochs)
-        if epoch - improved >= training.patience or epoch == training.epochs:
+        if epoch - improved >= patience or epoch == training.epochs:
             break
-        if control.expired:
+        if expired:
             best.status = "cut short"
             break
+        if epoch * steps >= next_look:
+            if lowest_loss - _HOPE * (halfway_loss - lowest_loss) > bar:
+                best.status = "stopped early"
+                break
+            halfway_loss, next_look = lowest_loss, 2 * epoch * steps
         if control.checkpoint.due:
             state = {
                 "weights": weights_of(network),

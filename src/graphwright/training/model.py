@@ -10,32 +10,90 @@ from torch import Tensor
 
 from graphwright.data.encoding import Encoder
 from graphwright.data.graph import Graph
-from graphwright.nn.architecture import Architecture
+from graphwright.nn.aggregates import n_means, within_reach
+from graphwright.nn.architecture import Architecture, Design, Forest
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.records import from_json, to_json
 from graphwright.training.decision import Decision
+from graphwright.training.known import KnownLabels
 from graphwright.training.loop import Training
+from graphwright.training.trees import Trees
+
+_CELLS_AT_ONCE = 4_000_000  # of features, for members that read a node's row alone
 
 
 class Member(NamedTuple):
     weight: float
-    network: Network
+    predictor: Network | Trees
     training: Training
+    sharpness: float = 1.0  # the factor on its logits
 
 
 def network_with(architecture: Architecture, weights: Mapping[str, Tensor]) -> Network:
     """Return a network on the CPU, ready to predict."""
-    network = Network(architecture, len(weights["input.weight"]), weights["classifier.weight"].shape[1])
+    n_features = len(weights["input.weight"]) // (1 + n_means(architecture))
+    network = Network(architecture, n_features, weights["classifier.weight"].shape[1])
     network.load_state_dict(weights)
     return network.eval()
 
 
-def blend(members: Sequence[Member], inputs: Inputs) -> np.ndarray:
-    """Return the members' weighted mean probabilities, for every node."""
-    with torch.no_grad():
-        parts = [member.weight * member.network.eval()(inputs).double().softmax(1).cpu() for member in members]
-    return torch.stack(parts).sum(0).numpy()
+def predictor_with(design: Design, weights: Mapping[str, Tensor]) -> Network | Trees:
+    return Trees(design, weights) if isinstance(design, Forest) else network_with(design, weights)
+
+
+def blend(members: Sequence[Member], inputs: Inputs, rows: np.ndarray | None = None) -> np.ndarray:
+    """Return the members' weighted mean probabilities, for some rows or for every node."""
+    index = torch.arange(inputs.n_nodes) if rows is None else torch.tensor(rows)
+
+    def part(member: Member, rows: Tensor | None) -> Tensor:
+        with torch.no_grad():
+            logits = member.predictor.eval()(inputs, rows).double().cpu()
+        return member.weight * (member.sharpness * logits).softmax(1)
+
+    total: Any = 0
+    flat = [member for member in members if not getattr(member.predictor.architecture, "layers", ())]
+    if flat:  # chunks outermost, so that the members share each chunk's tables
+        chunks = index.split(max(4096, _CELLS_AT_ONCE // min(inputs.n_features, 256)))
+        total = torch.cat([sum(part(member, chunk) for member in flat) for chunk in chunks])  # type: ignore[misc]
+    for member in members:
+        if getattr(member.predictor.architecture, "layers", ()):
+            # Rows that are asked for together are hidden together, so known ones must go fold by fold.
+            together = rows is not None and not (inputs.known[rows] >= 0).any()
+            total = total + (part(member, index) if together else part(member, None)[index])
+    return total.numpy()
+
+
+def sharpened(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
+    powers = probabilities**sharpness
+    return probabilities if sharpness == 1 else powers / powers.sum(1, keepdims=True)
+
+
+def _described(members: Sequence[Member]) -> list[dict[str, Any]]:
+    return [
+        {
+            "kind": "trees" if isinstance(predictor, Trees) else "network",
+            "weight": weight,
+            "sharpness": sharpness,
+            "architecture": to_json(predictor.architecture),
+            "training": to_json(training),
+        }
+        for weight, predictor, training, sharpness in members
+    ]
+
+
+def _restored(described: Sequence[Any], tensors: Mapping[str, Tensor], first: int) -> tuple[Member, ...]:
+    members = []
+    for number, member in enumerate(described, first):
+        weights = {name.partition(".")[2]: x for name, x in tensors.items() if name.startswith(f"{number}.")}
+        design: Any = from_json(
+            Forest if member["kind"] == "trees" else Architecture, member["architecture"], "the saved"
+        )
+        training = from_json(Training, member["training"], "the saved")
+        members.append(
+            Member(member["weight"], predictor_with(design, weights), training, member.get("sharpness", 1.0))
+        )
+    return tuple(members)
 
 
 @dataclass(frozen=True)
@@ -46,6 +104,9 @@ class Model:
         learned: The classes that the members tell apart, as positions in ``classes``. One that only test nodes
             have is left out, so that it cannot influence the training. ``decision`` counts in these too.
         reading: How the graph was read, for reading others alike.
+        sharpness: The power that calibrates the members' mean.
+        known: The labels that members take as input, if any does.
+        stand_ins: Members that read no labels. They predict the nodes that have no known label within reach.
     """
 
     encoder: Encoder
@@ -54,59 +115,79 @@ class Model:
     members: tuple[Member, ...]
     decision: Decision
     reading: Mapping[str, Any]
+    sharpness: float = 1.0
+    known: KnownLabels | None = None
+    stand_ins: tuple[Member, ...] = ()
 
     @property
     def positive(self) -> int | None:
         return None if self.decision.positive is None else self.learned[self.decision.positive]
 
     def inputs(self, graph: Graph) -> Inputs:
-        return Inputs(self.encoder.transform(graph), graph.edges, graph.ids)
+        inputs = Inputs.of(self.encoder.transform(graph), graph)
+        return inputs if self.known is None else self.known.given_to(inputs)
 
-    def probabilities(self, inputs: Inputs) -> np.ndarray:
-        probabilities = np.zeros((inputs.n_nodes, len(self.classes)))
-        probabilities[:, self.learned] = blend(self.members, inputs)
+    def misfits(self, graph: Graph, inputs: Inputs) -> list[str]:
+        """Return a sentence on each thing that the model learned from and this graph lacks."""
+        designs, found = [member.predictor.architecture for member in self.members], self.encoder.misfits(graph)
+        if any(design.weighted for design in designs) and graph.edge_weights is None and graph.n_edges:
+            found.append("The model reads edge weights, and this graph has none. Name their column with --weight.")
+        relations = {name for design in designs for name in design.relations}
+        if relations and relations.isdisjoint(inputs.edge_type_names) and graph.n_edges:
+            found.append("The model reads edge types that this graph lacks. Name their column with --relation.")
+        if self.known is not None and not self.stand_ins and not (inputs.known >= 0).any():
+            found.append(
+                "The model takes its training labels as input, and this graph has none of those nodes, so it will do "
+                "worse than its score. Fit it with --set labels=false."
+            )
+        return found
+
+    def probabilities(self, inputs: Inputs, rows: np.ndarray | None = None) -> np.ndarray:
+        index = np.arange(inputs.n_nodes) if rows is None else rows
+        likely = np.zeros((len(index), len(self.learned)))
+        aided = within_reach(inputs)[index] if self.stand_ins else np.ones(len(index), bool)
+        for members, chosen in ((self.members, aided), (self.stand_ins, ~aided)):
+            if chosen.any():
+                likely[chosen] = blend(members, inputs, index[chosen])
+        probabilities = np.zeros((len(index), len(self.classes)))
+        probabilities[:, self.learned] = sharpened(likely, self.sharpness)
         return probabilities
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return np.array(self.learned)[self.decision(probabilities[:, self.learned])]
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        members = [
-            {
-                "kind": "network",
-                "weight": weight,
-                "architecture": to_json(network.architecture),
-                "training": to_json(training),
-            }
-            for weight, network, training in self.members
-        ]
         described = {
             "classes": self.classes,
             "learned": self.learned,
             "decision": to_json(self.decision),
-            "members": members,
+            "members": _described(self.members),
+            "sharpness": self.sharpness,
+            "stand_ins": _described(self.stand_ins),
             "reading": self.reading,
             "encoder": self.encoder.to_json(),
         }
         tensors = {
-            f"{number}.{name}": tensor.cpu()
-            for number, member in enumerate(self.members)
-            for name, tensor in member.network.state_dict().items()
+            f"{number}.{name}": tensor.cpu().clone()
+            for number, member in enumerate((*self.members, *self.stand_ins))
+            for name, tensor in member.predictor.state_dict().items()
         }
+        if self.known is not None:
+            tensors |= {f"known.{name}": torch.tensor(array) for name, array in self.known._asdict().items()}
         return described, tensors
 
     @classmethod
     def from_parts(cls, described: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        members = []
-        for number, member in enumerate(described["members"]):
-            weights = {name.partition(".")[2]: x for name, x in tensors.items() if name.startswith(f"{number}.")}
-            network = network_with(from_json(Architecture, member["architecture"], "the saved"), weights)
-            members.append(Member(member["weight"], network, from_json(Training, member["training"], "the saved")))
+        members = _restored(described["members"], tensors, 0)
+        known = [tensors[f"known.{name}"].numpy() for name in KnownLabels._fields if "known.keys" in tensors]
         return cls(
             Encoder.from_json(described["encoder"]),
             tuple(described["classes"]),
             tuple(described["learned"]),
-            tuple(members),
+            members,
             from_json(Decision, described["decision"], "the saved"),
             described["reading"],
+            described.get("sharpness", 1.0),
+            KnownLabels(*known) if known else None,
+            _restored(described.get("stand_ins", ()), tensors, len(members)),
         )

@@ -43,6 +43,25 @@ def interval(model: Model, metric: Metric, labels: np.ndarray, probabilities: np
     return [max(0.0, value - shrink * float(middle - low)), min(1.0, value + shrink * float(high - middle))]
 
 
+def gain(metric: Metric, labels: np.ndarray, *sides: tuple[Model, np.ndarray]) -> dict[str, Any] | None:
+    """Compare two models, each with its probabilities, on the same nodes. It is a tie if the 95% interval holds 0."""
+    decided = [(likely, model.decide(likely), model.positive) for model, likely in sides]
+
+    def difference(rows: Any) -> float | None:
+        first, second = (
+            score(metric, labels[rows], p[rows], chosen[rows], positive) for p, chosen, positive in decided
+        )
+        return None if first is None or second is None else first - second
+
+    if (value := difference(slice(None))) is None:
+        return None
+    size = min(len(labels), _MOST_RESAMPLED)
+    samples = map(difference, np.random.default_rng(0).integers(0, len(labels), (_RESAMPLES, size)))
+    half = _Z * float(np.std([x for x in samples if x is not None])) * math.sqrt(size / len(labels))
+    verdict = "tie" if abs(value) <= half else "better" if value > 0 else "worse"
+    return {"difference": value, "interval": [value - half, value + half], "verdict": verdict}
+
+
 def _per_class(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> list[dict[str, Any]]:
     counts = confusion(labels, model.decide(probabilities), len(model.classes))
     columns = counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist()

@@ -1,16 +1,23 @@
 """What search and training may know of a graph. Test labels are not part of it."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
+from graphwright.nn.network import Network
+from graphwright.training.batching import Batching, draw
+from graphwright.training.calibration import best_sharpness
 from graphwright.training.metrics import Metric, micro_auc, positive_class, score
+
+_HIDDEN_SHARE = 0.3  # of the training labels, at each step of a network that reads the rest
 
 
 class Labelled(NamedTuple):
@@ -20,6 +27,9 @@ class Labelled(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, labels: np.ndarray, device: torch.device) -> Self:
         return cls(torch.tensor(rows, device=device), torch.tensor(labels[rows], device=device))
+
+    def to(self, device: torch.device) -> "Labelled":
+        return Labelled(self.rows.to(device), self.labels.to(device))
 
 
 class Standing(NamedTuple):
@@ -37,6 +47,8 @@ class Task:
     validation: Labelled
     metric: Metric = "accuracy"
     wider_counts: np.ndarray | None = None  # the class sizes of a whole federation
+    memory: float = math.inf  # bytes for one training; a network that needs more takes mini-batches
+    batch: int | None = None  # asks for mini-batches of this many labelled nodes
 
     @property
     def device(self) -> torch.device:
@@ -53,35 +65,58 @@ class Task:
             return self.wider_counts
         return np.bincount(self.known.labels.numpy(force=True), minlength=self.n_classes)
 
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self.inputs, self.n_classes, len(self.train.rows))
+
+    def showing_labels(self) -> Self:
+        """Return the task with its training labels, and no others, open to models that take labels as input."""
+        return replace(self, inputs=self.inputs.knowing(*(x.numpy(force=True) for x in self.train)))
+
     def trained_on(self, part: Labelled) -> Self:
         """Return the task with other training nodes, and none for validation."""
-        return replace(self, train=part, validation=Labelled(part.rows[:0], part.labels[:0]))
+        return replace(self, train=part, validation=Labelled(part.rows[:0], part.labels[:0])).showing_labels()
 
-    def loss(self, network: nn.Module, part: Labelled) -> Tensor:
-        return F.cross_entropy(network(self.inputs, part.rows), part.labels)
+    def batching(self, network: Network) -> Batching | None:
+        return Batching.suiting(network, self.shape, self.memory, self.batch)
 
-    def logits(self, network: nn.Module, part: Labelled) -> Tensor:
+    def loss(self, model: nn.Module, part: Labelled) -> Tensor:
+        """Return the loss on a part, or on a random batch of it. ``model`` is a network or holds one."""
+        network = next((module for module in model.modules() if isinstance(module, Network)), None)
+        batching = network and self.batching(network)
+        count = batching.rows if batching else len(part.rows)
+        if network and network.architecture.labels == "masked":
+            count = min(count, math.ceil(_HIDDEN_SHARE * len(part.rows)))
+        if network and count < len(part.rows):
+            chosen = draw(network, count, len(part.rows))
+            part = Labelled(part.rows[chosen], part.labels[chosen])
+        inputs = batching.sample(network, self.inputs, part.rows) if network and batching else self.inputs
+        return F.cross_entropy(model(inputs, part.rows), part.labels)
+
+    def logits(self, network: Any, part: Labelled) -> Tensor:
         """Return logits without dropout, noise or gradients."""
-        network.eval()
         with torch.no_grad():
-            return network(self.inputs, part.rows)
+            return network.eval()(self.inputs, part.rows).to(self.device)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Return provisional classes. Where the metric weighs classes alike, the final rule favours rare ones too."""
         favour = {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(self.metric, 0.0)
         return (probabilities / self.class_counts.clip(1) ** favour).argmax(1)
 
-    def validate(self, network: nn.Module) -> Standing:
+    def validate(self, network: nn.Module, calibrated: bool = False) -> Standing:
         logits = self.logits(network, self.validation)
+        return self.standing(logits * best_sharpness(logits, self.validation.labels) if calibrated else logits)
+
+    def standing(self, logits: Tensor) -> Standing:
         loss = float(F.cross_entropy(logits, self.validation.labels))
         probabilities = logits.softmax(1).numpy(force=True)
         labels, predicted = self.validation.labels.numpy(force=True), self.decide(probabilities)
         value = score(self.metric, labels, probabilities, predicted, positive_class(self.class_counts))
         return Standing(value or 0.0, -loss)
 
-    def feedback(self, network: nn.Module) -> dict[str, float | None]:
+    def feedback(self, logits: Tensor) -> dict[str, float | None]:
         """Return what a controller is told: validation accuracy and micro-averaged AUC (PFGNAS, Eq. 4)."""
-        probabilities = self.logits(network, self.validation).softmax(1).numpy(force=True)
+        probabilities = logits.softmax(1).numpy(force=True)
         labels = self.validation.labels.numpy(force=True)
         accuracy = score("accuracy", labels, probabilities, probabilities.argmax(1), None)
         return {"accuracy": accuracy, "micro_auc": micro_auc(labels, probabilities)}

@@ -1,0 +1,116 @@
+"""Columns that sum up a node's surroundings and have no weights: degrees, neighbours' means and known labels.
+
+A saved model reads these columns by position, so what each holds must never change.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from graphwright.data.hops import Flow, flows
+from graphwright.nn.architecture import Design
+from graphwright.nn.inputs import FOLDS, Inputs
+from graphwright.nn.neighbourhood import inverse, scaled
+
+
+def side_by_side(parts: list[Any]) -> Any:
+    if any(map(scipy.sparse.issparse, parts)):
+        return scipy.sparse.hstack([*map(scipy.sparse.csr_array, parts)], format="csr", dtype=np.float32)
+    return np.hstack(parts, dtype=np.float32)
+
+
+def _all_flows(design: Design) -> tuple[Flow, ...]:
+    return ("undirected", *flows("apart")) if design.direction == "apart" else flows(design.direction)
+
+
+def _channels(inputs: Inputs, design: Design) -> list[scipy.sparse.csr_array]:
+    """Return each set of neighbours that the design tells apart. None holds the node itself."""
+    channels = [inputs.near(flow).members for flow in _all_flows(design)]
+    for flow in flows(design.direction):
+        channels += [inputs.near(flow, True).members] if design.weighted else []
+        channels += inputs.related(flow, design.relations)[:-1] if design.relations else []
+    return channels
+
+
+def _n_channels(design: Design) -> int:
+    return len(_all_flows(design)) + len(flows(design.direction)) * (design.weighted + len(design.relations))
+
+
+def degrees_width(design: Design) -> int:
+    return _n_channels(design) + 1
+
+
+def degrees(inputs: Inputs, design: Design) -> np.ndarray:
+    """Return the logarithm of each node's degree in each channel, and its neighbours' mean of the first of these."""
+
+    def build() -> np.ndarray:
+        columns = [np.log1p(channel.sum(1)) / 2 for channel in _channels(inputs, design)]
+        columns.append(inputs.near(_all_flows(design)[0]).mean.matrix @ columns[0])
+        return np.column_stack(columns).astype(np.float32)
+
+    return inputs.kept(("degrees", design.direction, design.weighted, design.relations), build)
+
+
+def n_means(design: Design) -> int:
+    """Return how many blocks `neighbour_means` gives."""
+    return (design.aggregates > 0) * len(flows(design.direction)) + (design.aggregates > 1)
+
+
+def neighbour_means(inputs: Inputs, design: Design, x: Any, rows: np.ndarray) -> list[Any]:
+    """Return, for some rows, the neighbours' mean of ``x`` in each direction, and then the mean of their means."""
+    if not design.aggregates:
+        return []
+    means = [inputs.near(flow, design.weighted).mean.matrix[rows] @ x for flow in flows(design.direction)]
+    if design.aggregates > 1:
+        mean = inputs.near(_all_flows(design)[0]).mean.matrix
+        first = mean[rows]
+        between = np.flatnonzero(np.bincount(first.indices, minlength=inputs.n_nodes))
+        means.append(first[:, between] @ (mean[between] @ x))
+    return means
+
+
+def summary_width(design: Design, n_classes: int) -> int:
+    return (_n_channels(design) + 1) * (n_classes + 1)
+
+
+def _shares(counts: Any) -> list[Any]:
+    """Return each class's share, shrunk where the labels are few, and how many they are."""
+    totals = counts.sum(1)
+    return [scaled(1 / (totals + 0.5), counts), np.log1p(totals)[:, None] / 2]
+
+
+def label_summary(inputs: Inputs, design: Design, n_classes: int, rows: np.ndarray) -> scipy.sparse.csr_array:
+    """Return the known classes among the rows' neighbours in each channel, and among the nodes two steps away.
+
+    A row's own label is in none of its columns. It is in its neighbours', so no graph layer may read these.
+    """
+
+    def one_hot(shown: np.ndarray) -> scipy.sparse.csr_array:
+        nodes = np.flatnonzero(shown)
+        entries = np.ones(len(nodes), np.float32), (nodes, inputs.known[nodes])
+        return scipy.sparse.csr_array(entries, shape=(inputs.n_nodes, n_classes))
+
+    known = inputs.known >= 0
+    every = one_hot(known)
+    parts = [part for channel in _channels(inputs, design) for part in _shares(channel[rows] @ every)]
+
+    # Two steps lead back to the start. Taking out just the row's own label would not do: around a hub, the rest
+    # would then be lower exactly where that label is, and trees learn this. So its whole fold is left out.
+    near = inputs.near(_all_flows(design)[0])
+    groups, thinning = np.where(known[rows], inputs.folds[rows], FOLDS), inverse(near.degrees[0])
+    farther = []
+    for fold in range(FOLDS + 1):
+        first = near.members[rows[groups == fold]]
+        between = np.flatnonzero(np.bincount(first.indices, minlength=inputs.n_nodes))
+        labels = near.members[between] @ one_hot(known & (inputs.folds != fold))
+        farther.append(first[:, between] @ scaled(thinning[between], labels))
+    in_order = scipy.sparse.vstack(farther, format="csr")[np.argsort(np.argsort(groups, kind="stable"))]
+    return side_by_side([*parts, *_shares(in_order)])
+
+
+def within_reach(inputs: Inputs) -> np.ndarray:
+    """Tell which nodes have another node's known label within two steps."""
+    near, known = inputs.near("undirected"), (inputs.known >= 0).astype(np.float64)
+    first = near.members @ known
+    return (first > 0) | (near.members @ first > known * near.degrees[0])

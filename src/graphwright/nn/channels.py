@@ -1,0 +1,82 @@
+"""Operators that keep several channels apart: frequencies, distances or edge types. The notation is `operators`'."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphwright.kernels.dense import linear
+from graphwright.kernels.elementwise import concatenate, mix
+from graphwright.kernels.sparse import product
+from graphwright.kernels.tape import Matrix, in_torch
+from graphwright.kernels.typed import typed_product
+from graphwright.nn.parameters import Dense
+from graphwright.nn.signal import Signal
+
+MOST_RELATIONS = 31
+
+
+def sharpened(signal: Signal) -> Matrix:
+    """h - D^-1 A h: what sets a node apart from its neighbours."""
+    return mix([signal.state, signal.averaged()], weights=(1.0, -1.0))
+
+
+class Acm(nn.Module):
+    """Each node's own mix of a low-pass, a high-pass and an identity channel (ACM-GCN; Luan et al. 2022).
+
+    With H_c = ReLU(filter_c(h) W_c), it is 3 Σ_c α_c H_c, where α = softmax(sigmoid(H_c · a_c) M / 3).
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.low, self.high, self.own = (Dense(width, width) for _ in range(3))
+        self.weight, self.mixing = nn.Parameter(torch.zeros(3, width)), Dense(3, 3)
+
+    def forward(self, signal: Signal) -> Matrix:
+        filtered = self.low(signal.averaged()), self.high(sharpened(signal)), self.own(signal.state)
+        channels = [mix([channel], None, "relu") for channel in filtered]
+        return in_torch(_mixed, [*channels, self.weight, self.mixing.weight])
+
+
+def _mixed(low: Tensor, high: Tensor, own: Tensor, vectors: Tensor, mixing: Tensor) -> Tensor:
+    scores = torch.stack([low @ vectors[0], high @ vectors[1], own @ vectors[2]]).sigmoid()
+    shares = 3 * F.softmax(mixing.T @ scores / 3, dim=0).unsqueeze(2)
+    return (shares[0] * low).addcmul(shares[1], high).addcmul(shares[2], own)
+
+
+class MixHop(nn.Module):
+    """h W_0, Â h W_1 and Â² h W_2 side by side, each in a third of the columns (Abu-El-Haija et al. 2019)."""
+
+    thirds: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(width, width))
+        thirds = torch.arange(width) * 3 // width == torch.arange(3).view(3, 1, 1)
+        self.register_buffer("thirds", thirds, persistent=False)
+
+    def forward(self, signal: Signal) -> Matrix:
+        return linear(concatenate(signal.smoothed(2)), (self.weight * self.thirds).flatten(0, 1))
+
+
+class H2gcn(nn.Module):
+    """Â h W + Â₂ h V, where A₂ holds the nodes two steps away and no nearer (Zhu et al. 2020)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.near, self.far = Dense(width, width), Dense(width, width)
+
+    def forward(self, signal: Signal) -> Matrix:
+        farther = product(signal.wire("beyond").normalised, signal.state)
+        return mix([self.near(signal.smoothed()[1])], self.far(farther))
+
+
+class Relational(nn.Module):
+    """Σ_r (g_r ⊙ D_r^-1 A_r h) W over the edge types r: R-GCN with diagonal weights (Schlichtkrull et al. 2018)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.offsets, self.linear = nn.Parameter(torch.zeros(MOST_RELATIONS + 1, width)), Dense(width, width)
+
+    def forward(self, signal: Signal) -> Matrix:
+        # Weight decay pulls the gates towards 1, where all types are alike. They move five times as fast as a weight.
+        return self.linear(typed_product(signal.wire("typed"), signal.state, 1 + 5 * self.offsets))

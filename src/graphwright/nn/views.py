@@ -1,0 +1,171 @@
+"""The part of a graph that one pass of a network reads: all of it, some rows alone, or a sample around them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from graphwright.data.hops import Flow, flows
+from graphwright.kernels.elementwise import first_rows
+from graphwright.kernels.sampling import sample_rows
+from graphwright.kernels.sparse import Sparse
+from graphwright.kernels.tape import Matrix
+from graphwright.kernels.typed import Typed
+from graphwright.nn.aggregates import label_summary, neighbour_means, side_by_side
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.inputs import Inputs, as_operand
+from graphwright.nn.neighbourhood import Neighbourhood
+
+Wire = Literal["hop set", "beyond", "typed"]  # the kinds of matrix that operators read
+
+FAN_OUT = 10
+
+
+class View:
+    """The whole graph, of which ``rows`` are scored.
+
+    Attributes:
+        nodes: The nodes that the input layer reads.
+    """
+
+    nodes: Any = slice(None)
+
+    def __init__(self, inputs: Inputs, design: Architecture, rows: Tensor | None) -> None:
+        self.inputs, self.design, self.rows = inputs, design, rows
+        self.scored = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
+
+    def _table(self, name: str, build: Any, device: torch.device, *key: object) -> Any:
+        design = self.design
+        key = name, device, design.direction, design.weighted, self.scored.tobytes(), *key
+        return self.inputs.recent(key, lambda: as_operand(build(), device))
+
+    def features(self, device: torch.device) -> Tensor | Sparse:
+        return self.inputs.features(self.design.scaling, device)
+
+    def shown_labels(self) -> np.ndarray:
+        """Return the known class of each of ``nodes``, and -1 for every node that is scored."""
+        known = self.inputs.known.copy()
+        known[self.scored] = -1
+        return known[self.nodes]
+
+    def summary(self, n_classes: int, device: torch.device) -> Sparse:
+        build = lambda: label_summary(self.inputs, self.design, n_classes, self.scored)  # noqa: E731
+        return self._table("summary", build, device, self.design.relations)
+
+    def wire(self, k: int, kind: Wire, flow: Flow) -> Any:
+        """Return a `Neighbourhood` of layer ``k``, or its `Typed` matrix."""
+        return self._whole_wire(k, kind, flow, self.design.layers[k].self_loops)
+
+    def _whole_wire(self, k: int, kind: Wire, flow: Flow, self_loops: bool) -> Any:
+        inputs, design = self.inputs, self.design
+        if kind == "hop set":
+            return inputs.neighbourhood(design.layers[k].hop, flow, design.hop_limit, self_loops, design.weighted)
+        return inputs.beyond(flow, design.hop_limit) if kind == "beyond" else inputs.typed(flow, design.relations)
+
+    def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
+        """Return a hop set that is right in the rows that are read after layer ``k``."""
+        design = self.design
+        # A batch norm reads every row. With masked labels the scored rows change at each step.
+        if self.rows is None or k < len(design.layers) - 1 or design.layers[k].norm == "batch":
+            return neighbours
+        return neighbours if design.labels == "masked" else neighbours.narrowed(self.rows)
+
+    def trim(self, k: int, state: Matrix) -> Matrix:
+        """Return the rows of a state that are read after layer ``k``."""
+        return state
+
+    def pick(self, state: Tensor) -> Tensor:
+        return state if self.rows is None else state.index_select(0, self.rows)
+
+
+class Rows(View):
+    """The scored rows alone, for a network without graph layers."""
+
+    def __init__(self, inputs: Inputs, design: Architecture, rows: Tensor | None) -> None:
+        super().__init__(inputs, design, rows)
+        self.nodes = self.scored
+
+    def _features(self) -> Any:
+        x = self.inputs.matrix(self.design.scaling)
+        means = neighbour_means(self.inputs, self.design, x, self.nodes)
+        return side_by_side([x[self.nodes], *means]) if means else x[self.nodes]
+
+    def features(self, device: torch.device) -> Tensor | Sparse:
+        return self._table("features", self._features, device, self.design.scaling, self.design.aggregates)
+
+    def pick(self, state: Tensor) -> Tensor:
+        return state[: len(self.scored)]
+
+
+class Sample(Rows):
+    """The scored rows, then a sample of what the last layer reads for them, then of what the one before reads...
+
+    A drawn edge counts for those that it stands for, and degrees are the whole graph's, so sums and means are right
+    on average. Once the sample is full, edges that lead out of it are left out.
+
+    Args:
+        reach: For each layer, how many steps its operators take along each kind of matrix.
+        most: The nodes at which the sample is full.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        design: Architecture,
+        rows: Tensor,
+        reach: Sequence[Mapping[Wire, int]],
+        most: int,
+        seed: int,
+        fan_out: int = FAN_OUT,
+    ) -> None:
+        super().__init__(inputs, design, rows)
+        size = len(self.scored)
+        nodes, position = np.empty(max(most, size), np.int64), np.full(inputs.n_nodes, -1, np.int32)
+        nodes[:size], position[self.scored] = self.scored, np.arange(size)
+        self._wires: dict[tuple[int, Wire, Flow], Any] = {}
+        self._read_after = [0] * len(reach)
+        for k in reversed(range(len(reach))):
+            self._read_after[k], first = size, 0
+            keys = [(k, kind, flow) for kind in reach[k] for flow in flows(design.direction)]
+            wholes = {key: self._whole_wire(*key, False) for key in keys}
+            drawn: dict[tuple[int, Wire, Flow], list[Any]] = {key: [] for key in keys}
+            for _ in range(max(1, *reach[k].values())):
+                stop = size
+                for key, whole in wholes.items():
+                    arrays = whole.arrays if isinstance(whole, Typed) else whole.ones.arrays
+                    *found, size = sample_rows(*arrays[:2], nodes, position, first, stop, size, fan_out, seed + k)
+                    drawn[key].append(found)
+                first = stop
+            for key, whole in wholes.items():
+                entries = [*map(np.concatenate, zip(*drawn[key], strict=True))]
+                loops = key[1] == "hop set" and design.layers[k].self_loops
+                self._wires[key] = _part_of(whole, nodes[:size], position, loops, *entries)
+        self.nodes = nodes[:size]
+
+    def _table(self, name: str, build: Any, device: torch.device, *key: object) -> Any:
+        return as_operand(build(), device)
+
+    def wire(self, k: int, kind: Wire, flow: Flow) -> Any:
+        return self._wires[k, kind, flow]
+
+    def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
+        return neighbours
+
+    def trim(self, k: int, state: Matrix) -> Matrix:
+        return first_rows(state, self._read_after[k])
+
+
+def _part_of(
+    whole: Neighbourhood | Typed, nodes: np.ndarray, position: np.ndarray, loops: bool, *drawn: np.ndarray
+) -> Neighbourhood | Typed:
+    rows, entries, factors = drawn
+    _, columns, values, *types = whole.arrays if isinstance(whole, Typed) else whole.ones.arrays
+    columns, values = position[columns[entries]], values[entries] * factors
+    if isinstance(whole, Typed):
+        return Typed(len(nodes), rows, columns, values, types[0][entries])
+    members = scipy.sparse.csr_array((values, (rows, columns)), shape=(len(nodes), len(nodes)))
+    part = Neighbourhood(members, (whole.degrees[0][nodes], whole.degrees[1][nodes]))
+    return part.with_loops(whole.loop_strengths[nodes]) if loops else part

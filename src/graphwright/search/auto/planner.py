@@ -1,0 +1,98 @@
+"""Which trial to run next: the portfolio in order, a supernet's proposal, then variations of the leaders."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+from graphwright.nn.architecture import Forest
+from graphwright.nn.costs import epoch_seconds, prediction_bytes, prediction_seconds, training_bytes
+from graphwright.nn.parameters import derive_seed
+from graphwright.search.auto.portfolio import SUPERNET, expected_epochs, portfolio, supernet_template
+from graphwright.search.auto.refinement import Refiner
+from graphwright.search.auto.space import OPERATORS
+from graphwright.search.auto.traits import Traits
+from graphwright.search.jobs import Job, Recipe, Trial
+from graphwright.search.one_path import STEPS_PER_OPERATOR
+from graphwright.search.settings import AutoSettings
+from graphwright.training.control import Control
+
+_PORTFOLIO_SHARE = 0.75  # of the time, after which the rest of it gives way to refinement
+_TRIAL_SHARE = 0.7  # of the time that is left, for any one trial
+_LEAST_SHARE_OF_EPOCHS = 0.4  # of those it is expected to need, for a trial to be worth starting
+_ATTEMPTS = 6  # at a variation that the time allows
+
+
+class Planner:
+    def __init__(self, traits: Traits, settings: AutoSettings, seed: int, memory: float, control: Control) -> None:
+        self._traits, self._settings, self._seed, self._memory, self._control = traits, settings, seed, memory, control
+        self._refiner = Refiner(traits, settings.labels)
+        entries = portfolio(traits, settings.labels)
+        entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, Forest)]
+        self._portfolio = entries[:1] if settings.search == "random" else entries
+        self._slowness = 1.0
+
+    def _measure(self, trials: Sequence[Trial]) -> None:
+        """Correct the estimates by how this machine does."""
+        ratios = [
+            trial.seconds / trial.epochs / epoch_seconds(trial.architecture, self._traits.shape)
+            for trial in trials
+            if trial.epochs >= 10 and trial.stage != SUPERNET
+        ]
+        self._slowness = statistics.median([1.0, *ratios])
+
+    def seconds_to_predict(self, trial: Trial) -> float:
+        return self._slowness * prediction_seconds(trial.architecture, self._traits.shape, trial.best_epoch)
+
+    def _seconds(self, recipe: Recipe) -> float:
+        return self._slowness * epoch_seconds(recipe.architecture, self._traits.shape) * expected_epochs(recipe)
+
+    def _fits(self, recipe: Recipe, seconds: float) -> bool:
+        design, shape = recipe.architecture, self._traits.shape
+        needed = training_bytes(design, shape) if isinstance(design, Forest) else prediction_bytes(design, shape)
+        return needed <= self._memory and _LEAST_SHARE_OF_EPOCHS * self._seconds(recipe) <= seconds
+
+    def next(self, number: int, trials: Sequence[Trial], begun: set[str | None], remaining: float) -> Job | None:
+        """Return the next job, or None if there is none for now.
+
+        Args:
+            trials: Those that it may learn from.
+            begun: The families that have a trial, finished or not.
+        """
+        self._measure(trials)
+        seed, seconds = derive_seed(self._seed, "auto", number), min(remaining, max(_TRIAL_SHARE * remaining, 3.0))
+        sound = [trial for trial in trials if trial.standing]
+
+        def job(stage: str, origin: str, recipe: Recipe) -> Job:
+            limit = seconds if math.isfinite(seconds) else None
+            return Job(stage, number, recipe, seed, origin, limit, self._bar(sound, recipe))
+
+        if not begun:
+            return replace(
+                job("portfolio", *self._portfolio[0][:2]), seconds=None if math.isinf(seconds) else seconds / 4
+            )
+        if self._control.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
+            for name, recipe, _ in self._portfolio:
+                if name not in begun and self._fits(recipe, seconds):
+                    return job("portfolio", name, recipe)
+        if self._settings.search == "none" or not sound:
+            return None
+        if self._settings.supernet and self._settings.search == "tpe" and SUPERNET not in begun:
+            recipe = supernet_template(self._traits)
+            cost = self._seconds(recipe) * (1 + 1.5 * STEPS_PER_OPERATOR * len(OPERATORS) / expected_epochs(recipe))
+            if self._traits.shape.edges and cost < remaining / 3 and self._fits(recipe, seconds):
+                return replace(job(SUPERNET, SUPERNET, recipe), operators=OPERATORS)
+        for attempt in range(_ATTEMPTS):
+            draw = derive_seed(seed, attempt)
+            at_random = self._settings.search == "random"
+            origin, recipe = self._refiner.draw(draw) if at_random else self._refiner.vary(sound, draw)
+            if self._fits(recipe, seconds):
+                return job("random" if at_random else "refinement", origin, recipe)
+        return None
+
+    def _bar(self, trials: Sequence[Trial], recipe: Recipe) -> float:
+        """Return the loss above which a trial is weak. One without the graph competes with its like."""
+        rivals = [x.loss for x in trials if recipe.architecture.reads_graph or not x.architecture.reads_graph]
+        if not self._settings.prune or len(rivals) < 4:
+            return math.inf
+        return 1.1 * statistics.median(sorted(rivals)[:9])

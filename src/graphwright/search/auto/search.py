@@ -1,0 +1,113 @@
+"""The course of the default search: keep every worker busy until the time is up, then choose the ensembles."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from graphwright.data.encoding import Encoder
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.costs import Shape
+from graphwright.search.auto.ensemble import Mixture, select
+from graphwright.search.auto.planner import Planner
+from graphwright.search.auto.pool import Pool
+from graphwright.search.auto.traits import Traits
+from graphwright.search.executors import Executor
+from graphwright.search.found import Found
+from graphwright.search.jobs import Job, Result
+from graphwright.search.settings import AutoSettings
+from graphwright.training.control import Control
+from graphwright.training.task import Task
+
+_MOST_MEMBERS, _MOST_STAND_INS = 24, 6
+_LAG = 8  # without a time limit, trial n learns only from those up to n - 8, so that timing decides nothing
+_MOST_TRIALS = 2000
+_GRACE = 2.0  # seconds for a worker to hand in its trial after the deadline
+_PREDICTION_SHARE = 0.06  # of the time, for each prediction by the ensemble
+
+
+def default_time_limit(n_nodes: int, n_edges: int) -> float:
+    """Return seconds that grow with the root of the graph's size: 20 for hundreds of nodes, and 1,800 at most."""
+    return float(min(1800, max(20, round(math.sqrt(n_nodes + n_edges / 10), -1))))
+
+
+def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, control: Control) -> None:
+    timed, early = math.isfinite(control.deadline), dict[int, Result]()
+    number = 1 + max((trial.number for trial in pool.trials), default=-1)
+
+    def next_job() -> Job | None:
+        visible = len(pool.trials) if timed or number < _LAG else number - _LAG + 1
+        if number >= most or visible > len(pool.trials) or (control.expired and (pool.kept or executor.running)):
+            return None
+        begun = {x.origin for x in (*pool.trials, *executor.running, *(result.trial for result in early.values()))}
+        seen = pool.trials[:visible] if timed or number >= _LAG else []
+        job = planner.next(
+            number, seen, begun if pool.kept or executor.running or not control.expired else set(), control.remaining
+        )
+        if job is None and not timed and not executor.running:  # the portfolio was shorter than the lag
+            return planner.next(number, pool.trials, begun, control.remaining)
+        return job
+
+    while True:
+        while executor.idle and (job := next_job()):
+            executor.submit(job)
+            number += 1
+        if not executor.running:
+            return
+        if pool.kept and (control.interrupt.is_set() or control.lasting(0).deadline > control.deadline + _GRACE):
+            executor.abandon()
+        early |= {result.trial.number: result for result in executor.collect()}
+        for key in sorted(early):
+            if timed or control.expired or key == len(pool.trials):
+                pool.add(early.pop(key))
+        if control.checkpoint.due:
+            control.checkpoint.write()
+        control.report("search", len(pool.trials) / most)
+        if control.expired and len(pool.trials) > 3 and not pool.kept:
+            return
+
+
+def _affordable(choose: Callable[[int], Mixture], most: int, planner: Planner, seconds: float) -> Mixture:
+    """Return the largest mixture that can predict in time."""
+    while True:
+        mixture = choose(most)
+        if len(mixture) == 1 or sum(planner.seconds_to_predict(result.trial) for _, result in mixture) <= seconds:
+            return mixture
+        most = len(mixture) * 2 // 3
+
+
+def auto(
+    task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, control: Control
+) -> Found:
+    traits, pool = Traits.of(task, encoder), Pool(control)
+    for_prediction = _PREDICTION_SHARE * (control.deadline - control.origin)
+    searching = control.lasting(max(0.0, control.remaining - _closing_seconds(traits.shape, for_prediction)))
+    planner = Planner(traits, settings, seed, task.memory, searching)
+    with control.timed("search"):
+        _run_trials(pool, planner, executor, settings.trials or _MOST_TRIALS, searching)
+    control.report("search", 1.0)
+    if control.interrupt.is_set() or (settings.trials and control.expired and len(pool.trials) < settings.trials):
+        control.shortened(f"the search to {len(pool.trials)} trials")
+    if lost := sum(trial.status == "lost" for trial in pool.trials):
+        control.notes.append(f"Trials that were lost with their worker: {lost}.")
+
+    def mixture(results: Sequence[Result], most: int) -> Mixture:
+        if not settings.ensemble:
+            results, most = [x for x in results if isinstance(x.trial.architecture, Architecture)], 1
+        if not results:
+            return []
+        return _affordable(lambda most: select(results, most, seed), most, planner, max(1.0, for_prediction))
+
+    with control.timed("ensemble"):
+        members = mixture(pool.kept, _MOST_MEMBERS)
+        unlabelled = [result for result in pool.kept if result.trial.architecture.labels == "none"]
+        reads_labels = any(result.trial.architecture.labels != "none" for _, result in members)
+        stand_ins = mixture(unlabelled, _MOST_STAND_INS) if reads_labels else []
+        alone = mixture([x for x in pool.kept if not x.trial.architecture.reads_graph], _MOST_MEMBERS)
+    if traits.shape.edges and not any(result.trial.architecture.reads_graph for result in pool.kept):
+        control.notes.append("There was no time for any model that reads the graph. Raise --time-limit.")
+    record = {"traits": {"homophily": traits.homophily, "directed": traits.directed, "relations": traits.relations}}
+    return Found(pool.trials, members, record, stand_ins, alone)
+
+
+def _closing_seconds(shape: Shape, for_prediction: float) -> float:
+    """Return the time to leave for predicting: small graphs need far less than their share."""
+    return min(for_prediction, 0.3 + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10))

@@ -1,0 +1,124 @@
+"""The space of the default search: named choices that can be read from a recipe and written to it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.distributions import CategoricalDistribution as Choice
+
+from graphwright.nn.architecture import Architecture, Forest, Layer
+from graphwright.search.auto.portfolio import schedule
+from graphwright.search.auto.traits import Traits
+from graphwright.search.jobs import Recipe
+
+OPERATORS = (
+    "gcn",
+    "sage_mean",
+    "sage_max",
+    "gat",
+    "gcnii",
+    "fagcn",
+    "gprgnn",
+    "appnp_10",
+    "high_pass",
+    "acm",
+    "mixhop",
+)
+OF_THE_GRAPH = {"depth", "operator", "hops", "direction", "weighted", "relations", "degrees", "labels", "aggregates"}
+OF_LAYERS = {"operator", "hops", "activation", "own_state", "residual", "norm", "join"}
+_HOPS = {"near": (1,), "alternating": (1, 2), "growing": (1, 2, 3)}  # the hop set of each layer in turn
+_SWITCH = Choice([False, True])
+
+
+def _of_the_edges(traits: Traits) -> dict[str, BaseDistribution]:
+    offered: dict[str, BaseDistribution | bool] = {
+        "direction": traits.directed and Choice(["undirected", "as-given", "apart"]),
+        "weighted": traits.weighted and _SWITCH,
+        "relations": bool(traits.relations) and _SWITCH,
+        "degrees": _SWITCH,
+        "aggregates": Choice([0, 1] if traits.wordy else [0, 1, 2]),
+    }
+    return {name: choices for name, choices in offered.items() if isinstance(choices, BaseDistribution)}
+
+
+def network_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
+    return {
+        "learning_rate": FloatDistribution(2e-3, 5e-2, log=True),
+        "weight_decay": FloatDistribution(0.005 / traits.shape.labelled, 10 / traits.shape.labelled, log=True),
+        "dropout": FloatDistribution(0.0, 0.8, step=0.1),
+        "input_dropout": FloatDistribution(0.0, 0.8 if traits.wordy else 0.3, step=0.1),
+        "width": Choice([32, 64, 96, 128, 256]),
+        "input_activation": Choice(["linear", "relu"]),
+        "hidden_layer": _SWITCH,
+        "depth": Choice([0, 1, 2, 3, 4, 6, 8, 12, 15]),
+        "operator": Choice([*OPERATORS, *["relational"] * bool(traits.relations)]),
+        "hops": Choice(list(_HOPS)),
+        "activation": Choice(["relu", "elu", "linear"]),
+        "own_state": _SWITCH,
+        "residual": _SWITCH,
+        "norm": Choice(["none", "batch", "layer"]),
+        "join": Choice(["last", "concat", "max"]),
+        **({"scaling": Choice(["as-given", "unit-sum", "unit-length"])} if traits.unscaled else {}),
+        **({"labels": Choice(["none", "summary", "masked"])} if labels else {}),
+        **_of_the_edges(traits),
+    }
+
+
+def forest_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
+    return {
+        "learning_rate": FloatDistribution(0.02, 0.15, log=True),
+        "weight_decay": FloatDistribution(0.1, 50, log=True),
+        "leaves": Choice([3, 6, 12, 24, 48, 96]),
+        "smallest_leaf": Choice([2, 5, 10, 20, 50]),
+        "column_share": Choice([0.05, 0.1, 0.25, 0.5, 0.9]),
+        "random_cuts": _SWITCH,
+        **({"labels": Choice(["none", "summary"])} if labels else {}),
+        **_of_the_edges(traits),
+    }
+
+
+def choices_of(recipe: Recipe) -> dict[str, Any]:
+    design = recipe.architecture
+    choices = {**vars(recipe.training), **vars(design), "relations": bool(design.relations)}
+    if isinstance(design, Architecture):
+        choices |= {"depth": len(design.layers), "hidden_layer": design.output_activation is not None}
+        if design.layers:
+            hops = list(_HOPS)[min(3, max(layer.hop for layer in design.layers)) - 1]
+            choices |= {**vars(design.layers[0]), "hops": hops}
+    return choices
+
+
+def _layers(layers: tuple[Layer, ...], changes: Mapping[str, Any]) -> tuple[Layer, ...]:
+    depth = changes.get("depth", len(layers))
+    layers = (layers + (layers or (Layer("sage_mean", activation="relu"),))[-1:] * depth)[:depth]
+    fields = {
+        name: changes[name] for name in ("operator", "activation", "own_state", "residual", "norm") if name in changes
+    }
+    if "own_state" in changes:  # a layer keeps a node's own signal in one way or the other
+        fields["self_loops"] = not changes["own_state"]
+    layers = tuple(replace(layer, **fields) for layer in layers)
+    if hops := _HOPS.get(changes.get("hops", "")):
+        layers = tuple(replace(layer, hop=hops[k % len(hops)]) for k, layer in enumerate(layers))
+    return layers
+
+
+def changed(recipe: Recipe, changes: Mapping[str, Any], traits: Traits) -> Recipe:
+    design = recipe.architecture
+    fields = {name: round(x, 2) if "dropout" in name else x for name, x in changes.items() if name in vars(design)}
+    if "relations" in changes:
+        fields["relations"] = traits.relations if changes["relations"] else ()
+    rates = {name: changes.get(name, vars(recipe.training)[name]) for name in ("learning_rate", "weight_decay")}
+    if isinstance(design, Forest):
+        return Recipe(replace(design, **fields), replace(recipe.training, **rates))
+    fields["layers"] = layers = _layers(design.layers, changes)
+    if layers:
+        fields["aggregates"] = 0
+    elif fields.get("labels", design.labels) == "masked":  # without layers, only a summary can carry them
+        fields["labels"] = "summary"
+    if any(layer.operator == "relational" for layer in layers):
+        fields["relations"] = traits.relations
+    if "hidden_layer" in changes:
+        fields["output_activation"] = "relu" if changes["hidden_layer"] else None
+    design = replace(design, **fields)
+    return Recipe(design, schedule(design, **rates))

@@ -1,0 +1,56 @@
+"""What is measured on a graph before any trial, from its edges, features and training labels."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from graphwright.data.encoding import Encoder
+from graphwright.data.hops import Direction
+from graphwright.nn.channels import MOST_RELATIONS
+from graphwright.nn.costs import Shape
+from graphwright.training.task import Task
+
+_FEWEST_EDGES = 10  # of a type that is told apart
+_MANY_COLUMNS = 200
+
+
+@dataclass(frozen=True)
+class Traits:
+    shape: Shape
+    homophily: float  # adjusted, on the edges between training nodes; 0 without any
+    directed: bool  # some edge lacks its reverse
+    weighted: bool  # the weights differ
+    relations: tuple[str, ...]  # the commonest edge types, if there are several
+    unscaled: bool  # the features are a sparse matrix, which the encoder leaves as it is
+
+    @classmethod
+    def of(cls, task: Task, encoder: Encoder) -> Self:
+        inputs = task.inputs
+        ends = inputs.known[inputs.edges[:, inputs.edges[0] != inputs.edges[1]]]
+        ends, homophily = ends[:, (ends >= 0).all(0)], 0.0
+        if ends.size:
+            chance = float(((np.bincount(ends.ravel()) / ends.size) ** 2).sum())
+            homophily = (float(np.mean(ends[0] == ends[1])) - chance) / (1 - chance) if chance < 1 else 0.0
+        directed = inputs.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
+        weights, types, relations = inputs.edge_weights, inputs.edge_types, []
+        if types is not None:
+            counts = np.bincount(types[types >= 0])
+            common = [k for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]
+            relations = [inputs.edge_type_names[k] for k in common] if counts.max(initial=0) < len(types) else []
+        weighted = weights is not None and len(weights) > 0 and bool(np.ptp(np.abs(weights)))
+        return cls(task.shape, homophily, directed, weighted, tuple(relations), bool(encoder.matrix and encoder.sparse))
+
+    @property
+    def wordy(self) -> bool:
+        """Whether the features are many and sparse, so that a network can tell training nodes apart by them."""
+        return self.shape.sparse and self.shape.features > _MANY_COLUMNS
+
+    @property
+    def direction(self) -> Direction:
+        return "apart" if self.directed else "undirected"
+
+    @property
+    def all_of_the_edges(self) -> dict[str, Any]:
+        """The fields of a design that reads all that the edges offer."""
+        return {"direction": self.direction, "weighted": self.weighted, "relations": self.relations, "degrees": True}

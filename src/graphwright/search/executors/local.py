@@ -1,0 +1,110 @@
+"""Trials on this machine: one in a thread of this process, which can start at once, and the rest in workers."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+from graphwright.kernels.blocks import cores
+from graphwright.search.executors.base import Executor
+from graphwright.search.jobs import Job, Result, perform
+from graphwright.training.control import Control
+from graphwright.training.task import Task
+
+_GONE = (EOFError, OSError, ValueError, pickle.UnpicklingError)  # what the pipe to a dead process raises
+_MOST_RESTARTS = 8
+
+
+class _Worker:
+    """A fresh interpreter: forking is unsafe once OpenMP has run, and `multiprocessing` runs the user's script again."""
+
+    def __init__(self, threads: int) -> None:
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "graphwright.search.executors.worker", str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **limits, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C is for the parent
+        )
+
+    def call(self, message: object) -> Any:
+        assert self.process.stdin and self.process.stdout
+        pickle.dump(message, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        for pipe in filter(None, (self.process.stdin, self.process.stdout)):
+            with suppress(OSError):
+                pipe.close()
+
+
+class Local(Executor):
+    """Runs ``slots`` jobs at once, on ``threads`` cores each. A worker gets the task once, and is replaced if it dies."""
+
+    def __init__(self, task: Task, slots: int, threads: int) -> None:
+        super().__init__()
+        self._task, self._cores = task, threads
+        self._free: SimpleQueue[_Worker | None] = SimpleQueue()  # None stands for this process
+        self._free.put(None)
+        self._ready: list[_Worker] = []
+        self._started: list[_Worker] = []
+        self._pipes, self._most_started = ThreadPoolExecutor(2 * slots, "pipe"), slots + _MOST_RESTARTS
+        for _ in range(slots - 1):
+            self._start_worker()
+
+    @property
+    def capacity(self) -> int:
+        return 1 + len(self._ready)
+
+    def _start_worker(self) -> None:
+        def introduce() -> None:
+            with suppress(*_GONE):
+                worker.call(self._task)
+                self._free.put(worker)
+                self._ready.append(worker)
+
+        worker = _Worker(self._cores)
+        self._started.append(worker)
+        self._pipes.submit(introduce)
+
+    def _perform(self, job: Job, abandoned: threading.Event) -> Result | None:
+        worker = self._free.get()
+        if worker is None:
+            try:
+                with cores(self._cores):
+                    return perform(job, self._task, Control(interrupt=abandoned))
+            finally:
+                self._free.put(None)
+        reply = self._pipes.submit(worker.call, job)
+        while not wait([reply], 0.1).done:
+            if abandoned.is_set():
+                worker.process.kill()
+        try:
+            result = reply.result()
+        except _GONE:
+            self._ready.remove(worker)
+            worker.end()
+            if len(self._started) < self._most_started and not self._threads._shutdown:
+                self._start_worker()
+            return None if abandoned.is_set() else job.failed("lost")
+        self._free.put(worker)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def close(self) -> None:
+        super().close()
+        for worker in self._started:
+            worker.process.kill()
+        self._pipes.shutdown()
+        for worker in self._started:
+            worker.end()

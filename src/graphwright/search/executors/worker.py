@@ -1,0 +1,40 @@
+"""A local worker's main program: it reads a task, then jobs, from its parent's pipe."""
+
+import os
+import pickle
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from graphwright.kernels.blocks import cores
+from graphwright.search.jobs import perform
+from graphwright.training.control import Control
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def main() -> None:
+    if os.name == "posix":  # elsewhere it ends when it next finds the pipe closed
+        threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a library prints must stay out of the pipe
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), cores(None):
+        task = pickle.load(sys.stdin.buffer)
+        reply: object = "ready"
+        while True:
+            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+            replies.flush()
+            job = pickle.load(sys.stdin.buffer)
+            try:
+                reply = perform(job, task, Control())
+            except Exception as error:
+                reply = error
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""One training, as a value that can be sent to another process, and the record of how it went."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from torch import Tensor
+
+from graphwright.nn.architecture import Design, Forest
+from graphwright.nn.network import Network
+from graphwright.records import record
+from graphwright.search.one_path import one_path_search
+from graphwright.training.calibration import best_sharpness
+from graphwright.training.control import Control
+from graphwright.training.loop import Training, train
+from graphwright.training.model import Member, predictor_with
+from graphwright.training.task import Labelled, Standing, Task
+from graphwright.training.trees import boost
+
+
+@record
+class Recipe:
+    """What ``architecture.json`` holds: enough to train the same model on another graph."""
+
+    architecture: Design
+    training: Training = Training()
+
+
+@record
+class Trial:
+    stage: str  # what proposed it
+    number: int
+    architecture: Design
+    training: Training
+    status: str
+    standing: Standing | None  # on validation; None if it diverged at once
+    scores: dict[str, float | None]  # on validation
+    best_epoch: int
+    epochs: int
+    seconds: float
+    origin: str | None = None  # the controller, or the member of the portfolio that it descends from
+    sharpness: float = 1.0  # that calibrates it
+    finished: float | None = None  # seconds into the run
+
+    @property
+    def loss(self) -> float:
+        return -self.standing.negative_loss if self.standing else math.inf
+
+
+class Result(NamedTuple):
+    trial: Trial
+    weights: dict[str, Tensor] | None = None
+    likelihoods: Tensor | None = None  # of each validation node's true class
+
+    def member(self, weight: float) -> Member:
+        trial = self.trial
+        return Member(weight, predictor_with(trial.architecture, self.weights or {}), trial.training, trial.sharpness)
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: str
+    number: int
+    recipe: Recipe
+    seed: int
+    origin: str | None = None
+    seconds: float | None = None  # at most
+    bar: float = math.inf  # see `train`
+    operators: tuple[str, ...] = ()  # if given, a supernet first chooses each layer's from these
+    start: dict[str, Tensor] | None = None  # the weights to go on from
+    labelled: Labelled | None = None  # other training nodes than the task's, for a refit
+
+    def failed(self, status: str) -> Result:
+        design, training = self.recipe.architecture, self.recipe.training
+        return Result(Trial(self.stage, self.number, design, training, status, None, {}, 0, 0, 0.0, self.origin))
+
+
+def perform(job: Job, task: Task, control: Control, on_epoch: Callable[[float], None] = lambda done: None) -> Result:
+    start, design, training = time.monotonic(), job.recipe.architecture, job.recipe.training
+    if job.seconds is not None:
+        control = control.lasting(min(job.seconds, control.remaining))
+    if job.labelled is not None:
+        task = task.trained_on(job.labelled.to(task.device))
+    if isinstance(design, Forest):
+        outcome = boost(design, task, training, job.seed, control, on_epoch)
+    else:
+        if job.operators:
+            design = one_path_search(task, design, training, job.operators, job.seed, control.share(0.6))
+        network = Network(design, task.inputs.n_features, task.n_classes, job.seed).to(task.device)
+        if job.start:
+            network.load_state_dict(job.start)
+        outcome = train(network, task, training, job.seed, control, on_epoch, job.bar)
+
+    trial = replace(job.failed(outcome.status).trial, architecture=design, best_epoch=outcome.epoch)
+    weights, likelihoods = outcome.weights and {name: x.cpu() for name, x in outcome.weights.items()}, None
+    if weights and len(task.validation.rows):
+        predictor = predictor_with(design, weights)
+        logits = task.logits(predictor.to(task.device), task.validation)
+        sharpness = best_sharpness(logits, task.validation.labels) if training.keep == "loss" else 1.0
+        logits = sharpness * logits
+        trial = replace(trial, standing=task.standing(logits), scores=task.feedback(logits), sharpness=sharpness)
+        likelihoods = logits.softmax(1).gather(1, task.validation.labels[:, None])[:, 0].cpu()
+    return Result(
+        replace(trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3)), weights, likelihoods
+    )

@@ -1,0 +1,35 @@
+"""A supernet that trains one random path at each step (Guo et al. 2020), so a step costs what one network's does."""
+
+import math
+import random
+from collections.abc import Sequence
+
+from graphwright.nn.architecture import Architecture
+from graphwright.nn.supernet import Supernet
+from graphwright.training.control import Control
+from graphwright.training.loop import Training, step
+from graphwright.training.task import Task
+
+STEPS_PER_OPERATOR = 30
+
+
+def one_path_search(
+    task: Task, template: Architecture, training: Training, operators: Sequence[str], seed: int, control: Control
+) -> Architecture:
+    """Train the supernet, then decide one layer after another by the validation loss of the path."""
+    layers = [f"layer_{k}" for k in range(1, len(template.layers) + 1)]
+    options = {**dict.fromkeys(layers, operators), "join": (template.join,)}
+    supernet = Supernet(template, options, task.inputs.n_features, task.n_classes, seed, gumbel=False).to(task.device)
+    optimiser, chance = training.build(supernet.network.parameters()), random.Random(seed)
+    training_time = control.share(0.8)
+    for _ in range(STEPS_PER_OPERATOR * len(operators)):
+        supernet.active |= {place: [chance.choice(operators)] for place in layers}
+        if not math.isfinite(step(supernet, optimiser, task, task.train)) or training_time.expired:
+            break
+    for place in layers:
+        merits = {}
+        for operator in () if control.expired else operators:
+            supernet.active[place] = [operator]
+            merits[operator] = task.validate(supernet, calibrated=True).negative_loss
+        supernet.active[place] = [max(merits, key=merits.__getitem__, default=supernet.active[place][0])]
+    return supernet.derive()

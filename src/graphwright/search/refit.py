@@ -1,0 +1,76 @@
+"""Training the chosen members again on every label, with all choices frozen."""
+
+import math
+from dataclasses import replace
+
+from graphwright.nn.architecture import Forest
+from graphwright.nn.parameters import derive_seed
+from graphwright.search.executors import Executor
+from graphwright.search.found import Found
+from graphwright.search.jobs import Job, Recipe, Result, Trial
+from graphwright.training.control import Control
+from graphwright.training.task import Labelled
+
+_WITHOUT_VALIDATION = 0.8  # the cost of an epoch of the refit, against a trial's
+
+
+def _seconds_afresh(trial: Trial) -> float:
+    growth = 1.0 if getattr(trial.architecture, "layers", ()) else 1.7  # rows alone cost in proportion to the labels
+    return trial.seconds / trial.epochs * trial.best_epoch * _WITHOUT_VALIDATION * growth
+
+
+def _job(result: Result, labelled: Labelled, seed: int, afresh: bool, seconds: float) -> Job:
+    """Return a job for as many epochs as did best on validation, or for a short spell from the scored weights."""
+    trial = result.trial
+    training = replace(trial.training, epochs=trial.best_epoch)
+    if not afresh:
+        training = replace(training, epochs=max(1, trial.best_epoch // 4), learning_rate=training.learning_rate / 5)
+    return Job(
+        "refit",
+        trial.number,
+        Recipe(trial.architecture, training),
+        derive_seed(seed, trial.stage, trial.number),
+        seconds=seconds if math.isfinite(seconds) else None,
+        start=None if afresh else result.weights,
+        labelled=labelled,
+    )
+
+
+def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, control: Control) -> Found | None:
+    """Return the members refitted, the heaviest first and as far as the time allows, or None if none was."""
+    chosen = {result.trial.number: result for _, result in (*found.members, *found.stand_ins)}
+    waiting, again, resumed = list(chosen.values()), dict[int, Result](), set[int]()
+    why = "was interrupted" if control.interrupt.is_set() else "ran out of time"
+    while (waiting and not control.expired) or executor.running:
+        while waiting and executor.idle and not control.expired:
+            result = waiting.pop(0)
+            # The others must still get their short spells.
+            spare = control.remaining - sum(_seconds_afresh(x.trial) for x in waiting) / 4 / executor.capacity
+            afresh = spare > _seconds_afresh(result.trial) or isinstance(result.trial.architecture, Forest)
+            resumed |= set() if afresh else {result.trial.number}
+            seconds = control.remaining * (1.0 if afresh else 0.6 / (1 + len(waiting) // executor.capacity))
+            if _seconds_afresh(result.trial) < control.remaining or not afresh:
+                executor.submit(_job(result, labelled, seed, afresh, seconds))
+        if control.interrupt.is_set():
+            executor.abandon()
+        for trial, weights, _ in executor.collect():
+            why = "diverged" if trial.status == "diverged" else why
+            if weights and (trial.status == "done" or (trial.status == "cut short" and trial.number in resumed)):
+                again[trial.number] = chosen[trial.number]._replace(weights=weights)
+        control.report("refit", 1 - (len(waiting) + len(executor.running)) / len(chosen))
+    if not again:
+        control.notes.append(f"The refit on every label {why}, so the saved model is the one that was scored.")
+        return None
+    if len(chosen) == 1 and resumed:
+        control.shortened("the refit: it went on from the scored weights, and did not start anew")
+    elif resumed or len(again) < len(chosen):
+        went_on = len(resumed & again.keys())
+        control.shortened(
+            f"the refit: of {len(chosen)} members, {len(again) - went_on} started anew, {went_on} went on from the "
+            f"scored weights and {len(chosen) - len(again)} stayed as scored"
+        )
+    members, stand_ins = (
+        [(weight, again.get(result.trial.number, result)) for weight, result in mixture]
+        for mixture in (found.members, found.stand_ins)
+    )
+    return replace(found, members=members, stand_ins=stand_ins)

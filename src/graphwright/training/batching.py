@@ -1,0 +1,43 @@
+"""Mini-batches, for a network whose full batch does not fit in memory."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from torch import Tensor
+
+from graphwright.nn.costs import Shape, training_bytes
+from graphwright.nn.inputs import Inputs
+from graphwright.nn.network import Network
+from graphwright.nn.views import Sample
+
+ROWS = 1024
+_MOST_NODES = 100_000  # in a sample
+_MOST_STEPS = 32  # between two validations
+
+
+class Batching(NamedTuple):
+    rows: int  # labelled nodes in a batch
+    nodes: int  # in its sample
+
+    @classmethod
+    def suiting(cls, network: Network, shape: Shape, memory: float, rows: int | None) -> Self | None:
+        """Return None if full batches fit in ``memory`` bytes, unless a batch's ``rows`` are given."""
+        operators = [list(block.operators) for block in network.layers]  # type: ignore[arg-type]
+        needed = training_bytes(network.architecture, shape, operators, plain=not network.input.weight.is_cpu)
+        if rows is None and needed <= memory:
+            return None
+        nodes = int(min(_MOST_NODES, 0.5 * shape.rows(network.architecture) * memory / needed))
+        return cls(rows or max(32, min(ROWS, nodes // 16)), nodes)
+
+    def steps(self, labelled: int) -> int:
+        """Return the steps of an epoch: a pass over the labels, or less."""
+        return min(_MOST_STEPS, -(-labelled // self.rows))
+
+    def sample(self, network: Network, inputs: Inputs, rows: Tensor) -> Sample:
+        reach = [block.reach for block in network.layers]
+        return Sample(inputs, network.architecture, rows, reach, self.nodes, network.noise.random.getrandbits(60))  # type: ignore[arg-type]
+
+
+def draw(network: Network, count: int, among: int) -> np.ndarray:
+    """Return some positions, by the network's own noise."""
+    return np.random.default_rng(network.noise.random.getrandbits(60)).choice(among, min(count, among), replace=False)

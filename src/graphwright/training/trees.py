@@ -1,0 +1,126 @@
+"""LightGBM on a node's own features and its aggregates."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numba
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from graphwright.nn.aggregates import degrees, label_summary, neighbour_means, side_by_side
+from graphwright.nn.architecture import Forest
+from graphwright.nn.costs import TREE_COLUMNS, TREE_MEAN_COLUMNS
+from graphwright.nn.inputs import Inputs
+from graphwright.training.control import Control
+from graphwright.training.loop import Outcome, Training
+from graphwright.training.task import Task
+
+_MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
+
+
+def _table(design: Forest, columns: np.ndarray, n_classes: int, inputs: Inputs, rows: np.ndarray) -> Any:
+    few = np.sort(columns[:TREE_MEAN_COLUMNS])
+    shared = inputs.raw if len(few) == inputs.n_features else inputs.raw[:, few]
+    parts = [inputs.raw[rows][:, columns], *neighbour_means(inputs, design, shared, rows)]
+    if design.degrees:
+        parts.append(degrees(inputs, design)[rows])
+    if design.labels == "summary":
+        summary = label_summary(inputs, design, n_classes, rows)
+        parts.append(summary.toarray() if summary.shape[1] <= _MOST_DENSE_COLUMNS else summary)
+    table = side_by_side(parts)
+    return scipy.sparse.csr_matrix(table) if scipy.sparse.issparse(table) else table
+
+
+def _telling_columns(task: Task) -> np.ndarray:
+    """Return the features whose class means differ most on the training nodes, the most telling first."""
+    rows, labels = (x.numpy(force=True) for x in task.train)
+    x, sizes = task.inputs.raw[rows], np.bincount(labels, minlength=task.n_classes)
+    members = scipy.sparse.csr_array((np.ones(len(rows)), (labels, np.arange(len(rows)))), (len(sizes), len(rows)))
+    sums, chance = members @ x, np.asarray(x.sum(0), np.float64) ** 2 / len(rows)
+    between = (1 / sizes.clip(1)) @ (sums * sums) - chance
+    return np.argsort(-between / ((x * x).sum(0) - chance + 1e-6), kind="stable")[:TREE_COLUMNS]
+
+
+class Trees:
+    """A fitted forest, with as much of a network's interface as prediction needs."""
+
+    def __init__(self, architecture: Forest, weights: Mapping[str, Tensor]) -> None:
+        self.architecture, self._weights = architecture, dict(weights)
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self._weights["text"].numpy().tobytes().decode())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._weights
+
+    def eval(self) -> Self:
+        return self
+
+    def to(self, device: torch.device) -> Self:
+        return self
+
+    def __call__(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
+        index = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
+        n_classes = max(2, self._booster.num_model_per_iteration())
+        table = _table(self.architecture, self._weights["columns"].numpy(), n_classes, inputs, index)
+        scores = self._booster.predict(table, raw_score=True, num_threads=numba.get_num_threads())
+        return torch.tensor(np.column_stack([-scores / 2, scores / 2]) if n_classes == 2 else scores).float()
+
+
+def boost(
+    design: Forest, task: Task, training: Training, seed: int, control: Control, on_epoch: Callable[[float], None]
+) -> Outcome:
+    """Boost for at least one round, and until patience, rounds or time run out. The round of lowest loss is kept."""
+    import lightgbm
+
+    columns = _telling_columns(task)
+    parameters = {
+        **(
+            {"objective": "binary"} if task.n_classes == 2 else {"objective": "multiclass", "num_class": task.n_classes}
+        ),
+        "learning_rate": training.learning_rate,
+        "lambda_l2": training.weight_decay,
+        "num_leaves": design.leaves,
+        "min_data_in_leaf": design.smallest_leaf,
+        "feature_fraction": design.column_share,
+        "extra_trees": design.random_cuts,
+        "bagging_fraction": 0.8,
+        "bagging_freq": int(len(task.train.rows) >= 20),
+        "max_bin": 63,
+        "max_delta_step": 5.0,  # a rare class has a flat loss, on which a Newton step is huge
+        "seed": seed % 2**31,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": numba.get_num_threads(),
+        "verbosity": -1,
+    }
+
+    def dataset(rows: Tensor, labels: Tensor, reference: Any = None) -> Any:
+        table = _table(design, columns, task.n_classes, task.inputs, rows.numpy(force=True))
+        return lightgbm.Dataset(table, labels.numpy(force=True), reference=reference, params=parameters)
+
+    booster = lightgbm.Booster(parameters, trained := dataset(*task.train))
+    if validating := len(task.validation.rows) > 0:
+        booster.add_valid(dataset(*task.validation, trained), "validation")
+    outcome, lowest_loss = Outcome(), math.inf
+    for number in range(1, training.epochs + 1):
+        booster.update()
+        loss = booster.eval_valid()[0][2] if validating else -number
+        if loss < lowest_loss:
+            lowest_loss, outcome.epoch = loss, number
+        on_epoch(number / training.epochs)
+        if number - outcome.epoch >= training.patience or number == training.epochs:
+            break
+        if control.expired:
+            outcome.status = "cut short"
+            break
+    text = np.frombuffer(booster.model_to_string(outcome.epoch).encode(), np.uint8)
+    outcome.weights, outcome.epochs_run = {"text": torch.tensor(text), "columns": torch.tensor(columns)}, number
+    return outcome
