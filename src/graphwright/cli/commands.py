@@ -17,7 +17,7 @@ from graphwright.files import write_atomically
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_DEMO_SETTINGS = {"shrink_epochs": 40, "final_epochs": 80, "recheck": 1, "trials": 2, "epochs": 200, "patience": 30}
+_DEMO_SECONDS = 40
 
 
 def _print_version(wanted: bool) -> None:
@@ -52,12 +52,11 @@ def demo(
         raise InputError(f"{out} is not empty.\nChoose a new folder for --out.")
     for name, rows in zip(("nodes.csv", "edges.csv"), payment_network(), strict=True):
         write_atomically(out / "data" / name, rows.to_csv(index=False).encode())
-    settings = " ".join(f"--set {name}={value}" for name, value in _DEMO_SETTINGS.items())
     say(f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:")
-    say(f"  graphwright fit {out / 'data'} --out {out / 'run'} {settings}\n")
+    say(f"  graphwright fit {out / 'data'} --out {out / 'run'} --time-limit {_DEMO_SECONDS}\n")
     load = lambda: load_graph(str(out / "data"), None, None, TableOptions())  # noqa: E731
     run_estimator(
-        NodeClassifier(settings=_DEMO_SETTINGS), load, None, out / "run", False, False, started, summaries.fitted
+        NodeClassifier(time_limit=_DEMO_SECONDS), load, None, out / "run", False, False, started, summaries.fitted
     )
 
 
@@ -89,7 +88,7 @@ def fit(
     out: flags.Out,
     method: Annotated[
         str | None,
-        Option(metavar="NAME", help="autoheg (the default), one of its baselines, or a fixed network such as gcn."),
+        Option(metavar="NAME", help="auto (the default), autoheg, one of its baselines, or a fixed model such as gcn."),
     ] = None,
     time_limit: flags.TimeLimit = None,
     split: flags.SplitText = None,
@@ -104,12 +103,17 @@ def fit(
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
+    memory_limit: flags.MemoryLimit = None,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="A Dask scheduler whose workers run the trials.", rich_help_panel="Running"),
+    ] = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
     as_json: flags.AsJson = False,
     options: TableOptions,
 ) -> None:
-    """Find and train a network for a graph, and predict every node."""
+    """Find and train a model for a graph, and predict every node."""
     started = time.monotonic()
     from graphwright.classifier import NodeClassifier
 
@@ -123,6 +127,8 @@ def fit(
         settings=flags.parse_changes(changes),
         architecture=architecture,
         llm=llm,
+        memory_limit=memory_limit,
+        cluster=cluster,
     )
     summarise = None if as_json else summaries.fitted
     run_estimator(
@@ -151,10 +157,11 @@ def predict(
     check_replaceable(out, overwrite)
     if graph or nodes or edges:
         loaded = load_graph(graph, nodes, edges, options, saved.model.reading)
-        for misfit in saved.model.encoder.misfits(loaded):
+        inputs = saved.model.inputs(loaded)
+        for misfit in saved.model.misfits(loaded, inputs):
             say(f"Warning: {misfit}")
         with cores(jobs):
-            content = predictions_csv(saved.model, loaded.ids, saved.model.probabilities(saved.model.inputs(loaded)))
+            content = predictions_csv(saved.model, loaded.ids, saved.model.probabilities(inputs))
     elif PREDICTIONS in saved.extras:
         content = saved.extras[PREDICTIONS]
     else:

@@ -22,7 +22,9 @@ GraphName = Annotated[
 Nodes = Annotated[Path | None, Option(help="The node table, in place of GRAPH.", rich_help_panel=_READING)]
 Edges = Annotated[Path | None, Option(help="The edge table, in place of GRAPH.", rich_help_panel=_READING)]
 Out = Annotated[Path, Option(metavar="RUN", help="The folder to write.")]
-TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Shorten the schedule to fit this time.")]
+TimeLimit = Annotated[
+    float | None, Option(metavar="SECONDS", help="End within this time. auto has a default, and other methods none.")
+]
 SplitText = Annotated[
     str | None,
     Option(
@@ -47,6 +49,10 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.", rich_help_panel=_RUNNING)]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Cores to use. By default all.", rich_help_panel=_RUNNING)]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu or cuda.", rich_help_panel=_RUNNING)]
+MemoryLimit = Annotated[
+    str | None,
+    Option(metavar="GIB", help="Such as 8, or 500MB. By default, most of the machine's.", rich_help_panel=_RUNNING),
+]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in RUN.", rich_help_panel=_RUNNING)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.", rich_help_panel=_RUNNING)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.", rich_help_panel=_RUNNING)]

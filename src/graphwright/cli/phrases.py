@@ -30,3 +30,13 @@ def shown_score(metric: str, value: float | None) -> str:
 def remarks_of(result: dict[str, Any]) -> list[str]:
     remarks = [*(f"Warning: {warning}" for warning in result["warnings"]), *result["notes"]]
     return ["", *map(printable, remarks)] if remarks else []
+
+
+def verdict_on_graph(metric: str, gain: dict[str, Any]) -> str:
+    shown = (lambda x: f"{100 * x:+.1f}") if "accuracy" in metric else (lambda x: f"{x:+.3f}")
+    unit = " points" * ("accuracy" in metric)
+    change = (
+        f"{shown(gain['difference'])}{unit}, 95% interval {shown(gain['interval'][0])} to {shown(gain['interval'][1])}"
+    )
+    verdicts = {"better": "helped", "tie": "made no clear difference, so it is a tie", "worse": "did harm"}
+    return f"{verdicts[gain['verdict']]} ({change})"

@@ -1,13 +1,24 @@
 """What the commands print at the end, in words that a newcomer can read."""
 
 import textwrap
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from graphwright.cli.phrases import METRIC_NAMES, NO_TEST, REFITTED, decimal, percent, remarks_of, shown_score
+from graphwright.cli.phrases import (
+    METRIC_NAMES,
+    NO_TEST,
+    REFITTED,
+    decimal,
+    percent,
+    remarks_of,
+    shown_score,
+    verdict_on_graph,
+)
 from graphwright.cli.terminal import duration, printable, table
 from graphwright.data.wording import counted
 
+_MOST_MEMBERS = 3
 _MOST_CLASSES = 12  # shown in a table
 
 
@@ -23,11 +34,13 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         headline += " (95% interval {} to {})".format(*(shown_score(metric, end) for end in details["interval"]))
     accuracy, majority = percent(scores["accuracy"]), percent(details["majority_accuracy"])
     floor = f"always naming the commonest class has an accuracy of {majority}"
+    searched = f"{counted(result['trials'], 'trial')} " * (result.get("trials", 0) > 1)
     facts = [
-        ("Method", f"{result['method']}, in {duration(result['seconds']['total'])}"),
-        ("Graph layers", result["architecture"]),
+        ("Method", f"{result['method']}, {searched}in {duration(result['seconds']['total'])}"),
+        *_model(result),
         ("Score", headline),
         ("To compare", floor if metric == "accuracy" else f"{floor}, and this model {accuracy}"),
+        *_without_graph(result),
     ]
     lines = ["", *table(facts, 2)]
     if details["on"] != "test":
@@ -42,6 +55,25 @@ def fitted(result: dict[str, Any], out: Path) -> str:
     ]
     reuse = f"To label another graph: graphwright predict {out} GRAPH --out FILE"
     return "\n".join([*lines, *remarks_of(result), "", *table(files, 2), "", reuse])
+
+
+def _model(result: dict[str, Any]) -> list[tuple[str, str]]:
+    members = result.get("members", ())
+    if len(members) < 2:
+        return [("Model", result["architecture"])]
+    shares = Counter[str]()
+    for member in members:
+        shares[member["architecture"]] += member["weight"]
+    leaders = [("", f"{share:4.0%}  {name}") for name, share in shares.most_common(_MOST_MEMBERS)]
+    return [("Model", f"an ensemble of {len(members)}, led by"), *leaders]
+
+
+def _without_graph(result: dict[str, Any]) -> list[tuple[str, str]]:
+    metric, gain = result["metric"], result.get("gain_from_graph")
+    if not gain:
+        return []
+    alone = shown_score(metric, result["baselines"]["without_graph"][result["details"]["on"]][metric])
+    return [("", f"the best model without the graph scores {alone}"), ("The graph", verdict_on_graph(metric, gain))]
 
 
 def _by_class(result: dict[str, Any]) -> list[str]:

@@ -22,6 +22,7 @@ from graphwright.nn.neighbourhood import Neighbourhood
 Wire = Literal["hop set", "beyond", "typed"]  # the kinds of matrix that operators read
 
 FAN_OUT = 10
+_CPU = torch.device("cpu")
 
 
 class View:
@@ -98,6 +99,23 @@ class Rows(View):
 
     def pick(self, state: Tensor) -> Tensor:
         return state[: len(self.scored)]
+
+
+class Batch(Rows):
+    """Some of the rows, for a network without graph layers. Its tables are cut from those of all the rows."""
+
+    def __init__(self, inputs: Inputs, design: Architecture, rows: Tensor, chosen: np.ndarray) -> None:
+        super().__init__(inputs, design, rows[chosen])
+        self._all, self._chosen = Rows(inputs, design, rows), chosen
+
+    def _cut(self, table: Any, device: torch.device) -> Any:
+        return as_operand((table.matrix if isinstance(table, Sparse) else table.numpy())[self._chosen], device)
+
+    def features(self, device: torch.device) -> Tensor | Sparse:
+        return self._cut(self._all.features(_CPU), device)
+
+    def summary(self, n_classes: int, device: torch.device) -> Sparse:
+        return self._cut(self._all.summary(n_classes, _CPU), device)
 
 
 class Sample(Rows):

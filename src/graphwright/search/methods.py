@@ -32,7 +32,7 @@ from graphwright.search.settings import (
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
 from graphwright.training.control import Control
-from graphwright.training.loop import Count, Training
+from graphwright.training.loop import Training
 from graphwright.training.task import Task
 
 DEFAULT_METHOD = "auto"
@@ -56,7 +56,6 @@ METHODS = tuple(_DEFAULTS)
 @record
 class GivenSettings(Training):
     trials: Natural = 0
-    batch: Count | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.supernet import Supernet
@@ -17,6 +18,7 @@ def one_path_search(
     task: Task, template: Architecture, training: Training, operators: Sequence[str], seed: int, control: Control
 ) -> Architecture:
     """Train the supernet, then decide one layer after another by the validation loss of the path."""
+    task = replace(task, batch=training.batch)
     layers = [f"layer_{k}" for k in range(1, len(template.layers) + 1)]
     options = {**dict.fromkeys(layers, operators), "join": (template.join,)}
     supernet = Supernet(template, options, task.inputs.n_features, task.n_classes, seed, gumbel=False).to(task.device)

@@ -65,11 +65,13 @@ class Settings(NetworkSettings):
     epochs: Count = 1000
     patience: Count = 100
     trials: Natural = 100
-    batch: Count | None = None  # labelled nodes in a mini-batch; None takes full batches if they fit in memory
+    batch: Count | None = None
 
     @property
     def training(self) -> Training:
-        return Training(self.learning_rate, self.weight_decay, epochs=self.epochs, patience=self.patience)
+        return Training(
+            self.learning_rate, self.weight_decay, epochs=self.epochs, patience=self.patience, batch=self.batch
+        )
 
 
 @record

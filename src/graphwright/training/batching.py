@@ -1,6 +1,6 @@
 """Mini-batches, for a network whose full batch does not fit in memory."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
@@ -8,10 +8,10 @@ from torch import Tensor
 from graphwright.nn.costs import Shape, training_bytes
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
-from graphwright.nn.views import Sample
+from graphwright.nn.views import Batch, Sample, View
 
 ROWS = 1024
-_MOST_NODES = 100_000  # in a sample
+MOST_NODES = 100_000  # in a sample
 _MOST_STEPS = 32  # between two validations
 
 
@@ -26,16 +26,19 @@ class Batching(NamedTuple):
         needed = training_bytes(network.architecture, shape, operators, plain=not network.input.weight.is_cpu)
         if rows is None and needed <= memory:
             return None
-        nodes = int(min(_MOST_NODES, 0.5 * shape.rows(network.architecture) * memory / needed))
+        nodes = int(min(MOST_NODES, shape.nodes, 0.5 * shape.nodes * memory / needed))
         return cls(rows or max(32, min(ROWS, nodes // 16)), nodes)
 
     def steps(self, labelled: int) -> int:
         """Return the steps of an epoch: a pass over the labels, or less."""
         return min(_MOST_STEPS, -(-labelled // self.rows))
 
-    def sample(self, network: Network, inputs: Inputs, rows: Tensor) -> Sample:
-        reach = [block.reach for block in network.layers]
-        return Sample(inputs, network.architecture, rows, reach, self.nodes, network.noise.random.getrandbits(60))  # type: ignore[arg-type]
+    def view(self, network: Network, inputs: Inputs, rows: Tensor, chosen: np.ndarray) -> View:
+        design, seed = network.architecture, network.noise.random.getrandbits(60)
+        if not design.layers:
+            return Batch(inputs, design, rows, chosen)
+        reach: list[Any] = [block.reach for block in network.layers]
+        return Sample(inputs, design, rows[chosen], reach, self.nodes, seed)
 
 
 def draw(network: Network, count: int, among: int) -> np.ndarray:

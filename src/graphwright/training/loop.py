@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import torch
@@ -34,6 +34,7 @@ class Training:
     patience: Count = 100  # epochs in which neither the validation score nor the loss improves
     keep: Literal["score", "loss"] = "score"  # the epoch of the best validation score, or of the lowest calibrated loss
     validate_every: Count = 1  # epochs
+    batch: Count | None = None  # labelled nodes in a mini-batch; None takes full batches if they fit in memory
 
     def build(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
         parameters = list(parameters)
@@ -77,6 +78,7 @@ def train(
     Args:
         bar: A validation loss. Training stops early when its progress shows that it will stay above this.
     """
+    task = replace(task, batch=training.batch)
     batching, by_loss = task.batching(network), training.keep == "loss"
     steps, halfway_loss, next_look = batching.steps(len(task.train.rows)) if batching else 1, math.inf, _FIRST_LOOK
     every = 1 if batching else training.validate_every

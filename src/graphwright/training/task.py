@@ -87,11 +87,11 @@ class Task:
         count = batching.rows if batching else len(part.rows)
         if network and network.architecture.labels == "masked":
             count = min(count, math.ceil(_HIDDEN_SHARE * len(part.rows)))
-        if network and count < len(part.rows):
-            chosen = draw(network, count, len(part.rows))
-            part = Labelled(part.rows[chosen], part.labels[chosen])
-        inputs = batching.sample(network, self.inputs, part.rows) if network and batching else self.inputs
-        return F.cross_entropy(model(inputs, part.rows), part.labels)
+        if network is None or (batching is None and count == len(part.rows)):
+            return F.cross_entropy(model(self.inputs, part.rows), part.labels)
+        chosen = draw(network, count, len(part.rows))
+        inputs = batching.view(network, self.inputs, part.rows, chosen) if batching else self.inputs
+        return F.cross_entropy(model(inputs, part.rows[chosen]), part.labels[chosen])
 
     def logits(self, network: Any, part: Labelled) -> Tensor:
         """Return logits without dropout, noise or gradients."""

@@ -5,10 +5,17 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from graphwright.nn.architecture import Forest
-from graphwright.nn.costs import epoch_seconds, prediction_bytes, prediction_seconds, training_bytes
+from graphwright.nn.architecture import Design, Forest
+from graphwright.nn.costs import prediction_bytes, prediction_seconds, training_bytes
 from graphwright.nn.parameters import derive_seed
-from graphwright.search.auto.portfolio import SUPERNET, expected_epochs, portfolio, supernet_template
+from graphwright.search.auto.portfolio import (
+    SUPERNET,
+    expected_steps,
+    portfolio,
+    step_seconds,
+    steps_per_epoch,
+    supernet_template,
+)
 from graphwright.search.auto.refinement import Refiner
 from graphwright.search.auto.space import OPERATORS
 from graphwright.search.auto.traits import Traits
@@ -19,7 +26,8 @@ from graphwright.training.control import Control
 
 _PORTFOLIO_SHARE = 0.75  # of the time, after which the rest of it gives way to refinement
 _TRIAL_SHARE = 0.7  # of the time that is left, for any one trial
-_LEAST_SHARE_OF_EPOCHS = 0.4  # of those it is expected to need, for a trial to be worth starting
+_PREDICTION_SHARE = 0.06  # of the time, for each prediction by the ensemble
+_LEAST_SHARE_OF_STEPS = 0.3  # of those it is expected to need, for a trial to be worth starting
 _ATTEMPTS = 6  # at a variation that the time allows
 
 
@@ -31,26 +39,31 @@ class Planner:
         entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, Forest)]
         self._portfolio = entries[:1] if settings.search == "random" else entries
         self._slowness = 1.0
+        self.for_prediction = max(2.0, _PREDICTION_SHARE * (control.deadline - control.origin))
 
     def _measure(self, trials: Sequence[Trial]) -> None:
-        """Correct the estimates by how this machine does."""
-        ratios = [
-            trial.seconds / trial.epochs / epoch_seconds(trial.architecture, self._traits.shape)
-            for trial in trials
-            if trial.epochs >= 10 and trial.stage != SUPERNET
-        ]
-        self._slowness = statistics.median([1.0, *ratios])
+        """Correct the estimates by how this machine does. Without a time limit nothing may depend on that."""
+        shape, ratios = self._traits.shape, [1.0]
+        for trial in trials if math.isfinite(self._control.deadline) else ():
+            recipe = Recipe(trial.architecture, trial.training)
+            if (steps := trial.epochs * steps_per_epoch(recipe, shape)) >= 10 and trial.stage != SUPERNET:
+                ratios.append(trial.seconds / steps / step_seconds(recipe, shape))
+        self._slowness = statistics.median_low(ratios)
 
-    def seconds_to_predict(self, trial: Trial) -> float:
-        return self._slowness * prediction_seconds(trial.architecture, self._traits.shape, trial.best_epoch)
+    def seconds_to_predict(self, design: Design, rounds: int) -> float:
+        return self._slowness * prediction_seconds(design, self._traits.shape, rounds)
 
     def _seconds(self, recipe: Recipe) -> float:
-        return self._slowness * epoch_seconds(recipe.architecture, self._traits.shape) * expected_epochs(recipe)
+        return self._slowness * step_seconds(recipe, self._traits.shape) * expected_steps(recipe)
 
     def _fits(self, recipe: Recipe, seconds: float) -> bool:
         design, shape = recipe.architecture, self._traits.shape
         needed = training_bytes(design, shape) if isinstance(design, Forest) else prediction_bytes(design, shape)
-        return needed <= self._memory and _LEAST_SHARE_OF_EPOCHS * self._seconds(recipe) <= seconds
+        return (
+            needed <= self._memory
+            and _LEAST_SHARE_OF_STEPS * self._seconds(recipe) <= seconds
+            and self.seconds_to_predict(design, expected_steps(recipe)) <= self.for_prediction
+        )
 
     def next(self, number: int, trials: Sequence[Trial], begun: set[str | None], remaining: float) -> Job | None:
         """Return the next job, or None if there is none for now.
@@ -63,14 +76,15 @@ class Planner:
         seed, seconds = derive_seed(self._seed, "auto", number), min(remaining, max(_TRIAL_SHARE * remaining, 3.0))
         sound = [trial for trial in trials if trial.standing]
 
-        def job(stage: str, origin: str, recipe: Recipe) -> Job:
-            limit = seconds if math.isfinite(seconds) else None
-            return Job(stage, number, recipe, seed, origin, limit, self._bar(sound, recipe))
-
-        if not begun:
-            return replace(
-                job("portfolio", *self._portfolio[0][:2]), seconds=None if math.isinf(seconds) else seconds / 4
+        def job(stage: str, origin: str, recipe: Recipe, limit: float = seconds) -> Job:
+            if self._traits.shape.edges and not recipe.architecture.reads_graph:
+                limit = min(limit, max(3.0, remaining / 4))
+            return Job(
+                stage, number, recipe, seed, origin, limit if limit < math.inf else None, self._bar(sound, recipe)
             )
+
+        if not begun:  # a model soon, whatever the time
+            return job("portfolio", *self._portfolio[0][:2], max(1.5, seconds / 8))
         if self._control.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
             for name, recipe, _ in self._portfolio:
                 if name not in begun and self._fits(recipe, seconds):
@@ -79,7 +93,7 @@ class Planner:
             return None
         if self._settings.supernet and self._settings.search == "tpe" and SUPERNET not in begun:
             recipe = supernet_template(self._traits)
-            cost = self._seconds(recipe) * (1 + 1.5 * STEPS_PER_OPERATOR * len(OPERATORS) / expected_epochs(recipe))
+            cost = self._seconds(recipe) * (1 + 1.5 * STEPS_PER_OPERATOR * len(OPERATORS) / expected_steps(recipe))
             if self._traits.shape.edges and cost < remaining / 3 and self._fits(recipe, seconds):
                 return replace(job(SUPERNET, SUPERNET, recipe), operators=OPERATORS)
         for attempt in range(_ATTEMPTS):

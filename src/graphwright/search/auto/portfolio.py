@@ -4,14 +4,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from graphwright.nn.architecture import Architecture, Forest, Layer
-from graphwright.nn.costs import epoch_seconds
+from graphwright.nn.costs import Shape, epoch_seconds, prediction_seconds
 from graphwright.search.auto.traits import Traits
 from graphwright.search.fixed import fixed_architecture
 from graphwright.search.jobs import Recipe
 from graphwright.search.settings import NetworkSettings
+from graphwright.training.batching import MOST_NODES, ROWS, Batching
 from graphwright.training.loop import Training
 
 SUPERNET = "supernet"
+_MANY_NODES, _MANY_LABELS = 250_000, 6000
 _CHEAP = 1.0  # seconds; among members quicker than this, promise counts and cost hardly does
 
 
@@ -21,16 +23,35 @@ class Entry(NamedTuple):
     promise: tuple[float, float]  # where linked nodes are alike, and where they are not
 
 
-def expected_epochs(recipe: Recipe) -> int:
-    return 150 + 60 * max(0, len(getattr(recipe.architecture, "layers", ())) - 4)
-
-
-def schedule(design: Architecture, learning_rate: float, weight_decay: float) -> Training:
-    """Deep networks learn slowly and unevenly, so they get more epochs and patience."""
-    depth = max(1, len(design.layers) // 4)
-    return Training(
-        learning_rate, weight_decay, "adam", 1000 * depth, 50 * depth**2, keep="loss", validate_every=1 + depth
+def expected_steps(recipe: Recipe) -> int:
+    return (150 + 60 * max(0, len(getattr(recipe.architecture, "layers", ())) - 4)) * (
+        2 if recipe.training.batch else 1
     )
+
+
+def steps_per_epoch(recipe: Recipe, shape: Shape) -> int:
+    return Batching(recipe.training.batch, 0).steps(shape.labelled) if recipe.training.batch else 1
+
+
+def step_seconds(recipe: Recipe, shape: Shape) -> float:
+    """Return the estimated time of a step, with its share of validation."""
+    design, batch = recipe.architecture, recipe.training.batch
+    if not batch:
+        return epoch_seconds(design, shape)
+    if not getattr(design, "layers", ()):
+        return 2 * epoch_seconds(design, shape._replace(labelled=batch))
+    sample = shape._replace(nodes=MOST_NODES, edges=MOST_NODES, labelled=batch)
+    return epoch_seconds(design, sample) + prediction_seconds(design, shape, 1) / steps_per_epoch(recipe, shape)
+
+
+def schedule(design: Architecture, shape: Shape, learning_rate: float, weight_decay: float) -> Training:
+    """Deep networks learn slowly and unevenly, so they get more patience. Many rows are quicker in batches."""
+    depth = max(1, len(design.layers) // 4)
+    if design.layers:
+        batch = ROWS if shape.nodes > _MANY_NODES else None
+    else:
+        batch = min(8192, shape.labelled // 4) if shape.labelled > _MANY_LABELS else None
+    return Training(learning_rate, weight_decay, "adam", 1000 * depth, 40 * depth**2, "loss", 1 + depth, batch)
 
 
 def forest(traits: Traits, **fields: Any) -> Recipe:
@@ -42,55 +63,58 @@ def forest(traits: Traits, **fields: Any) -> Recipe:
 
 def network(traits: Traits, name: str, depth: int | None = None, decay: float = 1.0, **fields: Any) -> Recipe:
     """Return a named network, regularised to suit the features. ``decay`` is relative to the usual."""
+    shape, is_linear = traits.shape, name in ("linear", "sgc")
+    few_labels = shape.labelled < 5000
     settings = NetworkSettings(
         scaling="unit-length" if traits.unscaled else "as-given",
-        width=64 if traits.shape.classes <= 32 else 96,
-        dropout=0.5 if traits.wordy or traits.shape.labelled < 2000 else 0.2,
-        input_dropout=(0.5 if traits.unscaled else 0.1) if traits.wordy and traits.shape.labelled < 5000 else 0.0,
+        width=(32 if is_linear else 64) if shape.classes <= 32 else (64 if is_linear else 96),
+        dropout=0.0 if is_linear else 0.4 if traits.wordy or few_labels else 0.2,
+        input_dropout=(0.6 if traits.unscaled else 0.1) if traits.wordy and few_labels else 0.0,
     )
-    rate, changes = fields.pop("learning_rate", 0.01), fields.pop("layer", {})
+    rate, changes = 0.02 if is_linear else 0.01, fields.pop("layer", {})
     design = fixed_architecture(name, settings, depth)
     design = replace(design, layers=tuple(replace(layer, **changes) for layer in design.layers), **fields)
-    # As a prior on the weights, the decay counts for less with every label.
-    return Recipe(design, schedule(design, rate, 0.5 * decay / traits.shape.labelled))
+    return Recipe(design, schedule(design, shape, rate, decay * traits.usual_decay(design.scaling)))
 
 
 def _entries(traits: Traits, labels: bool) -> list[Entry]:
     summary, masked = ({"labels": kind if labels else "none"} for kind in ("summary", "masked"))
     edges, apart = traits.all_of_the_edges, {"direction": traits.direction, "degrees": True}
     alone = [
-        Entry("linear without the graph", network(traits, "linear", dropout=0.0, learning_rate=0.02), (1, 1)),
-        Entry("mlp", network(traits, "mlp"), (4, 8)),
+        Entry("linear without the graph", network(traits, "linear"), (1, 1)),
+        Entry("mlp", network(traits, "mlp", output_activation="relu"), (2.5, 6)),
         Entry("lightgbm without the graph", forest(traits), (1.5, 3)),
     ]
     if not traits.shape.edges:
         return alone
-    linear = network(traits, "linear", dropout=0.0, learning_rate=0.02, aggregates=1, **edges, **summary)
-    means = 1 if traits.wordy else 2
+    means, residual = 1 if traits.wordy else 2, {"residual": True}
     wide = network(traits, "mlp", output_activation="relu", aggregates=means, **edges, **summary)
-    slow = {"decay": 0.0, "dropout": 0.2, "input_dropout": 0.0}
+    slim = {"width": 32, "dropout": 0.1, "input_dropout": 0.0, "layer": {**residual, "norm": "batch"}}
     related = network(traits, "sage", layer={"operator": "relational"}, **edges, **summary)
     return [
         *alone,
-        Entry("linear", linear, (5, 5)),
+        Entry("linear", network(traits, "linear", aggregates=1, **edges, **summary), (5, 5)),
         Entry("lightgbm", forest(traits, aggregates=means, **edges, **summary), (6, 8)),
         Entry("mlp with aggregates", wide, (4, 5)),
         Entry("mlp with labels", network(traits, "mlp", **edges, **summary), (4, 6)),
-        Entry("gcn", network(traits, "gcn"), (6, 2)),
-        Entry("gcn with labels", network(traits, "gcn", weighted=traits.weighted, **masked), (4, 1.5)),
+        Entry("gcn", network(traits, "gcn"), (4, 3)),
+        Entry("gcn with labels", network(traits, "gcn", weighted=traits.weighted, **masked), (3, 1.5)),
         Entry("sage", network(traits, "sage", **apart), (5, 6)),
-        Entry("sage with labels", network(traits, "sage", layer={"residual": True}, **apart, **masked), (4, 5)),
+        Entry("shallow sage", network(traits, "sage", 1, scaling="as-given", **apart), (3, 5)),
+        Entry("sage with labels", network(traits, "sage", layer=residual, **apart, **masked), (4, 5)),
         Entry("gat", network(traits, "gat"), (3, 1)),
-        Entry("sgc", network(traits, "sgc", dropout=0.0, learning_rate=0.02), (2, 1)),
-        Entry("appnp", network(traits, "appnp"), (6, 1)),
-        Entry("gcnii", network(traits, "gcnii", 4), (5, 2)),
-        Entry("gprgnn", network(traits, "gprgnn"), (6, 3)),
-        Entry("fagcn", network(traits, "fagcn"), (3, 3)),
+        Entry("sgc", network(traits, "sgc"), (2, 1)),
+        Entry("appnp", network(traits, "appnp"), (5, 1)),
+        Entry("gcnii", network(traits, "gcnii", 4), (3, 2)),
+        Entry("gprgnn", network(traits, "gprgnn"), (9, 3)),
+        Entry("fagcn", network(traits, "fagcn"), (4, 3)),
         Entry("mixhop", network(traits, "mixhop"), (2, 2)),
-        Entry("h2gcn", network(traits, "h2gcn", 1), (2, 3)),
-        Entry("acm", network(traits, "acm", direction="as-given" if traits.directed else "undirected"), (3, 6)),
-        Entry("deep_gcn", network(traits, "deep_gcn", 4, dropout=0.2, width=128), (2, 3)),
-        Entry("deep_gcn with labels", network(traits, "deep_gcn", layer={"residual": True}, **slow, **masked), (1, 4)),
+        Entry("h2gcn", network(traits, "h2gcn", 1), (5, 5)),
+        Entry("acm", network(traits, "acm", direction="as-given" if traits.directed else "undirected"), (3, 5)),
+        Entry("deep_gcn", network(traits, "deep_gcn", 4, dropout=0.2), (1.5, 2)),
+        Entry(
+            "deep sage with labels", network(traits, "sage", 8, 0.01, **slim, **masked), (2, 2 if traits.wordy else 8)
+        ),
         *([Entry("relational", related, (8, 8))] if traits.relations else []),
     ]
 
@@ -102,12 +126,14 @@ def supernet_template(traits: Traits) -> Recipe:
 
 
 def portfolio(traits: Traits, labels: bool) -> list[Entry]:
-    """Return the members by their promise for the time that they take. The cheapest of all comes first."""
+    """Return the members by their promise for the time that they take. The cheapest comes first, then one with the graph."""
     alike = min(1.0, max(0.0, traits.homophily / 0.6))
 
     def price(entry: Entry) -> float:
-        seconds = epoch_seconds(entry.recipe.architecture, traits.shape) * expected_epochs(entry.recipe)
+        seconds = step_seconds(entry.recipe, traits.shape) * expected_steps(entry.recipe)
         return (_CHEAP + seconds) ** 0.5 / (alike * entry.promise[0] + (1 - alike) * entry.promise[1])
 
-    first, *rest = {entry.recipe: entry for entry in reversed(_entries(traits, labels))}.values().__reversed__()
-    return [first, *sorted(rest, key=price)]
+    first, *rest = _entries(traits, labels)
+    rest.sort(key=price)
+    second = next((entry for entry in rest if entry.recipe.architecture.reads_graph), rest[0])
+    return [first, second, *(entry for entry in rest if entry is not second)]

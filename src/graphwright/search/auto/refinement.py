@@ -22,7 +22,7 @@ _OFTEN = {"weight_decay": 5, "learning_rate": 3, "dropout": 3, "input_dropout": 
 
 def _within(space: Mapping[str, BaseDistribution], choices: Mapping[str, Any]) -> dict[str, Any]:
     inside = {}
-    for name in space.keys() & choices.keys():
+    for name in filter(choices.__contains__, space):
         with suppress(ValueError):
             optuna.trial.create_trial(params={name: choices[name]}, distributions={name: space[name]}, value=0.0)
             inside[name] = choices[name]
@@ -41,7 +41,7 @@ class Refiner:
         for trial in trials[self._told :]:
             trees = isinstance(trial.architecture, Forest)
             space = self._spaces[trees]
-            choices = _within(space, choices_of(Recipe(trial.architecture, trial.training)))
+            choices = _within(space, choices_of(Recipe(trial.architecture, trial.training), self._traits))
             spaces = {name: space[name] for name in choices}
             self._studies[trees].add_trial(
                 optuna.trial.create_trial(params=choices, distributions=spaces, value=min(trial.loss, 100.0))

@@ -1,6 +1,7 @@
 """The course of the default search: keep every worker busy until the time is up, then choose the ensembles."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 
 from graphwright.data.encoding import Encoder
@@ -21,7 +22,6 @@ _MOST_MEMBERS, _MOST_STAND_INS = 24, 6
 _LAG = 8  # without a time limit, trial n learns only from those up to n - 8, so that timing decides nothing
 _MOST_TRIALS = 2000
 _GRACE = 2.0  # seconds for a worker to hand in its trial after the deadline
-_PREDICTION_SHARE = 0.06  # of the time, for each prediction by the ensemble
 
 
 def default_time_limit(n_nodes: int, n_edges: int) -> float:
@@ -34,14 +34,13 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
     number = 1 + max((trial.number for trial in pool.trials), default=-1)
 
     def next_job() -> Job | None:
-        visible = len(pool.trials) if timed or number < _LAG else number - _LAG + 1
-        if number >= most or visible > len(pool.trials) or (control.expired and (pool.kept or executor.running)):
+        visible = len(pool.trials) if timed else max(0, number - _LAG + 1)
+        if visible > len(pool.trials) or ((pool.kept or executor.running) and (number >= most or control.expired)):
             return None
+        if control.expired or number >= most:  # every run ends with a model
+            return planner.next(number, [], set(), 0.0) if len(pool.trials) < 2 else None
         begun = {x.origin for x in (*pool.trials, *executor.running, *(result.trial for result in early.values()))}
-        seen = pool.trials[:visible] if timed or number >= _LAG else []
-        job = planner.next(
-            number, seen, begun if pool.kept or executor.running or not control.expired else set(), control.remaining
-        )
+        job = planner.next(number, pool.trials[:visible], begun, control.remaining)
         if job is None and not timed and not executor.running:  # the portfolio was shorter than the lag
             return planner.next(number, pool.trials, begun, control.remaining)
         return job
@@ -52,7 +51,7 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
             number += 1
         if not executor.running:
             return
-        if pool.kept and (control.interrupt.is_set() or control.lasting(0).deadline > control.deadline + _GRACE):
+        if pool.kept and (control.interrupt.is_set() or time.monotonic() > control.deadline + _GRACE):
             executor.abandon()
         early |= {result.trial.number: result for result in executor.collect()}
         for key in sorted(early):
@@ -61,15 +60,14 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
         if control.checkpoint.due:
             control.checkpoint.write()
         control.report("search", len(pool.trials) / most)
-        if control.expired and len(pool.trials) > 3 and not pool.kept:
-            return
 
 
-def _affordable(choose: Callable[[int], Mixture], most: int, planner: Planner, seconds: float) -> Mixture:
+def _affordable(choose: Callable[[int], Mixture], most: int, planner: Planner) -> Mixture:
     """Return the largest mixture that can predict in time."""
     while True:
         mixture = choose(most)
-        if len(mixture) == 1 or sum(planner.seconds_to_predict(result.trial) for _, result in mixture) <= seconds:
+        seconds = sum(planner.seconds_to_predict(x.trial.architecture, x.trial.best_epoch) for _, x in mixture)
+        if len(mixture) == 1 or seconds <= planner.for_prediction:
             return mixture
         most = len(mixture) * 2 // 3
 
@@ -78,8 +76,7 @@ def auto(
     task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, control: Control
 ) -> Found:
     traits, pool = Traits.of(task, encoder), Pool(control)
-    for_prediction = _PREDICTION_SHARE * (control.deadline - control.origin)
-    searching = control.lasting(max(0.0, control.remaining - _closing_seconds(traits.shape, for_prediction)))
+    searching = control.lasting(max(0.94 * control.remaining, control.remaining - _closing_seconds(traits.shape)))
     planner = Planner(traits, settings, seed, task.memory, searching)
     with control.timed("search"):
         _run_trials(pool, planner, executor, settings.trials or _MOST_TRIALS, searching)
@@ -94,7 +91,7 @@ def auto(
             results, most = [x for x in results if isinstance(x.trial.architecture, Architecture)], 1
         if not results:
             return []
-        return _affordable(lambda most: select(results, most, seed), most, planner, max(1.0, for_prediction))
+        return _affordable(lambda most: select(results, most, seed), most, planner)
 
     with control.timed("ensemble"):
         members = mixture(pool.kept, _MOST_MEMBERS)
@@ -108,6 +105,6 @@ def auto(
     return Found(pool.trials, members, record, stand_ins, alone)
 
 
-def _closing_seconds(shape: Shape, for_prediction: float) -> float:
-    """Return the time to leave for predicting: small graphs need far less than their share."""
-    return min(for_prediction, 0.3 + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10))
+def _closing_seconds(shape: Shape) -> float:
+    """Return the time to leave for predicting."""
+    return 0.2 + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10)

@@ -45,7 +45,7 @@ def _of_the_edges(traits: Traits) -> dict[str, BaseDistribution]:
 def network_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
     return {
         "learning_rate": FloatDistribution(2e-3, 5e-2, log=True),
-        "weight_decay": FloatDistribution(0.005 / traits.shape.labelled, 10 / traits.shape.labelled, log=True),
+        "weight_decay": FloatDistribution(1 / 30, 6, log=True),  # relative to the usual
         "dropout": FloatDistribution(0.0, 0.8, step=0.1),
         "input_dropout": FloatDistribution(0.0, 0.8 if traits.wordy else 0.3, step=0.1),
         "width": Choice([32, 64, 96, 128, 256]),
@@ -78,11 +78,12 @@ def forest_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
     }
 
 
-def choices_of(recipe: Recipe) -> dict[str, Any]:
+def choices_of(recipe: Recipe, traits: Traits) -> dict[str, Any]:
     design = recipe.architecture
     choices = {**vars(recipe.training), **vars(design), "relations": bool(design.relations)}
     if isinstance(design, Architecture):
         choices |= {"depth": len(design.layers), "hidden_layer": design.output_activation is not None}
+        choices["weight_decay"] /= traits.usual_decay(design.scaling)
         if design.layers:
             hops = list(_HOPS)[min(3, max(layer.hop for layer in design.layers)) - 1]
             choices |= {**vars(design.layers[0]), "hops": hops}
@@ -108,7 +109,7 @@ def changed(recipe: Recipe, changes: Mapping[str, Any], traits: Traits) -> Recip
     fields = {name: round(x, 2) if "dropout" in name else x for name, x in changes.items() if name in vars(design)}
     if "relations" in changes:
         fields["relations"] = traits.relations if changes["relations"] else ()
-    rates = {name: changes.get(name, vars(recipe.training)[name]) for name in ("learning_rate", "weight_decay")}
+    rates = {name: changes.get(name, choices_of(recipe, traits)[name]) for name in ("learning_rate", "weight_decay")}
     if isinstance(design, Forest):
         return Recipe(replace(design, **fields), replace(recipe.training, **rates))
     fields["layers"] = layers = _layers(design.layers, changes)
@@ -121,4 +122,5 @@ def changed(recipe: Recipe, changes: Mapping[str, Any], traits: Traits) -> Recip
     if "hidden_layer" in changes:
         fields["output_activation"] = "relu" if changes["hidden_layer"] else None
     design = replace(design, **fields)
-    return Recipe(design, schedule(design, **rates))
+    rates["weight_decay"] *= traits.usual_decay(design.scaling)
+    return Recipe(design, schedule(design, traits.shape, **rates))

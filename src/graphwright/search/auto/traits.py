@@ -1,5 +1,6 @@
 """What is measured on a graph before any trial, from its edges, features and training labels."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ class Traits:
     weighted: bool  # the weights differ
     relations: tuple[str, ...]  # the commonest edge types, if there are several
     unscaled: bool  # the features are a sparse matrix, which the encoder leaves as it is
+    length: float  # of a row of such a matrix, as a root mean square
 
     @classmethod
     def of(cls, task: Task, encoder: Encoder) -> Self:
@@ -39,7 +41,14 @@ class Traits:
             common = [k for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]
             relations = [inputs.edge_type_names[k] for k in common] if counts.max(initial=0) < len(types) else []
         weighted = weights is not None and len(weights) > 0 and bool(np.ptp(np.abs(weights)))
-        return cls(task.shape, homophily, directed, weighted, tuple(relations), bool(encoder.matrix and encoder.sparse))
+        unscaled = bool(encoder.matrix and encoder.sparse)
+        length = math.sqrt(float(np.square(inputs.raw.data, dtype=float).sum()) / inputs.n_nodes) if unscaled else 1.0
+        return cls(task.shape, homophily, directed, weighted, tuple(relations), unscaled, length)
+
+    def usual_decay(self, scaling: str) -> float:
+        """Weight decay acts as a prior, which thousands of labels soon outweigh. Longer rows need more of it."""
+        lengths = {"as-given": min(30.0, max(0.1, self.length)), "unit-sum": max(1.0, self.shape.stored) ** -0.5}
+        return 2e-3 * min(1.0, 3000 / self.shape.labelled) ** 2 * lengths.get(scaling, 1.0)
 
     @property
     def wordy(self) -> bool:
