@@ -1,4 +1,4 @@
-"""What a practitioner gets without a GNN: a stock model on own and neighbours' features, degrees and training labels."""
+"""What a practitioner gets by hand: a stock model on own and neighbours' features, degrees and training labels."""
 
 import numpy as np
 import scipy.sparse

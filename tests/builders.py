@@ -44,4 +44,20 @@ def with_other_test_labels(graph):
 
 def task_of(graph):
     parts = (Labelled.of(np.flatnonzero(mask[0]), graph.labels, torch.device("cpu")) for mask in graph.splits[:2])
-    return Task(Inputs(graph.features, graph.edges, graph.ids), len(graph.classes), *parts)
+    return Task(Inputs.of(graph.features, graph), len(graph.classes), *parts).showing_labels()
+
+
+def tangled_graph(nodes=60):
+    """A directed graph with weights, types, a hub, self-loops, repeated and mutual edges, and an isolated node."""
+    random = np.random.default_rng(0)
+    edges = random.integers(0, nodes - 1, (2, 3 * nodes))
+    hub = np.stack([np.arange(1, nodes // 2), np.zeros(nodes // 2 - 1, int)])
+    edges = np.hstack([edges, edges[:, :9], edges[::-1, 9:30], hub, [[1, 2], [1, 2]]])
+    return replace(
+        small_graph(nodes),
+        edges=edges,
+        directed=True,
+        edge_weights=random.lognormal(size=edges.shape[1]),
+        edge_types=random.integers(-1, 3, edges.shape[1]),
+        edge_type_names=("pays", "calls", "owns"),
+    )

@@ -17,17 +17,16 @@ from torch_geometric.data import Data
 from graphwright import Graph, InputError, NodeClassifier
 from graphwright.data.synthetic import payment_network, planted_classes
 from graphwright.nn.operators import OPERATORS
-from graphwright.runs import fitting
-from graphwright.search import autoheg
-from graphwright.search.fixed import FIXED
+from graphwright.search import autoheg, refit
+from graphwright.search.fixed import NETWORKS
 from graphwright.search.methods import METHODS
 
 CONTROLLED = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "trials": 1, "epochs": 6}
 
 
-def quick(method=None, **options):
+def quick(method="autoheg", **options):
     changes = (
-        {"epochs": 30} if method in FIXED else QUICK if method in (None, "autoheg", "sane", "sane-hete") else CONTROLLED
+        {"epochs": 30} if method in NETWORKS else QUICK if method in ("autoheg", "sane", "sane-hete") else CONTROLLED
     )
     return NodeClassifier(method, **{"jobs": 1, "settings": changes} | options)
 
@@ -52,14 +51,14 @@ def test_the_seed_decides_the_result_on_any_number_of_cores():
     graph, changes = small_graph(2400), {"shrink_rounds": 0, "final_epochs": 1, "trials": 0, "epochs": 2}
     state = torch.get_rng_state()
     one, two, other = (
-        NodeClassifier(seed=seed, jobs=jobs, settings=changes).fit(graph, 0).predict_proba(graph)
+        NodeClassifier("autoheg", seed=seed, jobs=jobs, settings=changes).fit(graph, 0).predict_proba(graph)
         for seed, jobs in [(1, 1), (1, 2), (2, 1)]
     )
     assert np.array_equal(one, two) and not np.array_equal(one, other)
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("method", FIXED)
+@pytest.mark.parametrize("method", NETWORKS)
 def test_each_fixed_network_learns(method):
     assert quick(method).fit(small_graph(400), 0).result_["scores"]["test"]["accuracy"] > 0.5
 
@@ -156,13 +155,13 @@ def test_a_time_limit_shortens_the_schedule_and_says_so(monkeypatch):
     ticks = itertools.count(100 * time.monotonic())
     monkeypatch.setattr(time, "monotonic", lambda: next(ticks) / 100)  # a clock that the machine's speed cannot move
     monkeypatch.setattr(autoheg, "_EPOCH_COST", 0.01)
-    result = NodeClassifier(time_limit=4, jobs=1).fit(small_graph(), 0).result_
+    result = NodeClassifier("autoheg", time_limit=4, jobs=1).fit(small_graph(), 0).result_
     assert any(note.startswith("The time limit shortened the supernet to") for note in result["notes"])
     assert any(note.startswith("The time limit shortened the t") for note in result["notes"])
 
 
 def test_a_refit_that_has_no_time_to_start_anew_goes_on_from_the_scored_weights(monkeypatch):
-    monkeypatch.setattr(fitting, "_WITHOUT_VALIDATION", 1e9)
+    monkeypatch.setattr(refit, "_WITHOUT_VALIDATION", 1e9)
     graph = planted_classes(400, 0.9, 0)
     model, scored = quick("gcn", time_limit=1e4).fit(graph), quick("gcn").fit(graph, "0.6/0.2/0.2")
     assert model.result_["refitted"] and "from the scored weights" in model.result_["notes"][0]
@@ -170,7 +169,7 @@ def test_a_refit_that_has_no_time_to_start_anew_goes_on_from_the_scored_weights(
 
 
 def test_with_no_time_for_a_supernet_plain_networks_stand_in():
-    result = NodeClassifier(time_limit=0.001, jobs=1).fit(small_graph(), 0).result_
+    result = NodeClassifier("autoheg", time_limit=0.001, jobs=1).fit(small_graph(), 0).result_
     assert "plain networks stood in" in result["notes"][0] and result["architecture"] == "sage_mean → sage_mean"
 
 
@@ -206,11 +205,13 @@ def test_a_rare_class_is_flagged_better_than_by_flagging_all(real_data):
     ("arguments", "cause"),
     [
         ({"method": "gnc"}, ", ".join(METHODS)),
-        ({"settings": {"trails": 3}}, 'Did you mean "trials".*\n.*shrink_rounds'),
-        ({"settings": {"drop": "-1"}}, "drop='-1'"),
-        ({"settings": {"operators": "gcn,gnc"}}, "the operators are"),
+        ({"method": "autoheg", "settings": {"trails": 3}}, 'Did you mean "trials".*\n.*shrink_rounds'),
+        ({"method": "autoheg", "settings": {"drop": "-1"}}, "drop='-1'"),
+        ({"method": "autoheg", "settings": {"operators": "gcn,gnc"}}, "the operators are"),
         ({"metric": "f1"}, "macro_f1"),
         ({"time_limit": float("nan")}, "time_limit"),
+        ({"memory_limit": "plenty"}, "memory_limit"),
+        ({"method": "gcn", "cluster": "tcp://127.0.0.1:1"}, "only the method auto"),
         ({"method": "llm"}, "--llm"),
         ({"architecture": "nowhere.json"}, "nowhere.json"),
     ],

@@ -13,7 +13,8 @@ from graphwright.data.synthetic import payment_network
 from graphwright.federation.settings import FederationSettings
 from graphwright.nn.operators import OPERATORS
 from graphwright.search.methods import METHODS
-from graphwright.search.settings import AutoHegSettings, ControllerSettings
+from graphwright.search.settings import AutoHegSettings, AutoSettings, ControllerSettings
+from graphwright.training.loop import Training
 
 ROOT = Path(__file__).parent.parent
 
@@ -39,7 +40,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("page", "kinds", "names"),
     [
-        ("methods", [AutoHegSettings, ControllerSettings], [*METHODS, *OPERATORS]),
+        ("methods", [AutoHegSettings, ControllerSettings, Training], [*METHODS, *OPERATORS]),
+        ("auto", [AutoSettings], []),
         ("federation", [FederationSettings], []),
     ],
 )

@@ -18,7 +18,7 @@ from graphwright.nn.inputs import Inputs
 from graphwright.records import from_json
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import check_free, write_folder
-from graphwright.runs.run import Run, recipe_of
+from graphwright.runs.run import Run, predicted, recipe_of
 from graphwright.runs.session import Options, Session, SplitSpec
 from graphwright.search.jobs import Trial
 from graphwright.search.methods import Method
@@ -126,7 +126,7 @@ class NodeClassifier:
     def predict_proba(self, graph: Graph) -> np.ndarray:
         """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``."""
         with cores(self._options.jobs):
-            return self._run.model.probabilities(self.inputs(graph))
+            return predicted(self._run.model, self.inputs(graph), self._options.memory_limit)
 
     def predict(self, graph: Graph) -> np.ndarray:
         """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class."""

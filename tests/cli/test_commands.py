@@ -44,7 +44,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 def test_fit_writes_the_run_and_json_stands_alone(cli, tmp_path):
-    status, output, errors = cli("fit", "bank", "--out", "run", "--json", *as_flags(QUICK))
+    status, output, errors = cli("fit", "bank", "--out", "run", "--json", "--method", "autoheg", *as_flags(QUICK))
     result = json.loads(output)
     assert status == 0 and result == json.loads((tmp_path / "run" / "result.json").read_text())
     assert result["method"] == "autoheg" and {"total", "supernet", "tuning"} <= result["seconds"].keys()
@@ -126,7 +126,7 @@ def test_federate_gives_each_site_a_folder_that_predicts(cli, tmp_path):
 
 
 def test_demo(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "_DEMO_SETTINGS", QUICK)
+    monkeypatch.setattr(commands, "_DEMO_SECONDS", 1)
     status, output, errors = cli("demo")
     assert status == 0 and "synthetic" in errors and "runs/demo/run/predictions.csv" in output
     assert len(read("runs/demo/run/predictions.csv")) == len(read("runs/demo/data/nodes.csv"))

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphwright import Graph
-from graphwright.data.hops import adjacency, hop_set, sampling_order
+from graphwright.data.hops import adjacency, hop_set, id_keys
 
 
 def members(edges, n_nodes, hop, direction="as-given", limit=None, ids=None):
-    order = sampling_order(np.arange(n_nodes).astype(str) if ids is None else ids)
+    order = np.argsort(id_keys(np.arange(n_nodes).astype(str) if ids is None else ids))
     return hop_set(adjacency(np.asarray(edges), n_nodes, direction), hop, limit, order)
 
 

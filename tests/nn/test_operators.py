@@ -9,9 +9,11 @@ from benchmarks.stock import apply_operator, stock_operator, stock_weights
 from graphwright.kernels.elementwise import NO_DROPOUT
 from graphwright.kernels.tape import Tape
 from graphwright.nn.inputs import Inputs
-from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC, OPERATORS, Signal
+from graphwright.nn.operators import CHANNELLED, HETEROPHILIC, HOMOPHILIC, OPERATORS
+from graphwright.nn.signal import Signal
 
 NODES, WIDTH = 40, 16
+IN_PYG = [name for name in OPERATORS if name not in CHANNELLED]
 _random = np.random.default_rng(0).integers(0, NODES, (2, 150))
 GRAPHS = {
     "undirected": (_random, "undirected"),
@@ -61,7 +63,7 @@ def compare(name, edges, direction, dtype, loops=False):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernels", "plain torch"])
 @pytest.mark.parametrize("graph", GRAPHS)
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", IN_PYG)
 def test_output_and_gradients_equal_pyg(name, graph, dtype):
     compare(name, *GRAPHS[graph], dtype)
 
@@ -76,7 +78,7 @@ def test_the_space_has_the_papers_operators():
     assert (len(HOMOPHILIC), len(HETEROPHILIC)) == (11, 7)
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", IN_PYG)
 def test_memory_does_not_grow_with_the_edges(name):
     def peak_bytes(n_edges, nodes=400):
         inputs = inputs_of(np.random.default_rng(0).integers(0, nodes, (2, n_edges)), nodes)

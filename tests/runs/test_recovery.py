@@ -17,7 +17,9 @@ GRAPH = small_graph()
 CONTROLLED = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "trials": 0, "epochs": 4}
 ESTIMATORS = {
     "autoheg": lambda: NodeClassifier(
-        jobs=1, settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1, "recheck": 2}
+        "autoheg",
+        jobs=1,
+        settings=QUICK | {"final_epochs": 7, "operators": "gcn,gat,gprgnn,gin", "drop": 1, "recheck": 2},
     ),
     "skewed federation": lambda: FederatedClassifier(
         jobs=1, settings=QUICK_FEDERATION | {"optimiser_at": "coordinator"}

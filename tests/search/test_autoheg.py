@@ -48,7 +48,7 @@ def label_in_similar_neighbours(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_heterophily_criterion_keeps_the_operator_that_reads_neighbours(seed):
     settings = SEARCH | {"layers": 1, "operators": "fc,identity,sage_mean,zero", "drop": 0, "direction": "as-given"}
-    model = NodeClassifier(seed=seed, jobs=1, settings=settings).fit(label_in_similar_neighbours(seed), 0)
+    model = NodeClassifier("autoheg", seed=seed, jobs=1, settings=settings).fit(label_in_similar_neighbours(seed), 0)
     assert (model.result_["architecture"], model.result_["notes"]) == ("sage_mean", [])
 
 
@@ -70,7 +70,7 @@ def label_two_hops_away(seed):
 def test_the_search_keeps_an_operator_that_can_count(seed):
     operators = "sage,sage_max,gat,sage_sum,gat_cos,gat_linear,geniepath,supergat"
     settings = SEARCH | {"layers": 1, "operators": operators, "drop": 2, "direction": "as-given"}
-    model = NodeClassifier(seed=seed, jobs=1, settings=settings).fit(label_in_the_degree(seed), 0)
+    model = NodeClassifier("autoheg", seed=seed, jobs=1, settings=settings).fit(label_in_the_degree(seed), 0)
     assert model.result_["architecture"] == "sage_sum"
     assert model.result_["scores"]["test"]["accuracy"] > 0.9
 
@@ -83,7 +83,7 @@ def test_the_search_keeps_the_hop_that_carries_the_label(seed, selection):
         "selection": selection,
         "direction": "as-given",
     }
-    model = NodeClassifier(seed=seed, jobs=1, settings=settings).fit(label_two_hops_away(seed), 0)
+    model = NodeClassifier("autoheg", seed=seed, jobs=1, settings=settings).fit(label_two_hops_away(seed), 0)
     last = model.architecture_["architecture"]["layers"][-1]
     assert (last["operator"], last["hop"]) == ("sage_sum", 2)
     assert model.result_["scores"]["test"]["accuracy"] > 0.9

@@ -146,13 +146,17 @@ def predict(
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
     jobs: flags.Jobs = None,
+    memory_limit: flags.MemoryLimit = None,
     overwrite: flags.Overwrite = False,
     options: TableOptions,
 ) -> None:
     """Label the nodes of a new or grown graph. Without one, copy the run's own predictions."""
     from graphwright.kernels.blocks import cores
-    from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predictions_csv
+    from graphwright.records import from_json
+    from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predicted, predictions_csv
+    from graphwright.runs.session import Options
 
+    limit = from_json(Options, {"memory_limit": memory_limit}, "the option").memory_limit
     saved = Run.load(run)
     check_replaceable(out, overwrite)
     if graph or nodes or edges:
@@ -161,7 +165,7 @@ def predict(
         for misfit in saved.model.misfits(loaded, inputs):
             say(f"Warning: {misfit}")
         with cores(jobs):
-            content = predictions_csv(saved.model, loaded.ids, saved.model.probabilities(inputs))
+            content = predictions_csv(saved.model, loaded.ids, predicted(saved.model, inputs, limit))
     elif PREDICTIONS in saved.extras:
         content = saved.extras[PREDICTIONS]
     else:

@@ -97,7 +97,7 @@ def concatenate(parts: Sequence[M]) -> M:
 
 
 def first_rows(x: M, count: int) -> M:
-    return run(_first_rows, [x], count)[0] if isinstance(x, Value) else x[:count]  # type: ignore[index, return-value]
+    return run(_first_rows, [x], count)[0] if isinstance(x, Value) else x[:count]  # type: ignore[return-value]
 
 
 def unit_rows(x: M) -> M:

@@ -135,7 +135,7 @@ def training_bytes(
     if isinstance(design, Forest):
         return 2 * table + 32 * shape.labelled * shape.classes
     states = 8 + sum(_layer_states(design, operators)) + 3 * len(design.layers) * (design.join != "last")
-    weights = 28 * shape.features * (1 + n_means(design)) * design.width
+    weights = 28.0 * shape.features * (1 + n_means(design)) * design.width
     needed = weights + 4 * shape.rows(design) * design.width * states + 16 * shape.labelled * shape.classes
     if plain:
         names = operators or [[layer.operator] for layer in design.layers]
@@ -154,6 +154,14 @@ def prediction_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[
         return 0.0  # a few rows at a time
     joined = 2 * len(design.layers) * (design.join != "last")
     return 4 * shape.nodes * design.width * (2 + 0.7 * max(_layer_states(design, operators)) + joined)
+
+
+def least_bytes(design: Design, shape: Shape) -> float:
+    """Return the memory that a design needs even in mini-batches: those of a network leave only its tables."""
+    if isinstance(design, Forest):
+        return training_bytes(design, shape)
+    tables = shape.labelled * shape.row_values(design) * (32 if shape.sparse else 12)
+    return prediction_bytes(design, shape) if design.layers else tables
 
 
 def wiring_bytes(design: Design, shape: Shape) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -29,6 +30,20 @@ def as_operand(matrix: Any, device: torch.device) -> Tensor | Sparse:
     return torch.from_numpy(np.require(matrix, np.float32, ["C", "W"])).to(device)
 
 
+def _bytes_in(value: Any, seen: set[int]) -> int:
+    if id(value) in seen:
+        return 0
+    seen.add(id(value))
+    if isinstance(value, np.ndarray | Tensor):
+        return value.nbytes
+    parts = (
+        value
+        if isinstance(value, list | tuple)
+        else (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    )
+    return sum(_bytes_in(part, seen) for part in parts)
+
+
 class Inputs:
     """Encoded features and edges. Scaled features and hop sets are built on first use and kept.
 
@@ -39,6 +54,7 @@ class Inputs:
 
     Attributes:
         known: Each node's class if a model may read it, and else -1.
+        allowance: The bytes that `make_room` leaves built.
     """
 
     def __init__(self, features: Any, edges: np.ndarray, ids: np.ndarray) -> None:
@@ -46,7 +62,7 @@ class Inputs:
         self.raw = scipy.sparse.csr_array(features) if scipy.sparse.issparse(features) else features
         self.edges, self.keys = edges.astype(np.int32), id_keys(ids)
         self.known = np.full(self.n_nodes, -1)
-        self.directed = True
+        self.directed, self.allowance = True, math.inf
         self.edge_weights: np.ndarray | None = None
         self.edge_types: np.ndarray | None = None
         self.edge_type_names: tuple[str, ...] = ()
@@ -83,9 +99,9 @@ class Inputs:
 
     def kept(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return something that depends on no label, and build it only once."""
-        if key not in self._kept:
-            self._kept[key] = build()
-        return self._kept[key]
+        value = self._kept.pop(key) if key in self._kept else build()
+        self._kept[key] = value
+        return value
 
     def recent(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return a table of some rows, and keep the last few of them."""
@@ -95,10 +111,14 @@ class Inputs:
             del self._recent[next(iter(self._recent))]
         return table
 
-    def forget(self) -> None:
-        """Free all that was built."""
-        self._kept.clear()
-        self._recent.clear()
+    def make_room(self, spare: float = math.inf) -> None:
+        """Free what was used longest ago, until the rest takes no more than the allowance or ``spare`` bytes."""
+        room, seen = min(self.allowance, spare), {id(self.raw)}
+        for store in () if math.isinf(room) else (self._kept, self._recent):
+            for key in reversed(list(store)):
+                room -= _bytes_in(store[key], seen)
+                if room < 0:
+                    del store[key]
 
     def matrix(self, scaling: str) -> Any:
         """Return the features, scaled, as a numpy or a scipy matrix."""

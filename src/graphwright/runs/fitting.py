@@ -82,14 +82,17 @@ def fit(
     labels = np.searchsorted(learned, graph.labels)
     training, validation = (Labelled.of(rows, labels, device) for rows in (split.train, split.validation))
     task = Task(Inputs.of(encoder.transform(graph), graph), len(learned), training, validation, metric)
-    resources = Resources.plan(task, method, options, cluster)
-    task = replace(task, memory=resources.memory, batch=getattr(method.settings, "batch", None)).showing_labels()
+    task = replace(task, batch=getattr(method.settings, "batch", None)).showing_labels()
+    resources = Resources.plan(task, method, options)
+    task = resources.task
     blank = Model(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
 
     def work(control: Control) -> Run:
-        with closing(resources.executor(task, control)) as executor:
+        with closing(resources.executor(control, cluster)) as executor:
             share = _SEARCH_SHARE_BEFORE_REFIT if split_spec is None else _SEARCH_SHARE
             found = method.run(task, encoder, executor, options.seed, control.share(share))
+            if found.trials and all(trial.status == "too large" for trial in found.trials):
+                raise InputError("no model fits in the memory.\nRaise --memory-limit, and pass --overwrite.")
             if not found.members:
                 raise InputError(
                     "every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."

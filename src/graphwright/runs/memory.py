@@ -1,25 +1,65 @@
-"""Amounts of memory: as users write them, and as this process uses them."""
+"""The memory limit: what is left of it once the graph is loaded, and whether a job fits in that."""
 
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 import psutil
+import torch
 from pydantic import BeforeValidator, ByteSize, Field
+
+from graphwright.errors import InputError
+from graphwright.nn.architecture import Design
+from graphwright.nn.costs import Shape, prediction_bytes, training_bytes, wiring_bytes
+from graphwright.training.task import Task
 
 GIB = 2**30
 _USABLE = 0.8  # of the machine's memory, without a limit
+_SLACK = 0.25 * GIB  # for what the libraries load and compile later
+_SMALLEST_SAMPLE = 5000  # nodes
 
 
 def _with_unit(value: Any) -> Any:
     """A bare number counts GiB."""
-    return f"{value}GiB" if str(value).strip().replace(".", "", 1).isdecimal() else value
+    is_bare = not isinstance(value, ByteSize) and str(value).strip().replace(".", "", 1).isdecimal()
+    return f"{value}GiB" if is_bare else value
 
 
 Bytes = Annotated[ByteSize, BeforeValidator(_with_unit), Field(gt=0)]
 
 
-def allowed(limit: int | None) -> float:
-    return limit or _USABLE * psutil.virtual_memory().total
+@dataclass(frozen=True)
+class Budget:
+    free: float  # bytes
+    wiring: float  # the part that the hop sets of one model take
 
+    @classmethod
+    def checked(cls, limit: int | None, shape: Shape, *designs: Design, training: bool = True) -> Self:
+        """Return what is free, or refuse a job that needs more even in mini-batches."""
+        allowed = limit or _USABLE * psutil.virtual_memory().total
+        used = psutil.Process().memory_info().rss + _SLACK
+        few = shape._replace(nodes=min(shape.nodes, _SMALLEST_SAMPLE), labelled=min(shape.labelled, _SMALLEST_SAMPLE))
+        working = max(max(prediction_bytes(x, shape), training * training_bytes(x, few)) for x in designs)
+        wiring, answers = max(wiring_bytes(x, shape) for x in designs), 48 * shape.nodes * shape.classes
+        if (needed := used + wiring + working + answers) > allowed:
+            remedy = "Raise --memory-limit" if limit else "Use a larger machine, or set --memory-limit to try anyway"
+            raise InputError(
+                f"this job needs about {needed / GIB:.1f} GiB of memory, of which the loaded graph and the libraries "
+                f"take {used / GIB:.1f}, and the limit is {allowed / GIB:.1f} GiB.\n"
+                f"{remedy}, or use fewer columns or a narrower model."
+            )
+        return cls(allowed - used - answers, wiring)
 
-def in_use() -> float:
-    return psutil.Process().memory_info().rss
+    def shared(self, parts: int, each_other: float = 0.0) -> Self:
+        """Return one part's budget, when each part but the first costs ``each_other`` bytes more."""
+        return replace(self, free=(self.free - (parts - 1) * each_other) / parts)
+
+    @property
+    def for_hop_sets(self) -> float:
+        """What may stay built from one model to the next."""
+        return self.free / 4
+
+    def given_to(self, task: Task) -> Task:
+        task.inputs.allowance = self.for_hop_sets
+        if task.device.type == "cuda":
+            return replace(task, memory=_USABLE * torch.cuda.mem_get_info(task.device)[0])
+        return replace(task, memory=self.free - self.wiring)

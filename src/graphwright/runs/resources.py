@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numba
 
+from graphwright.errors import InputError
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import training_bytes, wiring_bytes
-from graphwright.runs.memory import GIB, allowed, in_use
+from graphwright.runs.memory import GIB, Budget
 from graphwright.runs.session import Options
 from graphwright.search.executors import Executor, Inline
 from graphwright.search.executors.local import Local
@@ -18,30 +19,38 @@ from graphwright.training.task import Task
 _MOST_WORKERS = 16  # beyond this, cores go to the kernels of each
 _WORKER_BYTES = 0.6 * GIB  # the libraries
 _WORTH_A_WORKER = 6.0  # seconds of search; starting one takes about half of this
-_USUAL = Architecture((Layer("sage_mean"),) * 3, width=64, direction="apart")
+_USUAL = Architecture((Layer("sage_mean"),) * 2, width=64, direction="apart", join="last")
 
 
 @dataclass(frozen=True)
 class Resources:
+    task: Task  # with its share of the memory
     slots: int  # trials at once; 0 for a method that runs its own, one after another
     threads: int
-    memory: float  # bytes for each trial
-    cluster: Any
+    may_use_gpu: bool
 
     @classmethod
-    def plan(cls, task: Task, method: Method, options: Options, cluster: Any) -> Self:
-        shape, cores = task.shape, min(options.jobs or 10**6, numba.config.NUMBA_NUM_THREADS)
-        free = allowed(options.memory_limit) - in_use()
-        wiring = wiring_bytes(_USUAL, shape)
-        if method.name != "auto":
-            return cls(0, cores, free - wiring, None)
-        each = _WORKER_BYTES + wiring + training_bytes(_USUAL, shape)
-        slots = max(1, min(cores, _MOST_WORKERS, int(free // each))) if task.device.type == "cpu" else 1
-        return cls(slots, cores // slots, (free - (slots - 1) * _WORKER_BYTES) / slots - wiring, cluster)
+    def plan(cls, task: Task, method: Method, options: Options) -> Self:
+        """Raise an `InputError` with the estimate if the job cannot fit."""
+        cores, slots = min(options.jobs or 10**6, numba.config.NUMBA_NUM_THREADS), 1
+        budget = Budget.checked(options.memory_limit, task.shape, method.smallest_design())
+        if method.name == "auto" and task.device.type == "cpu":
+            each = _WORKER_BYTES + 2 * wiring_bytes(_USUAL, task.shape) + training_bytes(_USUAL, task.shape)
+            slots = max(1, min(cores, _MOST_WORKERS, int(budget.free // each)))
+        task = budget.shared(slots, _WORKER_BYTES).given_to(task)
+        return cls(task, slots * (method.name == "auto"), cores // slots, options.device != "cpu")
 
-    def executor(self, task: Task, control: Control) -> Executor:
+    def executor(self, control: Control, cluster: Any) -> Executor:
         if not self.slots:
-            return Inline(task, control)
+            return Inline(self.task, control)
+        if cluster is not None:
+            try:
+                from graphwright.search.executors.cluster import Cluster
+            except ModuleNotFoundError as error:
+                raise InputError(
+                    '--cluster needs Dask.\nRun pip install distributed, or pip install ".[dask]" in a clone.'
+                ) from error
+            return Cluster(self.task, cluster, self.slots * self.threads, self.may_use_gpu, control.notes)
         if control.remaining < _WORTH_A_WORKER:
-            return Local(task, 1, self.slots * self.threads)
-        return Local(task, self.slots, self.threads)
+            return Local(self.task, 1, self.slots * self.threads)
+        return Local(self.task, self.slots, self.threads)

@@ -17,8 +17,11 @@ import safetensors.torch
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split
 from graphwright.errors import InputError
+from graphwright.nn.costs import Shape
+from graphwright.nn.inputs import Inputs
 from graphwright.records import to_json
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
+from graphwright.runs.memory import Budget
 from graphwright.search.jobs import Recipe
 from graphwright.training.model import Model
 
@@ -42,6 +45,14 @@ def predictions_csv(model: Model, ids: np.ndarray, probabilities: np.ndarray) ->
     names = np.array(model.classes, dtype=object)[model.decide(probabilities)]
     columns = {f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)}
     return _as_csv({"id": ids, "prediction": names, **columns})
+
+
+def predicted(model: Model, inputs: Inputs, memory_limit: int | None) -> np.ndarray:
+    """Return every node's probabilities, or refuse a graph on which the model does not fit in memory."""
+    designs = [member.predictor.architecture for member in (*model.members, *model.stand_ins)]
+    shape = Shape.of(inputs, len(model.classes), 0)
+    inputs.allowance = Budget.checked(memory_limit, shape, *designs, training=False).for_hop_sets
+    return model.probabilities(inputs)
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:

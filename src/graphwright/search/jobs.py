@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from graphwright.nn.architecture import Design, Forest
+from graphwright.nn.costs import least_bytes, training_bytes
 from graphwright.nn.network import Network
 from graphwright.records import record
 from graphwright.search.one_path import one_path_search
@@ -68,6 +69,7 @@ class Job:
     origin: str | None = None
     seconds: float | None = None  # at most
     bar: float = math.inf  # see `train`
+    warm_up: bool = False  # an epoch before its time starts, in which the kernels load or compile
     operators: tuple[str, ...] = ()  # if given, a supernet first chooses each layer's from these
     start: dict[str, Tensor] | None = None  # the weights to go on from
     labelled: Labelled | None = None  # other training nodes than the task's, for a refit
@@ -79,6 +81,13 @@ class Job:
 
 def perform(job: Job, task: Task, control: Control, on_epoch: Callable[[float], None] = lambda done: None) -> Result:
     start, design, training = time.monotonic(), job.recipe.architecture, job.recipe.training
+    needed = least_bytes(design, task.shape)
+    if needed > task.memory:
+        return job.failed("too large")
+    task.inputs.make_room(task.memory - max(needed, min(training_bytes(design, task.shape), task.memory / 2)))
+    if job.warm_up:
+        perform(replace(job, warm_up=False, recipe=Recipe(design, replace(training, epochs=1))), task, control)
+        start = time.monotonic()
     if job.seconds is not None:
         control = control.lasting(min(job.seconds, control.remaining))
     if job.labelled is not None:

@@ -80,6 +80,17 @@ class Method:
             raise InputError("--method llm and --llm MODEL go together. Pass both, or neither.")
         return cls(name, with_settings(_DEFAULTS[name], changes), None, llm)
 
+    def smallest_design(self) -> Design:
+        """Return the model that a run cannot do without, for an estimate of its memory."""
+        settings = self.settings
+        if self.architecture is not None:
+            return self.architecture
+        if isinstance(settings, AutoSettings | LinearSettings | TreeSettings):
+            return Architecture((), direction="apart", aggregates=1)
+        if isinstance(settings, FixedSettings):
+            return fixed_architecture(self.name, replace(settings, scaling="as-given"), settings.layers)
+        return replace(settings, scaling="as-given").template()
+
     def run(self, task: Task, encoder: Encoder, executor: Executor, seed: int, control: Control) -> Found:
         if isinstance(self.settings, AutoSettings):
             return auto(task, encoder, self.settings, executor, seed, control)

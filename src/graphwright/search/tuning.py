@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import optuna
@@ -47,7 +47,9 @@ def _apply(choice: dict[str, Any], architecture: Architecture, training: Trainin
     )
 
 
-def quiet_study(direction: str, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
+def quiet_study(
+    direction: Literal["minimize", "maximize"], sampler: optuna.samplers.BaseSampler | None = None
+) -> optuna.Study:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction=direction, sampler=sampler)

@@ -55,9 +55,10 @@ def blend(members: Sequence[Member], inputs: Inputs, rows: np.ndarray | None = N
     flat = [member for member in members if not getattr(member.predictor.architecture, "layers", ())]
     if flat:  # chunks outermost, so that the members share each chunk's tables
         chunks = index.split(max(4096, _CELLS_AT_ONCE // min(inputs.n_features, 256)))
-        total = torch.cat([sum(part(member, chunk) for member in flat) for chunk in chunks])  # type: ignore[misc]
+        total = torch.cat([torch.stack([part(member, chunk) for member in flat]).sum(0) for chunk in chunks])
     for member in members:
         if getattr(member.predictor.architecture, "layers", ()):
+            inputs.make_room()
             # Rows that are asked for together are hidden together, so known ones must go fold by fold.
             together = rows is not None and not (inputs.known[rows] >= 0).any()
             total = total + (part(member, index) if together else part(member, None)[index])

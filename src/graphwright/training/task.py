@@ -69,6 +69,9 @@ class Task:
     def shape(self) -> Shape:
         return Shape.of(self.inputs, self.n_classes, len(self.train.rows))
 
+    def to(self, device: torch.device) -> Self:
+        return replace(self, train=self.train.to(device), validation=self.validation.to(device))
+
     def showing_labels(self) -> Self:
         """Return the task with its training labels, and no others, open to models that take labels as input."""
         return replace(self, inputs=self.inputs.knowing(*(x.numpy(force=True) for x in self.train)))
@@ -95,8 +98,15 @@ class Task:
 
     def logits(self, network: Any, part: Labelled) -> Tensor:
         """Return logits without dropout, noise or gradients."""
+        inner = getattr(network.eval(), "network", None)
         with torch.no_grad():
-            return network.eval()(self.inputs, part.rows).to(self.device)
+            if isinstance(inner, Network) and (batching := self.batching(inner)):
+                # A supernet that trains on samples is judged on them too: its whole layers would not fit either.
+                inner.noise.random.seed(0)
+                chunks = torch.arange(len(part.rows)).split(batching.rows)
+                views = (batching.view(inner, self.inputs, part.rows, chunk.numpy()) for chunk in chunks)
+                return torch.cat([network(view) for view in views])
+            return network(self.inputs, part.rows).to(self.device)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Return provisional classes. Where the metric weighs classes alike, the final rule favours rare ones too."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphwright.nn.architecture import Design, Forest
-from graphwright.nn.costs import prediction_bytes, prediction_seconds, training_bytes
+from graphwright.nn.costs import least_bytes, prediction_seconds, wiring_bytes
 from graphwright.nn.parameters import derive_seed
 from graphwright.search.auto.portfolio import (
     SUPERNET,
@@ -58,9 +58,8 @@ class Planner:
 
     def _fits(self, recipe: Recipe, seconds: float) -> bool:
         design, shape = recipe.architecture, self._traits.shape
-        needed = training_bytes(design, shape) if isinstance(design, Forest) else prediction_bytes(design, shape)
         return (
-            needed <= self._memory
+            least_bytes(design, shape) + wiring_bytes(design, shape) <= self._memory
             and _LEAST_SHARE_OF_STEPS * self._seconds(recipe) <= seconds
             and self.seconds_to_predict(design, expected_steps(recipe)) <= self.for_prediction
         )
@@ -84,7 +83,7 @@ class Planner:
             )
 
         if not begun:  # a model soon, whatever the time
-            return job("portfolio", *self._portfolio[0][:2], max(1.5, seconds / 8))
+            return replace(job("portfolio", *self._portfolio[0][:2], max(1.5, seconds / 8)), warm_up=True)
         if self._control.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
             for name, recipe, _ in self._portfolio:
                 if name not in begun and self._fits(recipe, seconds):

@@ -78,8 +78,10 @@ def network(traits: Traits, name: str, depth: int | None = None, decay: float = 
 
 
 def _entries(traits: Traits, labels: bool) -> list[Entry]:
-    summary, masked = ({"labels": kind if labels else "none"} for kind in ("summary", "masked"))
-    edges, apart = traits.all_of_the_edges, {"direction": traits.direction, "degrees": True}
+    summary: dict[str, Any] = {"labels": "summary" if labels else "none"}
+    masked: dict[str, Any] = {"labels": "masked" if labels else "none"}
+    apart: dict[str, Any] = {"direction": traits.direction, "degrees": True}
+    edges = traits.all_of_the_edges
     alone = [
         Entry("linear without the graph", network(traits, "linear"), (1, 1)),
         Entry("mlp", network(traits, "mlp", output_activation="relu"), (2.5, 6)),
@@ -89,7 +91,7 @@ def _entries(traits: Traits, labels: bool) -> list[Entry]:
         return alone
     means, residual = 1 if traits.wordy else 2, {"residual": True}
     wide = network(traits, "mlp", output_activation="relu", aggregates=means, **edges, **summary)
-    slim = {"width": 32, "dropout": 0.1, "input_dropout": 0.0, "layer": {**residual, "norm": "batch"}}
+    slim: dict[str, Any] = {"width": 32, "dropout": 0.1, "input_dropout": 0.0, "layer": {**residual, "norm": "batch"}}
     related = network(traits, "sage", layer={"operator": "relational"}, **edges, **summary)
     return [
         *alone,
@@ -121,12 +123,12 @@ def _entries(traits: Traits, labels: bool) -> list[Entry]:
 
 def supernet_template(traits: Traits) -> Recipe:
     """Return Auto-HeG's macro design with two layers, for a supernet to fill in."""
-    recipe = network(traits, "sage", join="concat")
-    return replace(recipe, architecture=replace(recipe.architecture, layers=(Layer("gcn"), Layer("gcn", hop=2))))  # type: ignore[call-arg]
+    recipe: Any = network(traits, "sage", join="concat")
+    return replace(recipe, architecture=replace(recipe.architecture, layers=(Layer("gcn"), Layer("gcn", hop=2))))
 
 
 def portfolio(traits: Traits, labels: bool) -> list[Entry]:
-    """Return the members by their promise for the time that they take. The cheapest comes first, then one with the graph."""
+    """Return the members by their promise for their cost. A quick one leads, then one with the graph."""
     alike = min(1.0, max(0.0, traits.homophily / 0.6))
 
     def price(entry: Entry) -> float:

@@ -58,12 +58,13 @@ class Refiner:
     def vary(self, trials: Sequence[Trial], seed: int) -> tuple[str, Recipe]:
         """Return a family's name and a new recipe. ``trials`` may only grow from call to call."""
         self._learn(trials)
-        chance, ranked = random.Random(seed), sorted(trials, key=lambda trial: trial.loss)
-        leaders = list({trial.origin: None for trial in ranked})
-        leaders = [next(trial for trial in ranked if trial.origin == origin) for origin in leaders]  # type: ignore[misc]
-        alone = [trial for trial in leaders if not trial.architecture.reads_graph]  # type: ignore[union-attr]
-        among = alone if alone and chance.random() < _WITHOUT_GRAPH else leaders
-        leader: Any = chance.choices(among, [_FALL**rank for rank in range(len(among))])[0]
+        chance, leaders = random.Random(seed), dict[str, Trial]()
+        for trial in sorted(trials, key=lambda trial: trial.loss):
+            leaders.setdefault(trial.origin or "", trial)
+        alone = [name for name, trial in leaders.items() if not trial.architecture.reads_graph]
+        among = alone if alone and chance.random() < _WITHOUT_GRAPH else list(leaders)
+        (family,) = chance.choices(among, [_FALL**rank for rank in range(len(among))])
+        leader = leaders[family]
 
         design, trees = leader.architecture, isinstance(leader.architecture, Forest)
         fixed = set() if design.reads_graph else OF_THE_GRAPH
@@ -74,7 +75,7 @@ class Refiner:
         )
         # Few candidates for each value: with more, TPE keeps returning to the commonest of the good ones.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5, n_ei_candidates=3)
-        return leader.origin, changed(Recipe(design, leader.training), self._ask(trees, names, sampler), self._traits)
+        return family, changed(Recipe(design, leader.training), self._ask(trees, names, sampler), self._traits)
 
     def draw(self, seed: int) -> tuple[str, Recipe]:
         """Return any network of the space: the baseline of random search."""

@@ -39,7 +39,8 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
             return None
         if control.expired or number >= most:  # every run ends with a model
             return planner.next(number, [], set(), 0.0) if len(pool.trials) < 2 else None
-        begun = {x.origin for x in (*pool.trials, *executor.running, *(result.trial for result in early.values()))}
+        begun = {trial.origin for trial in (*pool.trials, *(result.trial for result in early.values()))}
+        begun |= {job.origin for job in executor.running}
         job = planner.next(number, pool.trials[:visible], begun, control.remaining)
         if job is None and not timed and not executor.running:  # the portfolio was shorter than the lag
             return planner.next(number, pool.trials, begun, control.remaining)

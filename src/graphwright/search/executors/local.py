@@ -21,7 +21,7 @@ _MOST_RESTARTS = 8
 
 
 class _Worker:
-    """A fresh interpreter: forking is unsafe once OpenMP has run, and `multiprocessing` runs the user's script again."""
+    """A fresh interpreter: forking is unsafe after OpenMP, and `multiprocessing` runs the user's script again."""
 
     def __init__(self, threads: int) -> None:
         limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
@@ -48,11 +48,11 @@ class _Worker:
 
 
 class Local(Executor):
-    """Runs ``slots`` jobs at once, on ``threads`` cores each. A worker gets the task once, and is replaced if it dies."""
+    """Runs ``slots`` jobs at once, on ``threads`` cores each. A worker that dies is replaced."""
 
     def __init__(self, task: Task, slots: int, threads: int) -> None:
         super().__init__()
-        self._task, self._cores = task, threads
+        self._task, self._cores, self._closing = task, threads, False
         self._free: SimpleQueue[_Worker | None] = SimpleQueue()  # None stands for this process
         self._free.put(None)
         self._ready: list[_Worker] = []
@@ -93,7 +93,7 @@ class Local(Executor):
         except _GONE:
             self._ready.remove(worker)
             worker.end()
-            if len(self._started) < self._most_started and not self._threads._shutdown:
+            if len(self._started) < self._most_started and not self._closing:
                 self._start_worker()
             return None if abandoned.is_set() else job.failed("lost")
         self._free.put(worker)
@@ -102,6 +102,7 @@ class Local(Executor):
         return result
 
     def close(self) -> None:
+        self._closing = True
         super().close()
         for worker in self._started:
             worker.process.kill()

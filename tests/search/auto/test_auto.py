@@ -1,0 +1,171 @@
+import json
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from builders import small_graph, tangled_graph, with_other_test_labels, with_split
+
+from graphwright import Graph, InputError, NodeClassifier
+from graphwright.cli.summaries import fitted
+from graphwright.data.synthetic import payment_network, planted_classes
+from graphwright.runs import fitting
+from graphwright.search.auto import portfolio
+from graphwright.search.auto.search import default_time_limit
+from graphwright.training import checkpoint
+
+
+@pytest.fixture(autouse=True)
+def _short_trials(monkeypatch):
+    usual = portfolio.Training
+    monkeypatch.setattr(portfolio, "Training", lambda *given, **named: replace(usual(*given, **named), epochs=40))
+
+
+def auto(trials, jobs=1, **settings):
+    return NodeClassifier(jobs=jobs, settings={"trials": trials, **settings})
+
+
+def test_test_labels_change_no_prediction():
+    graph = tangled_graph(120)
+    first, second = (auto(12).fit(g, 0) for g in (graph, with_other_test_labels(graph)))
+    assert first._run.model.known is not None
+    assert np.array_equal(first.predict_proba(graph), second.predict_proba(graph)[:, :4])
+    assert np.array_equal(first.predict_proba(graph), first.predict_proba(with_other_test_labels(graph)))
+    assert first.result_["scores"]["test"] != second.result_["scores"]["test"]
+
+
+def test_every_stage_runs_and_a_killed_search_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_INTERVAL", 0)
+    monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", np.inf)
+    graph = small_graph()
+    unbroken = auto(30).fit(graph)
+    board = unbroken.leaderboard()
+    assert len(board) == 30 and set(board["stage"]) == {"portfolio", "supernet", "refinement"}
+    assert board["weight"].sum() == pytest.approx(1) and (board["seconds"] > 0).all()
+
+    def kill(step, done):
+        if done > 0.85:
+            raise SystemExit
+
+    with pytest.raises(SystemExit):
+        auto(30).fit(graph, out=tmp_path, progress=kill)
+    shares = []
+    resumed = auto(30).fit(graph, out=tmp_path, resume=True, progress=lambda step, done: shares.append(done))
+    assert shares[0] > 0.8 and resumed.result_["refitted"]
+    assert np.array_equal(resumed.predict_proba(graph), unbroken.predict_proba(graph))
+    assert np.array_equal(NodeClassifier.load(tmp_path).predict_proba(graph), unbroken.predict_proba(graph))
+
+
+def test_ctrl_c_in_the_first_trial_still_gives_a_model(tmp_path):
+    calls = []
+
+    def progress(step, done):
+        if not calls:
+            calls.append(signal.raise_signal(signal.SIGINT))
+
+    model = NodeClassifier(time_limit=1000, jobs=1).fit(small_graph(), out=tmp_path, progress=progress)
+    assert model.result_["interrupted"] and model.result_["trials"] <= 2
+    assert NodeClassifier.load(tmp_path).predict_proba(small_graph()).shape == (120, 4)
+
+
+def test_the_shortest_limit_gives_a_model_and_says_what_it_lacks():
+    result = NodeClassifier(time_limit=0.001, jobs=1).fit(small_graph(400), 0).result_
+    assert result["trials"] == 1 and "no time for any model that reads the graph" in result["notes"][0]
+
+
+def test_the_default_limit_grows_with_the_graph_and_is_announced(monkeypatch):
+    limits = [default_time_limit(n, 10 * n) for n in (100, 10_000, 100_000, 10**7)]
+    assert limits == [20, 140, 450, 1800]
+    monkeypatch.setattr(fitting, "default_time_limit", lambda nodes, edges: 1.0)
+    told = []
+    model = NodeClassifier(jobs=1)._fit(small_graph(), 0, fitting.Session(tell=told.append))
+    assert model.result_["time_limit"] == 1 and "The time limit is 1 s" in told[0]
+
+
+def test_known_labels_carry_a_graph_whose_features_say_nothing():
+    graph = replace(small_graph(600, homophily=0.9), features=np.ones((600, 1), np.float32))
+    scores = [auto(6, labels=labels).fit(graph, 0).result_["scores"]["test"]["accuracy"] for labels in (True, False)]
+    assert scores[0] > 0.8 and scores[1] < 0.5
+
+
+@pytest.mark.parametrize("carrier", ["direction", "weights", "types", "signs"])
+def test_what_only_the_edges_details_carry_is_found(carrier):
+    """Each node has one edge to a node whose first feature is its label, and one to a decoy."""
+    random, nodes = np.random.default_rng(0), 600
+    marks, (true, decoy) = random.integers(0, 2, nodes), random.integers(0, nodes, (2, nodes))
+    first, second = np.stack([true, np.arange(nodes)]), np.stack([decoy, np.arange(nodes)])
+    is_true = np.arange(2 * nodes) < nodes
+    details = {
+        "direction": {},
+        "weights": {"edge_weights": np.where(is_true, 100.0, 1.0)},
+        "signs": {"edge_weights": np.where(is_true, 1.0, -1.0)},
+        "types": {"edge_types": is_true.astype(int), "edge_type_names": ("decoy", "true")},
+    }[carrier]
+    edges = np.hstack([first, second[::-1] if carrier == "direction" else second])
+    features = np.column_stack([marks, random.random(nodes)]).astype(np.float32)
+    graph = Graph(np.arange(nodes).astype(str).astype(object), edges, marks[true], ("0", "1"), features, **details)
+    model = auto(12, labels=False).fit(with_split(graph), 0)
+    assert model.result_["scores"]["test"]["accuracy"] > 0.85  # 0.75 without them
+    if details:
+        with pytest.warns(UserWarning, match="--weight|--relation"):
+            model.predict(replace(graph, edge_weights=None, edge_types=None, edge_type_names=()))
+
+
+def test_another_graph_is_predicted_without_this_ones_labels():
+    graph, other = planted_classes(400, 0.95, 0), planted_classes(400, 0.95, 0, draw=1)
+    order = np.random.default_rng(0).permutation(400)
+    other = replace(other.subgraph(order), ids=graph.ids)  # the same row numbers, for other nodes
+    model = auto(10).fit(graph)
+    assert (model.inputs(graph).known >= 0).all() and not (model.inputs(other).known >= 0).any()
+    assert np.mean(model.predict(other) == other.labels) > 0.85
+
+
+def test_known_labels_follow_their_ids_into_a_changed_table():
+    nodes, edges = payment_network(300)
+    model = NodeClassifier("linear", jobs=1, settings={"epochs": 5}).fit(Graph.from_tables(nodes, edges))
+    later = nodes.iloc[::-1].drop(columns="label").assign(balance=1.0)
+    known = model.inputs(Graph.from_tables(later, edges)).known[::-1]
+    assert list(np.array(["fraud", "honest", ""])[known]) == list(nodes["label"])
+    with pytest.warns(UserWarning, match="labels=false"):
+        model.predict(Graph.from_tables(nodes.assign(id="x" + nodes["id"]), "x" + edges))
+
+
+@pytest.mark.parametrize(("homophily", "words"), [(0.95, "helped"), (0.25, "it is a tie")])
+def test_the_summary_says_whether_the_graph_helped(homophily, words, tmp_path):
+    result = auto(8).fit(small_graph(600, homophily), 0).result_
+    summary = fitted(result, tmp_path)
+    assert words in summary and "commonest class" in summary
+    assert f"without the graph scores {result['baselines']['without_graph']['test']['accuracy']:.1%}" in summary
+
+
+def test_the_probabilities_are_calibrated():
+    graph = small_graph(3000, 0.5)
+    likely, test = auto(4).fit(graph, 0).predict_proba(graph), graph.splits[2][0]
+    assert abs(likely[test].max(1).mean() - np.mean(likely[test].argmax(1) == graph.labels[test])) < 0.04
+
+
+def test_the_best_single_network_can_be_asked_for():
+    graph = small_graph()
+    model = auto(6, ensemble=False).fit(graph, 0)
+    networks = model.leaderboard().query("width > 0")
+    assert networks.sort_values("loss")["weight"].tolist() == [1.0] + [0.0] * (len(networks) - 1)
+    assert np.array_equal(model.network_(model.inputs(graph)).argmax(1), model.predict(graph))
+
+
+def test_boosted_trees_save_export_and_have_no_network(tmp_path):
+    graph = Graph.from_tables(*payment_network(600))
+    model = NodeClassifier("lightgbm", jobs=1, metric="roc_auc").fit(graph, out=tmp_path)
+    assert model.result_["scores"]["test"]["roc_auc"] > 0.9 and model.result_["refitted"]
+    assert np.array_equal(NodeClassifier.load(tmp_path).predict_proba(graph), model.predict_proba(graph))
+    again = NodeClassifier(architecture=tmp_path / "architecture.json", jobs=1, metric="roc_auc").fit(graph)
+    assert again.result_["scores"] == model.result_["scores"]
+    assert json.loads((tmp_path / "model.json").read_text())["members"][0]["kind"] == "trees"
+    with pytest.raises(InputError, match="trees=false"):
+        model.network_  # noqa: B018
+
+
+@pytest.mark.parametrize("nodes", [8, 120])
+def test_a_graph_without_edges_works(nodes):
+    graph = small_graph(nodes)
+    model = auto(10).fit(replace(graph, edges=graph.edges[:, :0], labels=graph.labels % 2, classes=("a", "b")))
+    assert model.leaderboard()["architecture"].str.endswith("without the graph").all()

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from builders import small_graph, tangled_graph, task_of
+
+from graphwright.data.encoding import Encoder
+from graphwright.nn.architecture import Forest
+from graphwright.search.auto.ensemble import select
+from graphwright.search.auto.planner import Planner
+from graphwright.search.auto.pool import Pool
+from graphwright.search.auto.portfolio import network, portfolio
+from graphwright.search.auto.refinement import Refiner
+from graphwright.search.auto.traits import Traits
+from graphwright.search.jobs import Job, Recipe, Result, perform
+from graphwright.search.settings import AutoSettings
+from graphwright.training.calibration import best_sharpness
+from graphwright.training.control import Control
+from graphwright.training.task import Standing
+
+
+def measured(graph):
+    return task_of(graph), Traits.of(task_of(graph), Encoder.fit(graph))
+
+
+TASK, TRAITS = measured(tangled_graph())
+
+
+def result(number, loss, origin="one", likelihoods=(0.5,), name="gcn"):
+    trial = Job("portfolio", number, network(TRAITS, name), 0, origin).failed("done").trial
+    return Result(replace(trial, standing=Standing(0.5, -loss)), {}, torch.tensor(likelihoods))
+
+
+def test_the_order_follows_the_homophily():
+    def before(first, second, homophily):
+        names = [entry.name for entry in portfolio(measured(small_graph(400, homophily))[1], True)]
+        return names.index(first) < names.index(second)
+
+    assert before("appnp", "acm", 0.9) and before("acm", "appnp", 0.1)
+
+
+def test_traits_come_from_the_edges():
+    assert TRAITS.directed and TRAITS.weighted and set(TRAITS.relations) == {"pays", "calls", "owns"}
+    graph = small_graph()
+    mutual = measured(replace(graph, edges=np.hstack([graph.edges, graph.edges[::-1]]), directed=True))[1]
+    assert not (mutual.directed or mutual.weighted or mutual.relations)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_every_member_and_any_draw_from_the_space_trains(sparse):
+    graph = tangled_graph()
+    words = scipy.sparse.random(60, 300, 0.05, format="csr", dtype=np.float32, random_state=0)
+    task, traits = measured(replace(graph, features=words) if sparse else graph)
+    refiner, trials = Refiner(traits, True), []
+    recipes = [entry[:2] for entry in portfolio(traits, True)] + [refiner.draw(seed) for seed in range(15)]
+    for number in range(len(recipes) + 25):
+        origin, recipe = recipes[number] if number < len(recipes) else refiner.vary(trials, number)
+        brief = Recipe(recipe.architecture, replace(recipe.training, epochs=2))
+        trials.append(perform(Job("", number, brief, 0, origin), task, Control()).trial)
+    assert all(trial.status == "done" and np.isfinite(trial.loss) for trial in trials)
+    assert {len(getattr(trial.architecture, "layers", ())) for trial in trials} >= {0, 1, 2, 8}
+
+
+def test_switching_a_part_off_keeps_it_out():
+    planner, trials = Planner(TRAITS, AutoSettings(labels=False, trees=False, supernet=False), 0, 1e9, Control()), []
+    for number in range(60):
+        job = planner.next(number, trials, {trial.origin for trial in trials}, np.inf)
+        trials.append(replace(job.failed("done").trial, standing=Standing(0.5, -1.0)))
+    assert {trial.stage for trial in trials} == {"portfolio", "refinement"}
+    assert not any(isinstance(x.architecture, Forest) or x.architecture.labels != "none" for x in trials)
+
+
+def test_a_trial_that_the_time_or_the_memory_cannot_hold_is_not_begun():
+    large = replace(TRAITS, shape=TRAITS.shape._replace(nodes=200_000, edges=9_000_000, labelled=2000))
+
+    def depths(seconds, memory):
+        planner, begun, found = Planner(large, AutoSettings(search="none"), 0, memory, Control()), set(), set()
+        while job := planner.next(len(begun), [], begun, seconds):
+            begun.add(job.origin)
+            found.add(len(getattr(job.recipe.architecture, "layers", ())))
+        return found
+
+    assert depths(5, 1e12) == depths(1e6, 1e8) == {0} and max(depths(1e6, 1e12)) == 8
+
+
+def test_a_weak_trial_is_stopped_early_and_a_strong_one_is_not():
+    task, traits = measured(small_graph(400))
+    recipe = network(traits, "mlp")
+    recipe = Recipe(recipe.architecture, replace(recipe.training, epochs=200, patience=200))
+    weak, strong = (perform(Job("", 0, recipe, 0, bar=bar), task, Control()).trial for bar in (0.05, 5.0))
+    assert (weak.status, strong.status) == ("stopped early", "done") and weak.epochs <= 100 and weak.standing
+
+
+def test_the_ensemble_joins_trials_whose_errors_differ():
+    left, right = [0.9] * 500 + [0.2] * 500, [0.2] * 500 + [0.9] * 500
+    pool = [result(k, 1.0, likelihoods=x) for k, x in enumerate([left, [0.3] * 1000, right, left])]
+    weights = {found.trial.number: weight for weight, found in select(pool, 10, 0)}
+    assert weights.keys() == {0, 2} and weights[2] == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_pool_keeps_the_best_and_the_baseline():
+    pool = Pool(Control())
+    pool.add(result(0, 9.0, "alone", name="mlp"))
+    for number in range(1, 80):
+        pool.add(result(number, 1 / number))
+    assert len(pool.trials) == 80 and [x.trial.number for x in pool.kept] == [0, *range(33, 80)]
+
+
+@pytest.mark.parametrize("factor", [0.25, 1.0, 4.0])
+def test_calibration_undoes_a_factor_on_the_logits(factor):
+    generator = torch.Generator().manual_seed(0)
+    logits = 1.5 * torch.randn(1000, 3, generator=generator)
+    labels = torch.multinomial(logits.softmax(1), 1, generator=generator)[:, 0]
+    assert factor * best_sharpness(factor * logits, labels) == pytest.approx(1, rel=0.2)

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import psutil
+import torch
+from builders import small_graph, task_of
+
+from graphwright.nn.architecture import Architecture, Layer
+from graphwright.search.executors.local import Local
+from graphwright.search.jobs import Job, Recipe
+from graphwright.training.loop import Training
+
+TASK = task_of(small_graph())
+
+
+def job(number, epochs):
+    return Job("trial", number, Recipe(Architecture((Layer("gcn"),)), Training(epochs=epochs, patience=epochs)), 0)
+
+
+def until(condition):
+    for _ in range(2400):
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    raise TimeoutError
+
+
+def test_a_worker_gives_the_same_result_and_its_death_costs_only_its_trial():
+    with closing(Local(TASK, 2, 1)) as executor:
+        until(lambda: executor.capacity == 2)
+        results = []
+        for number in range(2):
+            executor.submit(job(number, 5))
+        assert not executor.idle
+        until(lambda: results.extend(executor.collect()) or len(results) == 2)
+        assert all(torch.equal(x, results[1].weights[name]) for name, x in results[0].weights.items())
+
+        for number in range(2):
+            executor.submit(job(number, 10**9))
+        (worker,) = executor._ready
+        worker.process.kill()
+        (lost,) = until(executor.collect)
+        assert lost.trial.status == "lost" and len(executor.running) == 1
+        executor.abandon()
+        (survivor,) = until(executor.collect)
+        assert survivor.trial.status == "cut short" and survivor.weights
+        until(lambda: executor.capacity == 2)
+    assert all(worker.process.poll() is not None for worker in executor._started)
+
+
+def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
+    (tmp_path / "random.py").write_text("raise SystemExit('the folder hides no module from a worker')")
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts" / "mine.py").write_text(
+        "import sys\n"
+        "from graphwright import NodeClassifier\n"
+        "from graphwright.data.synthetic import planted_classes\n"
+        "from graphwright.search.executors.local import Local\n"
+        "submit = Local.submit\n"
+        "Local.submit = lambda self, job: (submit(self, job), self.capacity == 2 and print('both', flush=True))\n"
+        "NodeClassifier(time_limit=600, jobs=2).fit(planted_classes(200, 0.9, 0))\n"
+    )
+    with subprocess.Popen([sys.executable, "scripts/mine.py"], cwd=tmp_path, stdout=subprocess.PIPE) as script:
+        try:
+            assert script.stdout.readline().strip() == b"both"
+            (worker,) = psutil.Process(script.pid).children()
+        finally:
+            script.kill()
+    assert until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
