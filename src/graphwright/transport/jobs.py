@@ -1,0 +1,33 @@
+"""The job that opens lines to some sites. It is written by hand, because NVFlare's exporter ships modules as code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from graphwright.transport.policy import RELAYS
+
+_IDLE = 30  # seconds between a site's polls for tasks, of which there are none
+
+
+def write_job(folder: Path, sites: Mapping[str, int]) -> None:
+    """Write three JSON files. ``sites`` gives each site's number in the consortium."""
+    arguments = {"sites": [*sites], "numbers": [*sites.values()]}
+    files = {
+        "meta.json": {
+            "name": "graphwright",
+            "deploy_map": {"coordinator": ["server"], "site": [*sites]},
+            "min_clients": 1,
+        },
+        "coordinator/config/config_fed_server.json": {
+            "format_version": 2,
+            "server": {"task_request_interval": _IDLE},
+            "workflows": [{"id": "relay", "path": RELAYS["coordinator"], "args": arguments}],
+        },
+        "site/config/config_fed_client.json": {
+            "format_version": 2,
+            "executors": [{"tasks": ["none"], "executor": {"path": RELAYS["site"], "args": {}}}],
+        },
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
