@@ -14,10 +14,12 @@ from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
 from graphwright.errors import InputError
 from graphwright.federation.partitions import Partition, partition
+from graphwright.federation.remote import Consortium
 from graphwright.federation.settings import FederationSettings
 from graphwright.records import from_json, record, to_json, with_settings
 from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import check_free, write_folder
+from graphwright.runs.leading import lead
 from graphwright.runs.session import Options, Session, SplitSpec, split_text
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import connect
@@ -107,23 +109,26 @@ class FederatedClassifier:
         warn_of(self.result_)
         return self
 
-    def _fit(self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph], split: SplitSpec, session: Session) -> Self:
+    def _fit(
+        self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph] | Consortium, split: SplitSpec, session: Session
+    ) -> Self:
         session.check()
-        seed, layout, split = self._options.seed, self._layout, split_text(split)
+        split, settings, options = split_text(split), self._settings, self._options
+        request = {**to_json(self._layout), "llm": self._llm, "split": split, **to_json(settings)}
+        if isinstance(graphs, Consortium):
+            request["sites"] = graphs.lines.sites
+            self._fitted = lead(graphs, split, settings, self._asker(session), options, session, request)
+            return self
         sites, whole = self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
+        request["data"] = {name: graph.fingerprint() for name, (graph, _) in sites.items()}
+        self._fitted = federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
+        return self
+
+    def _asker(self, session: Session) -> Asker:
         if self._defaulted:
             session.tell("No --llm was named, so the controller is evolution.")
-        asker = Asker(layout.controller, connect(self._llm, seed=seed) if self._llm else None, seed)
-        data = {name: graph.fingerprint() for name, (graph, _) in sites.items()}
-        request = {
-            **to_json(layout),
-            "llm": self._llm,
-            "split": split,
-            **to_json(self._settings),
-            "data": data,
-        }
-        self._fitted = federate(sites, whole, split is None, self._settings, asker, self._options, session, request)
-        return self
+        seed = self._options.seed
+        return Asker(self._layout.controller, connect(self._llm, seed=seed) if self._llm else None, seed)
 
     def _cut(self, graph: Graph, spec: SplitSpec) -> tuple[dict[str, Labelling], Labelling]:
         seed, layout = self._options.seed, self._layout
@@ -189,6 +194,8 @@ class FederatedClassifier:
         return self._run.result
 
     def _site(self, name: str) -> NodeClassifier:
+        if "consortium" in self.result_:
+            raise InputError("each site of this run keeps its own model.\nOpen it there, with NodeClassifier.load.")
         if str(name) not in self._run.sites:
             raise InputError(f"there is no site {name!r}.\nThe sites are: {', '.join(self._run.sites)}.")
         return NodeClassifier._of(self._run.sites[str(name)])

@@ -1,20 +1,24 @@
 """The commands of a federation."""
 
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from graphwright.cli import flags
+from graphwright.cli import consortium, flags
 from graphwright.cli.federation_summary import federated
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.data.options import TableOptions
+from graphwright.errors import InputError
 
 if TYPE_CHECKING:
     from graphwright.data.graph import Graph
 
 app = typer.Typer()
+
+_ACROSS = "Across machines"
 
 
 @app.command()
@@ -41,6 +45,18 @@ def federate(
     changes: flags.Changes = None,
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
+    kit: Annotated[
+        Path | None,
+        Option("--kit", metavar="KIT", help="The coordinator's kit, in place of GRAPH.", rich_help_panel=_ACROSS),
+    ] = None,
+    min_sites: Annotated[
+        int | None,
+        Option(metavar="N", help="The fewest sites in a round. By default more than half.", rich_help_panel=_ACROSS),
+    ] = None,
+    site_timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="How long to wait for a site; 120 by default.", rich_help_panel=_ACROSS),
+    ] = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
@@ -51,6 +67,15 @@ def federate(
 ) -> None:
     """Design a network for each site of a federation, and train them together without sharing rows."""
     started = time.monotonic()
+    if kit is None and (min_sites is not None or site_timeout is not None):
+        raise InputError(
+            "--min-sites and --site-timeout are for sites on other machines.\nPass --kit, or leave them out."
+        )
+    if kit is not None and (graphs or nodes or edges or clients or partition or options != TableOptions()):
+        raise InputError(
+            "with --kit, each site names and reads its own graph.\n"
+            "Leave out GRAPH, --clients and --partition, and give the flags for reading to graphwright join."
+        )
     from graphwright.federated import FederatedClassifier, site_names
 
     estimator = FederatedClassifier(
@@ -74,4 +99,17 @@ def federate(
             for name, graph in zip(site_names(graphs), graphs, strict=True)
         }
 
-    run_estimator(estimator, load, split, out, resume, overwrite, started, None if as_json else federated)
+    summarise = None if as_json else federated
+    if kit is None:
+        run_estimator(estimator, load, split, out, resume, overwrite, started, summarise)
+        return
+    from graphwright.federation.remote import Consortium
+    from graphwright.transport.kits import Kit
+    from graphwright.transport.lines import KitLines
+
+    lines = KitLines(Kit.open(kit, "coordinator"))
+    sites = Consortium.of(lines, min_sites, site_timeout)
+    run_estimator(estimator, lambda: sites, split, out, resume, overwrite, started, summarise)
+
+
+app.add_typer(consortium.app)

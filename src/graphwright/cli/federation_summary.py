@@ -1,4 +1,4 @@
-"""What `federate` prints at the end."""
+"""What `federate` and `join` print at the end."""
 
 import textwrap
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from graphwright.cli.phrases import METRIC_NAMES, NO_TEST, REFITTED, decimal, percent, remarks_of, shown_score
 from graphwright.cli.terminal import duration, table
+from graphwright.data.wording import counted
 
 _BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub": "FED-PUB", "majority": "majority"}
 
@@ -15,7 +16,9 @@ def federated(result: dict[str, Any], out: Path) -> str:
     sites, baselines = result["sites"], [name for name in _BASELINES if name in result["baselines"]]
 
     def row(name: str, nodes: str, found: dict[str, Any], part: str) -> list[str]:
-        own, *others = (scores.get(part) or {} for scores in (found["scores"], *map(found["baselines"].get, baselines)))
+        own, *others = (
+            x.get(part) or {} for x in (found["scores"], *(found["baselines"].get(k, {}) for k in baselines))
+        )
         return [name, nodes, *(shown_score(metric, x.get(metric)) for x in (own, *others)), decimal(own.get("roc_auc"))]
 
     rows = [["site", f"{part} nodes", "Graphwright", *map(_BASELINES.__getitem__, baselines), "Graphwright's ROC AUC"]]
@@ -51,6 +54,8 @@ def federated(result: dict[str, Any], out: Path) -> str:
     if result["refitted"]:
         lines.append(REFITTED.format("models were"))
     where = f"Each site's model and predictions.csv are in {out / 'sites'}, and all scores in {out / 'result.json'}."
+    if "consortium" in result:
+        where = f"Each site keeps its own model and predictions.csv. All scores are in {out / 'result.json'}."
     return "\n".join([*lines, *remarks_of(result), "", where])
 
 
@@ -74,3 +79,24 @@ def _designs(result: dict[str, Any]) -> list[str]:
         *table(rows, 3),
         *([f"Kept after adapting it to their own data: {', '.join(tuned)}."] if tuned else []),
     ]
+
+
+def joined(result: dict[str, Any], out: Path) -> str:
+    """Return what a site's operator reads at the end."""
+    metric, part = result["metric"], "test" if result["scores"]["test"] else "validation"
+    baselines = {title: result["baselines"][name] for name, title in _BASELINES.items() if name in result["baselines"]}
+    rows = [
+        (title, shown_score(metric, (scores[part] or {}).get(metric)))
+        for title, scores in {"Graphwright": result["scores"], **baselines}.items()
+    ]
+    lines = [
+        "",
+        f"This site's {METRIC_NAMES[metric]} on {counted(result['nodes'][part], part + ' node')}:",
+        *table(rows),
+    ]
+    if part != "test":
+        lines += ["", NO_TEST]
+    if result["refitted"]:
+        lines += ["", REFITTED.format("model was")]
+    where = f"The model and predictions.csv are in {out}, and sent.csv there lists what left this site."
+    return "\n".join([*lines, *remarks_of(result), "", where])

@@ -95,7 +95,7 @@ class Coordinator:
             )
 
         with control.timed("scoring"):
-            ranking = sorted(trained, key=lambda name: trained[name].standing or (), reverse=True)
+            ranking = self._ranking(trained)
             chosen = ranking[: self._ensemble_size([trained[name] for name in ranking])]
             parts = [trained[name] for name in chosen]
             self._keep("shared", parts)
@@ -119,6 +119,10 @@ class Coordinator:
         record = {"candidates": search.history, "finalists": finalists, "transcript": transcript}
         return Conclusion(self.rounds.metric, self.rounds.positive, chosen, tallies, refitted, record)
 
+    def _ranking(self, trained: Mapping[str, Federated]) -> list[str]:
+        standings = dict(zip(trained, self.rounds.standings([x.tallies for x in trained.values()]), strict=True))
+        return sorted(trained, key=standings.__getitem__, reverse=True)
+
     def _ensemble_size(self, ranked: Sequence[Federated]) -> int:
         """Return the most leaders whose mean scores within a standard error of the best such mean.
 
@@ -139,12 +143,12 @@ class Coordinator:
         if "fedavg" in settings.baselines:
             networks = {f"fedavg {name}": self._everywhere(name) for name in settings.networks}
             if trained := self._train_each("baseline: FedAvg", networks, control.share(0.25), first_anyway=True):
-                name = max(trained, key=lambda name: trained[name].standing or ())
+                name = self._ranking(trained)[0]
                 fedavg = {name: trained[name]}
                 self._keep("fedavg", [trained[name]])
                 done.append("fedavg")
         if "local" in settings.baselines:
-            seconds = control.share(0.2).remaining / len(self.sites)
+            seconds = control.share(0.2).remaining / (1 if self.links.apart else len(self.sites))
             architectures = tuple(fixed_architecture(name, settings) for name in settings.networks)
             control.report("baseline: each site alone", 0.0)
             self.links.exchange(
@@ -169,16 +173,22 @@ class Coordinator:
     def _train_each(
         self, step: str, candidates: Mapping[str, Sequence[Architecture]], control: Control, first_anyway: bool
     ) -> dict[str, Federated]:
-        """Train each from scratch for the full rounds, with equal shares of the time."""
+        """Train each from scratch for the full rounds, one after another with equal shares of the time, or together."""
         trained, rounds = {}, self.settings.rounds
-        for k, (job, architectures) in enumerate(candidates.items()):
+        groups = [[*candidates]] if self.links.apart else [[job] for job in candidates]
+        for k, group in enumerate(groups):
+            if control.expired:
+                group = group[:1] if first_anyway and k == 0 else []
+            share, report = control.share(1 / (len(groups) - k)), partial(control.report_part, step, k, len(groups))
+            courses = {
+                job: self.rounds.course(job, candidates[job], rounds, share, "best", on_round=report)
+                for job in group
+                if control.checkpoint.get(job) is None
+            }
+            for job, found in self.rounds.together(courses):
+                control.checkpoint.put(job, {"found": found and to_plain(found), "cut short": share.expired})
+        for job in candidates:
             saved = control.checkpoint.get(job)
-            if saved is None and (not control.expired or (first_anyway and k == 0)):
-                share = control.share(1 / (len(candidates) - k))
-                report = partial(control.report_part, step, k, len(candidates))
-                found = self.rounds.train(job, architectures, rounds, share, "best", on_round=report)
-                saved = {"found": found and to_plain(found), "cut short": share.expired}
-                control.checkpoint.put(job, saved)
             if saved is None or saved["cut short"]:
                 control.shortened(f"the rounds of the {step.replace('baseline: ', 'baseline ')}")
             if saved and saved["found"]:

@@ -28,7 +28,7 @@ class Learner:
     """Plain local steps. With one site, its rounds add up to `train`'s epochs, dropout masks included."""
 
     def __init__(self, request: Train, task: Task) -> None:
-        self.job, self.task = request.job, task
+        self.task = task
         self.model = self._build(request).to(task.device)
         self.network = next(module for module in self.model.modules() if isinstance(module, Network))
         self.shared = dict(self.model.named_parameters())

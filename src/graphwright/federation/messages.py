@@ -13,6 +13,25 @@ from graphwright.training.metrics import Metric
 from graphwright.training.packing import pack, unpack
 
 Weights = dict[str, Tensor]
+Scores = dict[Literal["validation", "test"], dict[str, float] | None]
+
+PROTOCOL = 1  # raise it when a message changes its fields or its meaning
+
+
+@record
+class Hello:
+    """The first request across machines, and its answer. Every protocol must keep its form."""
+
+    protocol: int
+
+
+@record
+class Begin:
+    """Has a site on another machine split its labels for a run. The answer is `Done`."""
+
+    run: str  # stays the same when the run is resumed
+    seed: int
+    split: str | None
 
 
 @record
@@ -66,6 +85,18 @@ class Trained:
 
 
 @record
+class TrainMany:
+    """A round of each of several jobs in one exchange, answered by `TrainedMany`."""
+
+    rounds: tuple[Train, ...]
+
+
+@record
+class TrainedMany:
+    rounds: tuple[Trained, ...]
+
+
+@record
 class TrainAlone:
     """Has a site train each network on its own data and keep the best as ``local``. The answer is `Done`."""
 
@@ -111,8 +142,38 @@ class Done:
     pass
 
 
-Request = Describe | Agree | Train | TrainAlone | Keep | Score
-Reply = Description | Trained | Tallies | Done
+@record
+class Finish:
+    """Has a site on another machine save its run folder. The answer is `Finished`."""
+
+    architecture: str  # in words
+    baselines: tuple[str, ...]
+    refitted: bool
+    interrupted: bool
+
+
+@record
+class Finished:
+    nodes: dict[Literal["all", "train", "validation", "test"], int]
+    scores: Scores
+    baselines: dict[str, Scores]
+    fine_tuned: bool
+
+
+@record
+class Unprepared:
+    """The answer of a site that has been restarted, and must be told the run's standing requests again."""
+
+
+@record
+class Failed:
+    """The answer of a site that met an error. The error's text may hold ids and paths, so it stays at the site."""
+
+    cause: Literal["input", "size", "other"]
+
+
+Request = Hello | Begin | Describe | Agree | Train | TrainMany | TrainAlone | Keep | Score | Finish
+Reply = Hello | Description | Trained | TrainedMany | Tallies | Finished | Done | Unprepared | Failed
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Reply.__args__)}
 
 

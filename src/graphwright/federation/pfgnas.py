@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.federation.messages import Description
-from graphwright.federation.rounds import Rounds
+from graphwright.federation.rounds import Federated, Rounds
 from graphwright.federation.space import architecture_of, described, layers_of, space_of, uniform_design
 from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
@@ -43,48 +43,64 @@ class Search:
         operators = [name for name in layers_of(settings) if name != "zero"] if settings.warm_start else []
         first = [Proposal((uniform_design(name, settings),) * count, "warm start") for name in operators]
         profiles = [self.sites[k].profile for k in self.choosers]
-        return asker.search(space_of(settings, count), profiles, settings, self._evaluate, self.control, first)
+        together = self._try if self.rounds.links.apart else None
+        return asker.search(
+            space_of(settings, count), profiles, settings, self._evaluate, self.control, first, together
+        )
 
     def finalists(self) -> list[dict[str, Any]]:
         scored = [entry for entry in self.history if entry["status"] == "done"]
         return sorted(scored, key=lambda entry: (-entry["score"], entry["loss"]))[: self.settings.finalists]
 
     def _evaluate(self, iteration: int, number: int, proposal: Proposal) -> Feedback | None:
-        designs = [*map(list, proposal.candidate)]
-        entry = next((entry for entry in self.history if entry["candidate"] == designs), None)
-        if entry is None:
-            entry = {"iteration": iteration, "origin": proposal.origin, "candidate": designs}
-            entry["architectures"] = [*map(described, self.designs(proposal.candidate))]
-            entry |= self._try(iteration, number, self.architectures(proposal.candidate))
-            self.history.append(entry)
-            self.control.checkpoint.put(
-                "search", {"history": self.history, "supernet": self._supernet, "leader": self._leader}
-            )
+        self._try(iteration, number, [proposal])
+        entry = self._entry(proposal)
+        assert entry is not None
         if entry["status"] == "diverged":
             return None
         accuracies, aucs = (tuple(entry[name][k] for k in self.choosers) for name in ("site_accuracy", "site_auc"))
         return Feedback(entry["accuracy"], entry["auc"], accuracies, aucs, entry["score"])
 
-    def _try(self, iteration: int, number: int, architectures: list[Architecture]) -> dict[str, Any]:
+    def _entry(self, proposal: Proposal) -> dict[str, Any] | None:
+        designs = [*map(list, proposal.candidate)]
+        return next((entry for entry in self.history if entry["candidate"] == designs), None)
+
+    def _try(self, iteration: int, number: int, proposals: Sequence[Proposal]) -> None:
+        """Train side by side those of an iteration's candidates, from this number on, that are not in the history."""
+        new = {f"candidate {k}": x for k, x in enumerate(proposals, number) if self._entry(x) is None}
+        if not new:
+            return
         # All of an iteration's candidates start from one state. Its best then becomes the supernet's.
         if self._leader and self._leader["iteration"] < iteration:
             self._supernet, self._leader = self._supernet | self._leader["weights"], None
-        began, rounds = time.monotonic(), self.settings.candidate_rounds
-        start = {
-            name: self._supernet.get(name, x) for name, x in self.rounds.fresh(architectures, self.rounds.seed).items()
-        }
-        trained = self.rounds.train(f"candidate {number}", architectures, rounds, self.control, "last", start)
-        entry = {"seconds": round(time.monotonic() - began, 3)}
+        began, rounds, courses = time.monotonic(), self.rounds, {}
+        for job, proposal in new.items():
+            architectures = self.architectures(proposal.candidate)
+            start = {name: self._supernet.get(name, x) for name, x in rounds.fresh(architectures, rounds.seed).items()}
+            courses[job] = rounds.course(
+                job, architectures, self.settings.candidate_rounds, self.control, "last", start
+            )
+        trained = dict(rounds.together(courses))
+        seconds = round((time.monotonic() - began) / len(new), 3)
+        for job, proposal in new.items():
+            entry = {"iteration": iteration, "origin": proposal.origin, "candidate": [*map(list, proposal.candidate)]}
+            entry["architectures"] = [*map(described, self.designs(proposal.candidate))]
+            self.history.append(entry | {"seconds": seconds} | self._judge(iteration, trained[job]))
+        self.control.checkpoint.put(
+            "search", {"history": self.history, "supernet": self._supernet, "leader": self._leader}
+        )
+
+    def _judge(self, iteration: int, trained: Federated | None) -> dict[str, Any]:
         if trained is None or trained.standing is None:
-            return entry | {"status": "diverged", "score": None, "loss": None}
+            return {"status": "diverged", "score": None, "loss": None}
         if self._leader is None or trained.standing > tuple(self._leader["standing"]):
             self._leader = {"iteration": iteration, "standing": trained.standing, "weights": trained.weights}
         pooled = Tally.pooled(trained.tallies)
-        return entry | {
-            "status": "done" if trained.round == rounds else "cut short",
+        return {
+            "status": "done" if trained.round == self.settings.candidate_rounds else "cut short",
             "score": trained.standing.score,
             "loss": -trained.standing.negative_loss,
-            "accuracy": pooled.score("accuracy"),
+            "accuracy": pooled.score("accuracy") or 0.0,  # no site with validation labels may have answered
             "auc": pooled.micro_auc,
             "site_accuracy": [tally.score("accuracy") for tally in trained.tallies],
             "site_auc": [tally.micro_auc for tally in trained.tallies],

@@ -1,7 +1,7 @@
 """Federated averaging of one candidate: each site trains its own path through the supernet."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from graphwright.federation.aggregation import CentralOptimiser, average
 from graphwright.federation.links import Links
-from graphwright.federation.messages import Description, Part, Train, Trained, Weights
+from graphwright.federation.messages import Description, Part, Train, Trained, TrainMany, Weights
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
@@ -31,6 +31,10 @@ class Federated:
     round: int  # after which these weights stood
     standing: Standing | None  # on the pooled validation nodes
     tallies: tuple[Tally, ...]  # each site's, on validation
+
+
+Keeping = Literal["best", "last", "refit"]
+Course = Generator[list[Train], list[Trained], Federated | None]  # yields a round's requests, and is sent the replies
 
 
 class Rounds:
@@ -67,6 +71,27 @@ class Rounds:
     def standing(self, tallies: Sequence[Tally]) -> Standing:
         return Tally.pooled(tallies).standing(self.metric, self.positive)
 
+    def standings(self, rivals: Sequence[Sequence[Tally]]) -> list[Standing]:
+        """Return each rival's standing on the sites that scored them all, so that none gains by a site's absence."""
+        common = [k for k, tallies in enumerate(zip(*rivals, strict=True)) if all(tally.nodes for tally in tallies)]
+        return [self.standing([tallies[k] for k in common] or tallies) for tallies in rivals]
+
+    def _requests(
+        self,
+        job: str,
+        number: int,
+        architectures: Sequence[Architecture],
+        weights: Sequence[Weights],
+        steps: int,
+        validate: bool,
+        **rest: Any,
+    ) -> list[Train]:
+        training = self.settings.training
+        return [
+            Train(job, number, architecture, training, own, steps, derive_seed(self.seed, job, site), validate, **rest)
+            for site, (architecture, own) in enumerate(zip(architectures, weights, strict=True))
+        ]
+
     def exchange(
         self,
         job: str,
@@ -77,15 +102,7 @@ class Rounds:
         validate: bool,
         **rest: Any,
     ) -> list[Trained]:
-        training = self.settings.training
-        return self.links.exchange(
-            [
-                Train(
-                    job, number, architecture, training, own, steps, derive_seed(self.seed, job, site), validate, **rest
-                )
-                for site, (architecture, own) in enumerate(zip(architectures, weights, strict=True))
-            ]
-        )
+        return self.links.exchange(self._requests(job, number, architectures, weights, steps, validate, **rest))
 
     def train(
         self,
@@ -93,11 +110,39 @@ class Rounds:
         architectures: Sequence[Architecture],
         rounds: int,
         control: Control,
-        keep: Literal["best", "last", "refit"],
+        keep: Keeping,
+    ) -> Federated | None:
+        return dict(self.together({job: self.course(job, architectures, rounds, control, keep)}))[job]
+
+    def together(self, courses: Mapping[str, Course]) -> Iterator[tuple[str, Federated | None]]:
+        """Run jobs side by side, with a round of each in every exchange, and yield each as it ends."""
+        replies: dict[str, Any] = dict.fromkeys(courses)
+        while True:
+            requests = {}
+            for job, answers in replies.items():
+                try:
+                    requests[job] = courses[job].send(answers)
+                except StopIteration as end:
+                    yield job, end.value
+            if not requests:
+                return
+            if len(requests) == 1:
+                replies = {job: self.links.exchange(each) for job, each in requests.items()}
+            else:
+                sites = self.links.exchange([*map(TrainMany, zip(*requests.values(), strict=True))])
+                replies = {job: [site.rounds[k] for site in sites] for k, job in enumerate(requests)}
+
+    def course(
+        self,
+        job: str,
+        architectures: Sequence[Architecture],
+        rounds: int,
+        control: Control,
+        keep: Keeping,
         start: Weights | None = None,
         on_round: Callable[[float], None] = lambda done: None,
-    ) -> Federated | None:
-        """Run the rounds, or as many as the time allows but at least one. Return None if the weights diverge at once.
+    ) -> Course:
+        """Run the rounds, or as many as the time allows but at least one. End in None if the weights diverge at once.
 
         Args:
             keep: The round of the best pooled validation score, or the last. ``refit`` trains on every label.
@@ -120,7 +165,8 @@ class Rounds:
 
         mode = {"kind": "gradient" if central else "network", "every_label": keep == "refit"}
         for number in range(first, rounds + 1):
-            if number > first and checkpoint.due:
+            # Without the sites' optimisers, a job can be resumed exactly only from its start.
+            if number > first and checkpoint.due and not self.links.apart:
                 state = {
                     "weights": weights,
                     "best": best and to_plain(best),
@@ -135,11 +181,11 @@ class Rounds:
             validate = last or (keep == "best" and number > 0)
             paths = [{name: weights[name] for name in self.path(architecture)} for architecture in architectures]
             steps = 0 if last else settings.local_steps
-            replies = self.exchange(job, number, architectures, paths, steps, validate, **mode)
+            replies = yield self._requests(job, number, architectures, paths, steps, validate, **mode)
             if validate:
                 tallies = tuple(reply.validation for reply in replies if reply.validation is not None)
                 standing = self.standing(tallies)
-                if best is None or best.standing is None or standing > best.standing:
+                if best is None or self._beats(tallies, standing, best):
                     best, improved = Federated(tuple(architectures), weights, number, standing, tallies), number
                 if -standing.negative_loss < lowest_loss:
                     lowest_loss, improved = -standing.negative_loss, number
@@ -155,3 +201,10 @@ class Rounds:
             on_round((number + 1) / rounds)
         checkpoint.drop(running)
         return best
+
+    def _beats(self, tallies: Sequence[Tally], standing: Standing, best: Federated) -> bool:
+        assert best.standing is not None
+        if all(new.nodes == old.nodes for new, old in zip(tallies, best.tallies, strict=True)):
+            return standing > best.standing
+        new, old = self.standings([tallies, best.tallies])
+        return new > old

@@ -50,7 +50,7 @@ class Site:
         self.models: dict[str, Model] = {}
         self.adaptation = Adaptation()
         self._device, self._control = device, control
-        self._learner: Learner | None = None
+        self._learners: dict[str, Learner] = {}
         self._scored = False
 
     def handle(self, request: messages.Request) -> messages.Reply:
@@ -60,16 +60,18 @@ class Site:
             case messages.Agree():
                 self._agree(request)
             case messages.Train():
-                return self._train(request)
+                return self._train_each([request])[0]
+            case messages.TrainMany():
+                return messages.TrainedMany(self._train_each(request.rounds))
             case messages.TrainAlone():
                 self._train_alone(request)
             case messages.Keep():
                 self._keep(request)
-                return messages.Tallies(self._tallies([request.name], self.split.validation), {})
+                return messages.Tallies(self.tallies([request.name], self.split.validation), {})
             case messages.Score():
                 self._scored = True
                 parts = self.split.validation, self.split.test
-                return messages.Tallies(*(self._tallies(request.names, rows) for rows in parts))
+                return messages.Tallies(*(self.tallies(request.names, rows) for rows in parts))
         return messages.Done()
 
     def _describe(self, seed: int) -> messages.Description:
@@ -106,12 +108,17 @@ class Site:
             Labelled.of(rows[self.labels[rows] < self.task.n_classes], self.labels, self._device)
         )
 
+    def _train_each(self, requests: Sequence[messages.Train]) -> tuple[messages.Trained, ...]:
+        jobs = {request.job for request in requests}
+        self._learners = {job: learner for job, learner in self._learners.items() if job in jobs}
+        return tuple(map(self._train, requests))
+
     def _train(self, request: messages.Train) -> messages.Trained:
-        if self._learner is None or self._learner.job != request.job or request.round == 0:
+        if request.job not in self._learners or request.round == 0:
             task = self._on_every_label() if request.every_label else self.task
-            self._learner = _LEARNERS[request.kind](request, task)
-            self._keep_optimiser(request, self._learner.optimiser)
-        learner, tally = self._learner, None
+            self._learners[request.job] = _LEARNERS[request.kind](request, task)
+            self._keep_optimiser(request, self._learners[request.job].optimiser)
+        learner, tally = self._learners[request.job], None
         learner.receive(request.weights)
         if request.validate:
             likely = self.task.logits(learner.model, self.task.validation).softmax(1).numpy(force=True)
@@ -170,6 +177,11 @@ class Site:
             else:
                 whole.shortened("the training of each site alone")
 
+    def forget_training_alone(self, request: messages.TrainAlone) -> None:
+        """Keep the model, but train again if asked again."""
+        for number in range(len(request.architectures)):
+            self._control.checkpoint.drop(f"site {self.name} alone {number}")
+
     def _keep(self, request: messages.Keep) -> None:
         networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]
         if request.name == "refit":
@@ -210,13 +222,15 @@ class Site:
         likely = model.probabilities(self.task.inputs)[rows]
         return Tally.of(self.labels[rows], likely, model.decide(likely))
 
-    def _tallies(self, names: Sequence[str], rows: np.ndarray) -> dict[str, Tally]:
+    def tallies(self, names: Sequence[str], rows: np.ndarray) -> dict[str, Tally]:
         """Tally kept models and, as ``majority``, always naming the site's commonest training class."""
         counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
         counts = counts if counts.any() else self.task.class_counts
         likely = np.tile(counts / counts.sum(), (len(rows), 1))
         floor = Tally.of(self.labels[rows], likely, likely.argmax(1))
-        return {name: floor if name == "majority" else self._tally(self.models[name], rows) for name in names}
+        kept = {name: self._tally(self.models[name], rows) for name in names if name in self.models}
+        # A site that was away for all of FED-PUB has no such model.
+        return {name: floor if name == "majority" else kept.get(name, Tally.empty(len(counts))) for name in names}
 
 
 def _members(networks: Sequence[Network], training: Training) -> tuple[Member, ...]:

@@ -44,6 +44,10 @@ class Tally:
         return cls(torch.tensor(counts).int(), torch.tensor(histogram).int(), loss if math.isfinite(loss) else 1e30)
 
     @classmethod
+    def empty(cls, n_classes: int) -> Self:
+        return cls.of(np.zeros(0, np.int64), np.zeros((0, n_classes)), np.zeros(0, np.int64))
+
+    @classmethod
     def pooled(cls, tallies: Sequence[Self]) -> Self:
         return cls(
             torch.stack([tally.confusion for tally in tallies]).sum(0),

@@ -1,4 +1,4 @@
-"""A federation in one process: from graphs to a model for each site."""
+"""A federation's results, and its run in one process: from graphs to a model for each site."""
 
 import json
 from collections import Counter
@@ -15,7 +15,8 @@ from graphwright.data.splits import Split
 from graphwright.data.wording import listed
 from graphwright.errors import InputError
 from graphwright.federation.coordinator import Conclusion, Coordinator
-from graphwright.federation.links import InProcess
+from graphwright.federation.links import InProcess, Links
+from graphwright.federation.messages import Finish
 from graphwright.federation.personal import Adaptation
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
@@ -25,9 +26,11 @@ from graphwright.runs.run import Run, is_needed
 from graphwright.runs.session import Options, Session, device_named
 from graphwright.search.asking import Asker
 from graphwright.training.control import Control
+from graphwright.training.metrics import positive_class
 from graphwright.training.scoring import all_scores, assess, wilson
 
 Labelling = tuple[Graph, Split]
+NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
 _PARTS = ("validation", "test")
 
 
@@ -55,7 +58,7 @@ class FederatedRun:
                     f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
                 )
             result, sites = json.loads(files["result.json"]), {}
-            for site in result["sites"]:
+            for site in () if "consortium" in result else result["sites"]:  # across machines, each keeps its own
                 prefix = f"sites/{site}/"
                 sites[site] = Run.from_files(
                     {name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)}
@@ -81,67 +84,87 @@ def federate(
     def work(control: Control) -> FederatedRun:
         sites = [Site(name, graph, split, device, control) for name, (graph, split) in labellings.items()]
         links = InProcess([site.handle for site in sites])
-        try:
-            coordinator = Coordinator(links, settings, asker, options.metric)
-        except InputError as error:
-            raise InputError(f"{error}\nThe sites are, in order: {listed(labellings, 100)}.") from error
-        session.tell_guesses(coordinator.encoder)
-        session.tell(f"The sites agree on the classes {listed(coordinator.classes)}.")
-        warnings = [f"Site {site.name}: {warning}" for site in sites for warning in _doubts(site, sites)]
+        coordinator = agree(links, [*labellings], settings, asker, options, session)
+        warnings = [f"Site {site.name}: {warning}" for site in sites for warning in doubts_about(site, sites)]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
         conclusion = coordinator.run(control, refit)
 
-        runs = {site.name: _site_run(site, conclusion, k) for k, site in enumerate(sites)}
-        scores = {name: _pooled(conclusion, name, range(len(sites))) for name in conclusion.tallies[0].test}
+        runs = {site.name: site_run(site, finish_for(conclusion, k)) for k, site in enumerate(sites)}
+        result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
         if whole is not None:
-            for name in scores.keys() - {"majority"}:
-                # The local stage fits a model to one site's class mix, which is not the whole graph's.
-                scores[name] |= _on_whole_graph(sites, "shared" if name == "result" else name, *whole)
-        tested = sum(tallies.test["result"].nodes for tallies in conclusion.tallies)
-        shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
-        result = {
-            "method": "pfgnas",
-            "controller": asker.controller,
-            "optimiser_at": coordinator.settings.optimiser_at,
-            "metric": conclusion.metric,
-            "scores": scores["result"],
-            "accuracy_interval": wilson(scores["result"]["test"]["accuracy"], tested) if tested else None,
-            "baselines": {name: found for name, found in scores.items() if name != "result"},
-            "chosen": conclusion.record["finalists"][: len(conclusion.chosen)],
-            "candidates": len(conclusion.record["candidates"]),
-            "origins": dict(Counter(entry["origin"] for entry in conclusion.record["candidates"])),
-            "sites": {name: {key: run.result[key] for key in shown} for name, run in runs.items()},
-            "refitted": conclusion.refitted,
-            "bytes": links.traffic,
-            "tokens": {
-                kind: sum(exchange[f"{kind}_tokens"] or 0 for exchange in conclusion.record["transcript"])
-                for kind in ("prompt", "completion")
-            },
-            "warnings": warnings,
-        }
+            # The local stage fits a model to one site's class mix, which is not the whole graph's.
+            result["scores"] |= _on_whole_graph(sites, "shared", *whole)
+            for name in result["baselines"].keys() - {"majority"}:
+                result["baselines"][name] |= _on_whole_graph(sites, name, *whole)
         return FederatedRun(result, conclusion.record, runs)
 
     return session.run(options, request, work, FederatedRun.load)
 
 
-def _doubts(site: Site, sites: Sequence[Site]) -> list[str]:
+def agree(
+    links: Links, names: Sequence[str], settings: FederationSettings, asker: Asker, options: Options, session: Session
+) -> Coordinator:
+    try:
+        coordinator = Coordinator(links, settings, asker, options.metric)
+    except InputError as error:
+        raise InputError(f"{error}\nThe sites are, in order: {listed(names, 100)}.") from error
+    session.tell_guesses(coordinator.encoder)
+    session.tell(f"The sites agree on the classes {listed(coordinator.classes)}.")
+    return coordinator
+
+
+def result_of(
+    coordinator: Coordinator, conclusion: Conclusion, sites: Mapping[str, Mapping[str, Any]], warnings: list[str]
+) -> dict[str, Any]:
+    scores = {name: _pooled(conclusion, name) for name in conclusion.tallies[0].test}
+    tested = sum(tallies.test["result"].nodes for tallies in conclusion.tallies)
+    shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
+    return {
+        "method": "pfgnas",
+        "controller": coordinator.asker.controller,
+        "optimiser_at": coordinator.settings.optimiser_at,
+        "metric": conclusion.metric,
+        "scores": scores["result"],
+        "accuracy_interval": wilson(scores["result"]["test"]["accuracy"], tested) if tested else None,
+        "baselines": {name: found for name, found in scores.items() if name != "result"},
+        "chosen": conclusion.record["finalists"][: len(conclusion.chosen)],
+        "candidates": len(conclusion.record["candidates"]),
+        "origins": dict(Counter(entry["origin"] for entry in conclusion.record["candidates"])),
+        "sites": {name: {key: result[key] for key in shown} for name, result in sites.items()},
+        "refitted": conclusion.refitted,
+        "bytes": coordinator.links.traffic,
+        "tokens": {
+            kind: sum(exchange[f"{kind}_tokens"] or 0 for exchange in conclusion.record["transcript"])
+            for kind in ("prompt", "completion")
+        },
+        "warnings": warnings,
+    }
+
+
+def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> Finish:
+    chosen = [entry["architectures"][site] for entry in conclusion.record["finalists"][: len(conclusion.chosen)]]
+    baselines = tuple(sorted(conclusion.tallies[site].test.keys() - {"result", "majority"}))
+    return Finish(" + ".join(chosen), baselines, conclusion.refitted, interrupted)
+
+
+def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
     known = np.union1d(site.split.train, site.split.validation)
     doubts = giveaways(site.graph, known, [site.split.column])
     if not len(site.split.train):
-        doubts.append("It has no training labels, so it only receives a model. If it should have some, check --label.")
+        doubts.append(NO_TRAINING)
     for other in sites[: sites.index(site)]:
         if np.array_equal(other.graph.ids, site.graph.ids) and other.graph.fingerprint() == site.graph.fingerprint():
             doubts.append(f"It holds the same data as site {other.name}, which then counts twice.")
     return doubts
 
 
-def _pooled(conclusion: Conclusion, name: str, sites: Sequence[int]) -> dict[str, Any]:
-    tallies = {part: [getattr(conclusion.tallies[site], part)[name] for site in sites] for part in _PARTS}
+def _pooled(conclusion: Conclusion, name: str) -> dict[str, Any]:
+    tallies = {part: [getattr(site, part)[name] for site in conclusion.tallies] for part in _PARTS}
     return {part: Tally.pooled(found).scores(conclusion.positive) for part, found in tallies.items()}
 
 
-def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
+def site_run(site: Site, finish: Finish) -> Run:
     """Return what a site keeps for itself."""
     scored = site.models["result"]
     # A class that only this site's test nodes have gets a column of zeros.
@@ -149,21 +172,20 @@ def _site_run(site: Site, conclusion: Conclusion, number: int) -> Run:
     classes = (*scored.classes, *unknown)
     labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
     models = {name: replace(model, classes=classes) for name, model in site.models.items()}
-    scored, final = models["result"], models["refit" if conclusion.refitted else "result"]
-    baselines = {"majority": _pooled(conclusion, "majority", [number])}
-    for name in sorted(conclusion.tallies[number].test.keys() - {"result", "majority"}):
-        likely, parts = models[name].probabilities(site.task.inputs), (site.split.validation, site.split.test)
-        baselines[name] = {
-            part: all_scores(models[name], labels[rows], likely[rows]) for part, rows in zip(_PARTS, parts, strict=True)
-        }
-    chosen = [entry["architectures"][number] for entry in conclusion.record["finalists"][: len(conclusion.chosen)]]
+    scored, final = models["result"], models["refit" if finish.refitted else "result"]
+    parts = {"validation": site.split.validation, "test": site.split.test}
+    floors = {part: site.tallies(["majority"], rows)["majority"] for part, rows in parts.items()}
+    baselines = {"majority": {part: x.scores(positive_class(site.task.class_counts)) for part, x in floors.items()}}
+    for name in filter(models.__contains__, finish.baselines):
+        likely = models[name].probabilities(site.task.inputs)
+        baselines[name] = {part: all_scores(models[name], labels[rows], likely[rows]) for part, rows in parts.items()}
     result = {
         "method": "pfgnas",
-        **assess(scored, scored.probabilities(site.task.inputs), labels, site.split, conclusion.metric),
-        "architecture": " + ".join(chosen),
+        **assess(scored, scored.probabilities(site.task.inputs), labels, site.split, site.task.metric),
+        "architecture": finish.architecture,
         "baselines": baselines,
         "fine_tuned": site.adaptation != Adaptation(),
-        "refitted": conclusion.refitted,
+        "refitted": finish.refitted,
         "loading_notes": list(site.graph.notes),
     }
     return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []})

@@ -33,6 +33,7 @@ class Asker:
         evaluate: Callable[[int, int, Proposal], Feedback | None],
         control: Control,
         first: Sequence[Proposal] = (),
+        together: Callable[[int, int, Sequence[Proposal]], None] | None = None,
     ) -> list[dict[str, Any]]:
         """Ask, evaluate and tell until the budget or the time is spent, and return the LLM's transcript.
 
@@ -40,6 +41,8 @@ class Asker:
             evaluate: Takes the iteration, the candidate's number in the search, and the candidate. After a resume
                 it is called for the finished candidates again, and must answer from memory.
             first: Candidates to evaluate before the controller is asked, as iteration 0.
+            together: Takes an iteration, its first candidate's number, and all its candidates, and does the work
+                for which ``evaluate`` then answers from memory.
         """
 
         def save(_: object) -> None:
@@ -63,8 +66,11 @@ class Asker:
             if control.expired:
                 break
             proposals = controller.ask(budget.candidates, stop=lambda: control.expired) if iteration else first
+            done = together is not None and not control.expired
+            if together and done:
+                together(iteration, len(origins), proposals)
             for proposal in proposals:
-                if control.expired:
+                if control.expired and not done:
                     break
                 controller.tell(proposal, evaluate(iteration, len(origins), proposal))
                 origins.append(proposal.origin)

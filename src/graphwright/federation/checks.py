@@ -1,0 +1,109 @@
+"""Whether a reply from another machine is one that its request could have had."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from graphwright.data.encoding import Encoder
+from graphwright.federation import messages
+from graphwright.federation.tally import Tally
+
+_ANSWERS: dict[type, type] = {
+    messages.Hello: messages.Hello,
+    messages.Describe: messages.Description,
+    messages.Train: messages.Trained,
+    messages.TrainMany: messages.TrainedMany,
+    messages.Keep: messages.Tallies,
+    messages.Score: messages.Tallies,
+    messages.Finish: messages.Finished,
+}
+_COUNTS = "its scores had wrong names, shapes or counts"
+_FAILURES = {
+    "input": "its data or its folder does not suit the run, and its operator can see why",
+    "size": "its reply was over the size limit",
+    "other": "it met an error, which its operator can see",
+}
+
+
+class BadReply(Exception):
+    """The message says what is wrong, and quotes none of the site's text."""
+
+
+def _need(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise BadReply(otherwise)
+
+
+def check(request: messages.Request, reply: Any, known: messages.Description | None, blank: Tally | None) -> None:
+    """Raise `BadReply` for a reply of the wrong kind, names or shapes. Weights are not checked for finite values.
+
+    Args:
+        known: What the site said of itself earlier in the run.
+        blank: An empty tally of the agreed classes.
+    """
+    if isinstance(reply, messages.Failed):
+        raise BadReply(_FAILURES[reply.cause])
+    _need(isinstance(reply, _ANSWERS.get(type(request), messages.Done)), "its reply was of the wrong kind")
+    nodes = known.validation_nodes if known else 0
+    match request:
+        case messages.Hello():
+            theirs, ours = reply.protocol, request.protocol
+            _need(theirs == ours, f"it speaks protocol {theirs} and the coordinator {ours}: upgrade the older one")
+        case messages.Describe():
+            _need(known in (None, reply), "its data has changed since the run began")
+            _need(_is_description(reply), "its description of itself is not valid")
+        case messages.Train():
+            if reply.weights:
+                _need(request.steps and _alike(reply.weights, request.weights), "its weights had wrong names or shapes")
+            _need(_is_tally(reply.validation, blank, nodes) if request.validate else not reply.validation, _COUNTS)
+        case messages.TrainMany():
+            _need(len(reply.rounds) == len(request.rounds), "it answered for the wrong number of jobs")
+            for asked, answered in zip(request.rounds, reply.rounds, strict=True):
+                check(asked, answered, known, blank)
+        case messages.Keep():
+            _need(_are_tallies(reply.validation, (request.name,), blank, nodes) and not reply.test, _COUNTS)
+        case messages.Score():
+            _need(_are_tallies(reply.validation, request.names, blank, nodes), _COUNTS)
+            _need(_are_tallies(reply.test, request.names, blank, known.nodes if known else 0), _COUNTS)
+        case messages.Finish():
+            _need(len(reply.nodes) == 4 and {*reply.baselines} <= {"majority", *request.baselines}, _COUNTS)
+
+
+def is_finite(weights: messages.Weights) -> bool:
+    return all(x.isfinite().all() for x in weights.values())
+
+
+def _alike(found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> bool:
+    return found.keys() == expected.keys() and all(
+        (found[name].shape, found[name].dtype) == (x.shape, x.dtype) for name, x in expected.items()
+    )
+
+
+def _is_tally(tally: Tally | None, blank: Tally | None, most: int) -> bool:
+    if tally is None or blank is None:
+        return False
+    found, expected = ({"confusion": x.confusion, "histogram": x.histogram} for x in (tally, blank))
+    return (
+        _alike(found, expected)
+        and all(x.min() >= 0 for x in found.values())
+        and tally.nodes <= most
+        and bool((tally.histogram.sum((1, 2)) == tally.nodes).all())
+    )
+
+
+def _are_tallies(tallies: Mapping[str, Tally], names: tuple[str, ...], blank: Tally | None, most: int) -> bool:
+    return tuple(tallies) == names and all(_is_tally(tally, blank, most) for tally in tallies.values())
+
+
+def _is_description(site: messages.Description) -> bool:
+    try:
+        json.dumps([site.columns, Encoder.agree([site.columns]).to_json()], allow_nan=False)
+    except Exception:  # the summary of the columns has no schema but the code that reads it
+        return False
+    labelled = site.training_nodes + site.validation_nodes
+    return (
+        min(site.nodes - 1, site.training_nodes, site.validation_nodes, *site.classes.values()) >= 0
+        and sum(site.classes.values()) == labelled <= site.nodes
+    )

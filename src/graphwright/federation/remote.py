@@ -1,0 +1,201 @@
+"""Links to sites on other machines, any of which may be slow, dead, restarted or wrong."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from graphwright.errors import InputError
+from graphwright.federation import messages
+from graphwright.federation.checks import BadReply, is_finite
+from graphwright.federation.links import Links
+from graphwright.federation.peer import Peer
+from graphwright.federation.tally import Tally
+from graphwright.transport.lines import Lines
+
+_TIMEOUT = 120.0
+_PATIENCE = 10  # time-outs for which the run waits when too few sites answer
+_TICK = 0.1  # seconds between looks at the lines
+_SILENT, _NOT_FINITE = "it did not answer in time", "its weights were not finite"
+
+
+@dataclass(frozen=True)
+class Consortium:
+    lines: Lines
+    minimum: int  # of sites in a round
+    timeout: float
+
+    @classmethod
+    def of(cls, lines: Lines, minimum: int | None, timeout: float | None) -> Self:
+        sites = len(lines.sites)
+        if minimum is not None and not 1 <= minimum <= sites:
+            raise InputError(f"--min-sites {minimum} cannot be met.\nGive a number from 1 to {sites}.")
+        if timeout is not None and not 0 < timeout <= 86_400:
+            raise InputError(f"--site-timeout {timeout:g} is not valid.\nGive a number of seconds, up to a day.")
+        return cls(lines, minimum or sites // 2 + 1, timeout or _TIMEOUT)
+
+
+class RemoteLinks(Links):
+    """A site that is left out of an exchange counts as one with no labels: it sends no weights and an empty tally.
+
+    Attributes:
+        missed: For each job, each site that missed any of its rounds, the cause, and those rounds.
+        unscored: The sites that were away for the final scores.
+    """
+
+    apart = True
+
+    def __init__(self, consortium: Consortium, interrupt: threading.Event, tell: Callable[[str], None]) -> None:
+        super().__init__(0)
+        self.peers: list[Peer] = []
+        self.missed: dict[str, dict[str, dict[str, list[int]]]] = {}
+        self.unscored: list[str] = []
+        self._lines, self._minimum, self._timeout = consortium.lines, consortium.minimum, consortium.timeout
+        self._interrupt, self._tell, self._counting = interrupt, tell, threading.Lock()
+        self._blank: Tally | None = None
+
+    def gather(self, begin: messages.Begin, members: Mapping[str, messages.Description] | None) -> None:
+        """Settle who takes part: the ``members`` of a resumed run, or else those who answer now."""
+        names = self._lines.sites if members is None else [*members]
+        self.peers = [Peer(name, partial(self._call, name), (members or {}).get(name)) for name in names]
+        for peer in self.peers:
+            for request in (messages.Hello(messages.PROTOCOL), begin, messages.Describe(begin.seed)):
+                peer.post(request)
+        if away := [name for name in names if not self._lines.is_open(name)]:
+            self._tell(f"Waiting for {', '.join(away)} to join.")
+        self._minimum = min(self._minimum, len(names))
+        replies, faults = self._collect(self._timeout, self._minimum, self.peers, starting=True)
+        if members is None:
+            if faults:  # nothing is lost yet, and without this site the run would be another one
+                raise InputError(f"{_named(faults)}.\nMend or stop that site, and repeat the command.")
+            self.peers = [*filter(replies.__contains__, self.peers)]
+            for peer in self.peers:
+                peer.description = replies[peer]
+        self.sites = len(self.peers)
+
+    def exchange(self, requests: messages.Request | Sequence[messages.Request]) -> list[Any]:
+        each = list(requests) if isinstance(requests, Sequence) else [requests] * self.sites
+        first, seconds, minimum = each[0], self._timeout, self._minimum
+        awaited = [peer for peer in self.peers if not peer.absence]
+        match first:
+            case messages.Describe():
+                return [peer.description for peer in self.peers]
+            case messages.Agree():
+                self._blank = Tally.empty(len(first.classes))
+            case messages.TrainAlone():
+                seconds *= len(first.architectures)
+            case messages.Score() if len(awaited) < self.sites and not self._interrupt.is_set():
+                away = ", ".join(peer.name for peer in self.peers if peer.absence)
+                self._tell(f"Waiting up to {seconds:g} s for {away}, which must be here at the end to get a model.")
+                awaited = self.peers
+            case messages.Finish():
+                minimum = 0
+        for peer, request in zip(self.peers, each, strict=True):
+            peer.post(request)
+        answers, _ = self._collect(seconds, minimum, awaited)
+        replies = [answers.get(peer) or self._stand_in(x) for peer, x in zip(self.peers, each, strict=True)]
+        match first:
+            case messages.Train():
+                return self._screened(first, replies)
+            case messages.TrainMany():
+                jobs = [self._screened(job, [x.rounds[k] for x in replies]) for k, job in enumerate(first.rounds)]
+                return [*map(messages.TrainedMany, zip(*jobs, strict=True))]
+            case messages.Score():
+                self.unscored = [peer.name for peer in self.peers if peer.absence]
+        return replies
+
+    def _call(self, site: str, request: bytes) -> bytes:
+        reply = self._lines.call(site, request, _PATIENCE * self._timeout)
+        with self._counting:
+            self.traffic["to_sites"] += len(request)
+            self.traffic["from_sites"] += len(reply)
+        return reply
+
+    def _collect(
+        self, seconds: float, minimum: int, awaited: Sequence[Peer], starting: bool = False
+    ) -> tuple[dict[Peer, Any], dict[Peer, str]]:
+        """Ask every site that can be reached. Return the good replies, and what was wrong with the bad ones.
+
+        Args:
+            awaited: Sites that get the whole time even while their line is down, as when a job is submitted again.
+        """
+        asked: dict[Peer, Future[Any]] = {}
+        replies: dict[Peer, Any] = {}
+        faults: dict[Peer, str] = {}
+        began, short = time.monotonic(), starting
+        deadline, give_up = began + seconds, math.inf if starting else began + max(seconds, _PATIENCE * self._timeout)
+        while True:
+            for peer in self.peers:
+                if peer in asked and asked[peer].done():
+                    try:
+                        replies[peer] = asked.pop(peer).result()
+                    except BadReply as fault:
+                        faults[peer] = str(fault)
+                    except OSError:
+                        time.sleep(_TICK)  # and ask again: a site answers a repeated request from memory
+                unasked = not (peer.busy or peer in asked or peer in replies or peer in faults)
+                if unasked and self._lines.is_open(peer.name):
+                    asked[peer] = peer.ask(self._blank)
+            now, stopping = time.monotonic(), self._interrupt.is_set()
+            if len(replies) >= minimum:
+                if short:  # those who are a moment behind the last one needed should not lose the round
+                    deadline, short = now + self._timeout, False
+                pending = asked or (not stopping and any(x not in replies and x not in faults for x in awaited))
+                if not pending or now > deadline:
+                    break
+            elif stopping and len(replies) + len(asked) < minimum:
+                raise KeyboardInterrupt
+            elif len(self.peers) - len(faults) < minimum or now > give_up:
+                causes = {peer: faults.get(peer, _SILENT) for peer in self.peers if peer not in replies}
+                raise InputError(
+                    f"fewer than {minimum} of the {len(self.peers)} sites can go on: {_named(causes)}.\n"
+                    "Bring them back, lower --min-sites or raise --site-timeout, and repeat the command with --resume."
+                )
+            elif now > deadline and not short:
+                short = True
+                self._tell(f"Only {len(replies)} of the {minimum} sites needed have answered. Waiting.")
+            if asked:
+                wait(asked.values(), _TICK)
+            else:
+                time.sleep(_TICK)
+        for peer in self.peers:
+            absence = None if peer in replies else faults.get(peer, _SILENT)
+            if absence != peer.absence:
+                self._tell(f"{peer.name} is left out: {absence}." if absence else f"{peer.name} is back.")
+            peer.absence = absence
+        return replies, faults
+
+    def _stand_in(self, request: messages.Request) -> Any:
+        blank: Any = self._blank
+        match request:
+            case messages.Train():
+                return messages.Trained({}, blank if request.validate else None)
+            case messages.TrainMany():
+                return messages.TrainedMany(tuple(map(self._stand_in, request.rounds)))
+            case messages.Keep():
+                return messages.Tallies({request.name: blank}, {})
+            case messages.Score():
+                return messages.Tallies(dict.fromkeys(request.names, blank), dict.fromkeys(request.names, blank))
+        return None
+
+    def _screened(self, job: messages.Train, replies: list[Any]) -> list[Any]:
+        """Leave out weights that are not finite, and note who missed this round."""
+        causes = {k: peer.absence for k, peer in enumerate(self.peers) if peer.absence}
+        wild = [k for k, reply in enumerate(replies) if not is_finite(reply.weights)]
+        # If too few are left, it is the job that has diverged, and its weights end it as they do in one process.
+        if self.sites - len(causes) - len(wild) >= self._minimum:
+            causes |= dict.fromkeys(wild, _NOT_FINITE)
+        if job.round == 0:
+            self.missed.pop(job.job, None)  # a resumed run repeats an unfinished job
+        for k, cause in causes.items():
+            by_cause = self.missed.setdefault(job.job, {}).setdefault(self.peers[k].name, {})
+            by_cause.setdefault(cause, []).append(job.round)
+        return [self._stand_in(job) if k in causes else reply for k, reply in enumerate(replies)]
+
+
+def _named(causes: Mapping[Peer, str]) -> str:
+    return "; ".join(f"site {peer.name}: {cause}" for peer, cause in causes.items())

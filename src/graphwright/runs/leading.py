@@ -1,0 +1,105 @@
+"""The coordinator's side of a run across machines. It ends with scores and history, and no model."""
+
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from graphwright.data.wording import counted
+from graphwright.errors import InputError
+from graphwright.federation.messages import Begin, Description, Finished
+from graphwright.federation.remote import Consortium, RemoteLinks
+from graphwright.federation.settings import FederationSettings
+from graphwright.records import from_json, to_json
+from graphwright.runs.federating import NO_TRAINING, FederatedRun, agree, finish_for, result_of
+from graphwright.runs.session import Options, Session
+from graphwright.search.asking import Asker
+from graphwright.training.control import Control
+
+
+def lead(
+    consortium: Consortium,
+    split: str | None,
+    settings: FederationSettings,
+    asker: Asker,
+    options: Options,
+    session: Session,
+    request: Mapping[str, Any],
+) -> FederatedRun:
+    def work(control: Control) -> FederatedRun:
+        with consortium.lines.held():
+            try:
+                return search(control)
+            except InputError:
+                control.checkpoint.write()
+                raise
+
+    def search(control: Control) -> FederatedRun:
+        checkpoint, links = control.checkpoint, RemoteLinks(consortium, control.interrupt, session.tell)
+        saved = checkpoint.get("consortium") or {"run": secrets.token_hex(16), "members": None}
+        known = saved["members"] and from_json(dict[str, Description], saved["members"], "the checkpoint's")
+        began = time.monotonic()
+        with control.timed("waiting"):
+            links.gather(Begin(saved["run"], options.seed, split), known)
+        waited = time.monotonic() - began  # the time limit is for the search, not for operators to arrive
+        control = replace(control, started=control.started + waited, deadline=control.deadline + waited)
+
+        names = [peer.name for peer in links.peers]
+        coordinator = agree(links, names, settings, asker, options, session)
+        members = dict(zip(names, coordinator.sites, strict=True))
+        checkpoint.put("consortium", saved | {"members": {name: to_json(site) for name, site in members.items()}})
+        links.missed = checkpoint.remember("missed", dict)
+        checkpoint.write()
+        warnings = [f"Site {name}: {NO_TRAINING}" for name, site in members.items() if not site.training_nodes]
+        warnings += [f"Site {name} did not join." for name in consortium.lines.sites if name not in members]
+        for warning in warnings:
+            session.tell(f"Warning: {warning}")
+
+        conclusion = coordinator.run(control, split is None)
+        checkpoint.write()
+        finishes = [finish_for(conclusion, k, control.interrupt.is_set()) for k in range(len(names))]
+        ends: dict[str, Finished | None] = dict(zip(names, links.exchange(finishes), strict=True))
+        sites = {
+            name: {"architecture": finish.architecture, **to_json(ends[name] or _blank(members[name]))}
+            for name, finish in zip(names, finishes, strict=True)
+        }
+        result = result_of(coordinator, conclusion, sites, warnings)
+        result["consortium"] = _attendance(consortium, links, [name for name in names if not ends[name]])
+        control.notes.extend(_notes(result["consortium"]))
+        return FederatedRun(result, conclusion.record, {})
+
+    return session.run(options, request, work, FederatedRun.load)
+
+
+def _blank(site: Description) -> Finished:
+    nodes: Any = {"all": site.nodes, "train": site.training_nodes, "validation": site.validation_nodes, "test": 0}
+    return Finished(nodes, {"validation": None, "test": None}, {}, False)
+
+
+def _attendance(consortium: Consortium, links: RemoteLinks, without_model: list[str]) -> dict[str, Any]:
+    missed = [
+        {"site": site, "job": job, "rounds": rounds, "cause": cause}
+        for job, sites in links.missed.items()
+        for site, causes in sites.items()
+        for cause, rounds in causes.items()
+    ]
+    return {
+        "min_sites": consortium.minimum,
+        "site_timeout": consortium.timeout,
+        "missed": missed,
+        "not_in_pooled_scores": links.unscored,
+        "without_model": without_model,
+    }
+
+
+def _notes(attendance: Mapping[str, Any]) -> list[str]:
+    notes = []
+    for site in dict.fromkeys(entry["site"] for entry in attendance["missed"]):
+        own = [entry for entry in attendance["missed"] if entry["site"] == site]
+        rounds, jobs = sum(len(entry["rounds"]) for entry in own), len({entry["job"] for entry in own})
+        notes.append(
+            f"Site {site} missed {counted(rounds, 'round')} of {counted(jobs, 'job')}. result.json lists them."
+        )
+    notes += [f"The pooled scores lack site {site}, which was away." for site in attendance["not_in_pooled_scores"]]
+    return notes + [f"Site {site} did not confirm that it has a model." for site in attendance["without_model"]]

@@ -1,0 +1,155 @@
+"""A site's side of a run across machines: its `Site`, its checkpoint, its log of what it sent, and its folder."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from graphwright.data.graph import Graph
+from graphwright.data.splits import make_split
+from graphwright.errors import InputError
+from graphwright.federation import messages
+from graphwright.federation.site import Site
+from graphwright.files import write_atomically
+from graphwright.runs.federating import doubts_about, site_run
+from graphwright.runs.folder import CHECKPOINT, check_free, write_folder
+from graphwright.training.checkpoint import Checkpoint
+from graphwright.training.control import Control
+from graphwright.transport.pipes import MOST_BYTES
+
+SENT = "sent.csv"
+_LINGER = 3.0  # seconds, for the last reply to leave the machine
+
+
+def claim(out: Path, overwrite: bool) -> None:
+    """Refuse a folder that is taken. One in which this site has an unfinished run is its own."""
+    check_free(out, overwrite or ((out / SENT).exists() and (out / CHECKPOINT).exists()))
+
+
+class Member:
+    """
+    Attributes:
+        result: What the site's ``result.json`` holds, once it is saved.
+    """
+
+    result: dict[str, Any]
+
+    def __init__(self, name: str, graph: Graph, out: Path, device: torch.device, tell: Callable[[str], None]) -> None:
+        self._name, self._graph, self._out, self._device, self._tell = name, graph, out, device, tell
+        self._site: Site | None = None
+        self._control, self._step, self._leave_at = Control(), "", math.inf
+        self._warnings: list[str] = []
+        self._last: tuple[bytes, messages.Reply] | None = None
+        if not (out / CHECKPOINT).exists():
+            Checkpoint(out / CHECKPOINT).write()
+        if not (out / SENT).exists():
+            write_atomically(out / SENT, b"time,asked,sent,bytes\n")
+
+    def is_done(self) -> bool:
+        return time.monotonic() > self._leave_at
+
+    def reply_to(self, content: bytes) -> bytes:
+        """Answer a request. Everything that Graphwright sends from this site is returned, and logged, here."""
+        asked = "unreadable"
+        try:
+            request = messages.decode(content)
+            asked = type(request).__name__
+            # A request comes again if its reply was lost, and must not train twice.
+            if self._last is None or self._last[0] != content:
+                self._last = None
+                self._last = content, self._handle(request)
+            reply = self._last[1]
+        except InputError as error:
+            self._tell(f"error: {error}")
+            reply = messages.Failed("input")
+        except Exception:
+            self._tell(f"A request failed, and the coordinator is told only that.\n{traceback.format_exc()}")
+            reply = messages.Failed("other")
+        if len(sent := messages.encode(reply)) > MOST_BYTES:
+            reply = messages.Failed("size")
+            sent = messages.encode(reply)
+        with (self._out / SENT).open("a") as log:
+            log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ},{asked},{type(reply).__name__},{len(sent)}\n")
+        return sent
+
+    def _handle(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Hello():
+                if request.protocol != messages.PROTOCOL:
+                    self._tell(
+                        f"error: the coordinator speaks protocol {request.protocol}, and this site "
+                        f"{messages.PROTOCOL}.\nUpgrade Graphwright on the side with the lower number."
+                    )
+                return messages.Hello(messages.PROTOCOL)
+            case messages.Begin():
+                self._begin(request)
+                return messages.Done()
+        if self._site is None:
+            return messages.Unprepared()
+        if isinstance(request, messages.Finish):
+            return self._finish(self._site, request)
+        if (step := _step_of(request)) and step != self._step:
+            self._step = step
+            self._tell(f"{step}: started")
+        reply = self._site.handle(request)
+        if isinstance(request, messages.TrainAlone) and request.seconds == 0:
+            self._site.forget_training_alone(request)  # a short cut after Ctrl-C, which a resumed run must not inherit
+        if isinstance(request, messages.TrainAlone | messages.Keep):
+            self._control.checkpoint.write()
+        return reply
+
+    def _begin(self, request: messages.Begin) -> None:
+        self._site, self._leave_at = None, math.inf
+        split = make_split(self._graph, request.split, request.seed)
+        file, purpose = self._out / CHECKPOINT, [request.run, self._graph.fingerprint()]
+        try:
+            checkpoint = Checkpoint(file)
+        except (SafetensorError, ValueError, KeyError):  # it holds only the baselines, which can be trained again
+            checkpoint = Checkpoint(file, resume=False)
+        again = checkpoint.get("purpose") == purpose
+        if not again:
+            checkpoint = Checkpoint(file, resume=False)
+            checkpoint.put("purpose", purpose)
+        checkpoint.write()
+        self._control = Control(checkpoint=checkpoint)
+        self._site = Site(self._name, self._graph, split, self._device, self._control)
+        self._tell("The run goes on." if again else "A run begins.")
+        self._warnings = doubts_about(self._site, [self._site])
+        for warning in self._warnings:
+            self._tell(f"Warning: {warning}")
+
+    def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
+        run, control = site_run(site, request), self._control
+        run.complete(
+            {
+                "seconds": {"total": round(control.checkpoint.earlier_seconds + time.monotonic() - control.started, 3)},
+                "time_limit": None,
+                "interrupted": request.interrupted,
+                "notes": list(dict.fromkeys(control.notes)),
+                "warnings": self._warnings,
+            }
+        )
+        write_folder(self._out, run.files(), finished=not request.interrupted)
+        self.result = run.result
+        if request.interrupted:
+            self._tell("The coordinator was interrupted. The best model so far is saved, and this site waits for more.")
+        else:
+            self._leave_at = time.monotonic() + _LINGER
+        return messages.Finished(*(run.result[key] for key in ("nodes", "scores", "baselines", "fine_tuned")))
+
+
+def _step_of(request: messages.Request) -> str | None:
+    match request:
+        case messages.TrainMany() if request.rounds:
+            return _step_of(request.rounds[0])
+        case messages.Train():
+            return {"candidate": "search", "finalist": "finalists", "refit": "refit"}.get(
+                request.job.partition(" ")[0], "baselines"
+            )
+    return None

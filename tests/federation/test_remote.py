@@ -1,0 +1,339 @@
+"""A run across machines, with the network replaced by calls in this process that can be made to fail."""
+
+import contextlib
+import json
+import signal
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from builders import QUICK_FEDERATION, small_graph
+
+from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
+from graphwright.cli.federation_summary import federated, joined
+from graphwright.data.synthetic import payment_network
+from graphwright.federation import messages, peer, remote
+from graphwright.federation.remote import Consortium
+from graphwright.federation.tally import Tally
+from graphwright.kernels.blocks import cores
+from graphwright.runs.member import Member, claim
+from graphwright.runs.session import Session
+from graphwright.training import checkpoint
+
+GRAPHS = {name: small_graph(80 + 40 * draw, draw=draw) for draw, name in enumerate("abc")}
+
+
+class Killed(BaseException):
+    pass
+
+
+class FakeLines:
+    """``meddle(site, request, reply)`` may change a reply or raise. ``before(site, request)`` runs first."""
+
+    def __init__(self, folder, graphs=GRAPHS):
+        self.sites, self.folder, self.graphs = tuple(graphs), folder, dict(graphs)
+        self.before, self.meddle = lambda site, request: None, lambda site, request, reply: reply
+        self.members, self.told, self.wire, self._turn = {}, [], [], threading.Lock()
+        for site in graphs:
+            self.start(site)
+
+    def start(self, site):
+        claim(self.folder / site, False)
+        self.members[site] = Member(site, self.graphs[site], self.folder / site, torch.device("cpu"), self.told.append)
+
+    def held(self):
+        return contextlib.nullcontext()
+
+    def is_open(self, site):
+        return site in self.members
+
+    def call(self, site, content, seconds):
+        request = messages.decode(content)
+        self.before(site, request)
+        if not (member := self.members.get(site)):
+            raise ConnectionError
+        with self._turn, cores(1):
+            reply = member.reply_to(content)
+        reply = self.meddle(site, request, messages.decode(reply))
+        self.wire.append((site, request, reply if isinstance(reply, bytes) else messages.encode(reply)))
+        return self.wire[-1][2]
+
+
+def estimator(**settings):
+    return FederatedClassifier("evolution", jobs=1, settings=QUICK_FEDERATION | settings)
+
+
+def run(lines, split=0, minimum=None, timeout=300, session=None, **settings):
+    return estimator(**settings)._fit(Consortium.of(lines, minimum, timeout), split, session or Session())
+
+
+def is_round(request, job, number=0):
+    return any(
+        isinstance(x, messages.Train) and (x.job, x.round) == (job, number)
+        for x in getattr(request, "rounds", [request])
+    )
+
+
+def outcome(model):
+    history = [{**entry, "seconds": 0} for entry in model._run.search["candidates"]]
+    return json.dumps([history, *(model.result_[key] for key in ("scores", "baselines", "chosen", "sites"))])
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """Time-outs are short here, and a run must not give up while all its sites wait for a kernel to compile."""
+    monkeypatch.setattr(remote, "_PATIENCE", 300)
+
+
+@pytest.fixture(scope="module")
+def alone():
+    with cores(1):
+        return estimator().fit(GRAPHS, 0)
+
+
+@pytest.mark.parametrize(
+    ("split", "settings"),
+    [
+        (0, {"baselines": "local,fedavg,darts,fedpub", "warm_start": True, "patience": 1}),
+        (None, {"optimiser_at": "coordinator"}),
+    ],
+)
+def test_the_results_are_those_of_one_process(split, settings, tmp_path):
+    lines, expected = FakeLines(tmp_path), estimator(**settings).fit(GRAPHS, split)
+    found = run(lines, split, session=Session(tmp_path / "run"), **settings)
+    assert outcome(found) == outcome(expected) == outcome(FederatedClassifier.load(tmp_path / "run"))
+    for site, graph in GRAPHS.items():
+        assert np.array_equal(
+            NodeClassifier.load(tmp_path / site).predict_proba(graph), expected.predict_proba(graph, site)
+        )
+        assert "Graphwright" in joined(lines.members[site].result, tmp_path / site)
+        log = [line.split(",")[2:] for line in (tmp_path / site / "sent.csv").read_text().split()[1:]]
+        assert log == [[type(messages.decode(x)).__name__, str(len(x))] for name, _, x in lines.wire if name == site]
+    assert {path.name for path in (tmp_path / "run").iterdir()} == {"result.json", "search.json", "run.json"}
+    assert found.result_["consortium"]["missed"] == []
+    with pytest.raises(InputError, match="keeps its own model"):
+        found.predict(GRAPHS["a"], "a")
+
+
+def test_an_iteration_costs_as_many_exchanges_as_one_candidate(tmp_path):
+    lines = FakeLines(tmp_path)
+    run(lines, candidates=5, iterations=1, baselines="none", finalists=1)
+    batches = [x.rounds for site, x, _ in lines.wire if site == "a" and isinstance(x, messages.TrainMany)]
+    assert [(len(batch), batch[0].round, batch[0].validate) for batch in batches] == [
+        (5, 0, False),
+        (5, 1, False),
+        (5, 2, True),
+    ]
+
+
+def test_a_dead_site_is_left_out_and_gets_its_model_when_it_returns(tmp_path):
+    lines = FakeLines(tmp_path)
+
+    def before(site, request):
+        if site == "b" and is_round(request, "candidate 0", 1):
+            del lines.members["b"]
+        if site == "a" and is_round(request, "finalist 1", 1):
+            lines.start("b")
+
+    lines.before = before
+    result = run(lines, None, timeout=2).result_
+    missed = {entry["job"]: entry["rounds"] for entry in result["consortium"]["missed"]}
+    assert {entry["site"] for entry in result["consortium"]["missed"]} == {"b"}
+    assert (missed["candidate 0"], missed["candidate 3"], missed["finalist 1"][0]) == ([1, 2], [0, 1, 2], 0)
+    assert result["consortium"]["without_model"] == [] and result["notes"][0].startswith("Site b missed")
+    assert NodeClassifier.load(tmp_path / "b").result_["baselines"].keys() == {"majority", "local", "fedavg"}
+    assert result["sites"]["b"]["scores"]["test"]
+
+
+def test_a_site_that_never_returns_is_named(tmp_path):
+    lines = FakeLines(tmp_path)
+    lines.before = lambda site, request: is_round(request, "fedpub", 0) and lines.members.pop("c", None)
+    result = run(lines, timeout=1, baselines="fedpub").result_
+    assert result["consortium"]["without_model"] == result["consortium"]["not_in_pooled_scores"] == ["c"]
+    sites = [result["sites"][name] for name in "ab"]
+    accuracies, sizes = zip(*((x["scores"]["test"]["accuracy"], x["nodes"]["test"]) for x in sites), strict=True)
+    assert result["scores"]["test"]["accuracy"] == pytest.approx(np.average(accuracies, weights=sizes))
+    assert "Site c did not confirm" in federated(result, tmp_path)
+
+
+def test_a_slow_site_is_not_waited_for_again_until_it_has_answered(tmp_path):
+    lines, released = FakeLines(tmp_path), threading.Event()
+
+    def before(site, request):
+        if site == "c" and is_round(request, "candidate 0"):
+            released.wait(60)
+        if site == "a" and isinstance(request, messages.Score):
+            released.set()
+
+    lines.before = before
+    result = run(lines, timeout=2).result_
+    assert sum(site == "c" and isinstance(x, messages.TrainMany) for site, x, _ in lines.wire) == 5 + 1  # FedAvg's
+    assert {entry["cause"] for entry in result["consortium"]["missed"]} == {"it did not answer in time"}
+    assert result["consortium"]["without_model"] == []
+
+
+def test_a_lost_reply_or_a_restart_between_jobs_changes_nothing(alone, tmp_path):
+    lines, once = FakeLines(tmp_path), {"lose", "restart"}
+
+    def before(site, request):
+        if site == "b" and is_round(request, "candidate 2") and "restart" in once:
+            once.remove("restart")
+            lines.start("b")
+
+    def meddle(site, request, reply):
+        if site == "a" and is_round(request, "candidate 0", 1) and "lose" in once:
+            once.remove("lose")
+            raise ConnectionError
+        return reply
+
+    lines.before, lines.meddle = before, meddle
+    assert outcome(run(lines)) == outcome(alone) and not once
+
+
+def with_weights(change):
+    return lambda reply: replace(reply, weights=change(reply.weights))
+
+
+def with_counts(change):
+    return lambda reply: replace(reply, validation=change(reply.validation))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (with_weights(lambda weights: {name: x * np.nan for name, x in weights.items()}), "not finite"),
+        (with_weights(lambda weights: weights | {"extra": torch.ones(1)}), "names or shapes"),
+        (with_weights(lambda weights: {name: x[..., :1] for name, x in weights.items()}), "names or shapes"),
+        (with_weights(lambda weights: {name: x.double() for name, x in weights.items()}), "names or shapes"),
+        (with_counts(lambda tally: None), "counts"),
+        (with_counts(lambda tally: Tally.empty(7)), "counts"),
+        (with_counts(lambda tally: Tally(9 * tally.confusion, 9 * tally.histogram, 1.0)), "counts"),
+        (lambda reply: messages.Done(), "wrong kind"),
+        (lambda reply: b"not a message", "could not be read"),
+    ],
+)
+def test_a_bad_reply_is_left_out_of_its_round(spoil, cause, tmp_path):
+    lines, sent = FakeLines(tmp_path), {}
+
+    def meddle(site, request, reply):
+        if is_round(request, "finalist 1", 1):
+            sent[site] = reply.weights["input.weight"]
+            return spoil(reply) if site == "b" else reply
+        return reply
+
+    lines.meddle = meddle
+    (missed,) = run(lines, baselines="none", iterations=1, finalists=1).result_["consortium"]["missed"]
+    assert (missed["site"], missed["job"], missed["rounds"]) == ("b", "finalist 1", [1]) and cause in missed["cause"]
+    after = next(request for _, request, _ in lines.wire if is_round(request, "finalist 1", 2))
+    torch.testing.assert_close(after.weights["input.weight"], (80 * sent["a"] + 160 * sent["c"]) / 240)
+
+
+def test_a_candidate_that_diverges_everywhere_is_no_sites_fault(tmp_path):
+    lines, spoil = FakeLines(tmp_path), with_weights(lambda weights: {name: x * np.nan for name, x in weights.items()})
+    lines.meddle = lambda site, request, reply: (
+        replace(reply, rounds=(spoil(reply.rounds[0]), reply.rounds[1])) if is_round(request, "candidate 0") else reply
+    )
+    model = run(lines, baselines="none", iterations=1)
+    assert [entry["status"] for entry in model._run.search["candidates"]] == ["diverged", "done"]
+    assert model.result_["consortium"]["missed"] == []
+
+
+def test_below_the_minimum_the_run_stops_and_can_be_resumed(alone, tmp_path):
+    lines = FakeLines(tmp_path)
+    lines.meddle = lambda site, x, reply: b"" if site == "b" and is_round(x, "finalist 1", 2) else reply
+    with pytest.raises(InputError, match=r"(?s)fewer than 3 of the 3 sites.*site b.*--resume"):
+        run(lines, minimum=3, session=Session(tmp_path / "run"))
+    lines.meddle = lambda site, request, reply: reply
+    lines.wire.clear()
+    assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
+    assert not any(is_round(request, "candidate 0") for _, request, _ in lines.wire)
+
+
+def test_the_wait_for_a_minimum_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "_PATIENCE", 2)
+    lines = FakeLines(tmp_path)
+    lines.before = lambda site, request: isinstance(request, messages.Agree) and lines.members.clear()
+    with pytest.raises(InputError, match="site a: it did not answer in time"):
+        run(lines, minimum=3, timeout=0.1)
+
+
+def test_a_coordinator_killed_inside_a_job_resumes_exactly(alone, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_INTERVAL", 0)
+    monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", np.inf)
+    lines = FakeLines(tmp_path)
+
+    def progress(step, done):
+        if step == "finalists" and done > 0.5:
+            raise Killed
+
+    with pytest.raises(Killed):
+        run(lines, session=Session(tmp_path / "run", progress=progress))
+    assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
+
+
+def test_after_ctrl_c_the_sites_have_models_and_stay_for_the_rest(alone, tmp_path):
+    lines, pressed = FakeLines(tmp_path), []
+
+    def progress(step, done):
+        if not pressed:
+            pressed.append(signal.raise_signal(signal.SIGINT))
+
+    run(lines, session=Session(tmp_path / "run", progress=progress))
+    assert NodeClassifier.load(tmp_path / "a").result_["interrupted"] and lines.members["a"]._leave_at == np.inf
+    assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
+
+
+def test_a_site_that_returns_with_other_data_stays_out(tmp_path):
+    lines = FakeLines(tmp_path)
+
+    def before(site, request):
+        if site == "b" and is_round(request, "candidate 0") and lines.graphs["b"] is GRAPHS["b"]:
+            lines.graphs["b"] = GRAPHS["c"]
+            lines.start("b")
+
+    lines.before = before
+    attendance = run(lines).result_["consortium"]
+    assert attendance["without_model"] == ["b"] and "data has changed" in attendance["missed"][0]["cause"]
+
+
+def test_a_site_that_has_not_joined_takes_no_part(tmp_path):
+    lines = FakeLines(tmp_path)
+    del lines.members["a"]
+    result = run(lines, timeout=1, iterations=1).result_
+    assert list(result["sites"]) == ["b", "c"] and result["warnings"] == ["Site a did not join."]
+
+
+def test_another_protocol_is_refused_at_the_start(tmp_path):
+    lines = FakeLines(tmp_path)
+    lines.meddle = lambda site, request, reply: messages.Hello(99) if site == "c" else reply
+    with pytest.raises(InputError, match="site c: it speaks protocol 99"):
+        run(lines, session=Session(tmp_path / "run"))
+    assert not (tmp_path / "run" / "checkpoint.safetensors").exists()
+    assert messages.decode(lines.members["a"].reply_to(messages.encode(messages.Hello(99)))).protocol == 1
+    assert "speaks protocol 99" in lines.told[-1]
+
+
+def test_a_sites_errors_stay_at_the_site(tmp_path):
+    nodes, edges = payment_network(60)
+    lines = FakeLines(tmp_path, {"a": Graph.from_tables(nodes, edges)})
+    with pytest.raises(InputError, match="its operator can see why") as error:
+        run(lines, "region")
+    assert "ACC-" in lines.told[-1] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.wire])
+    assert messages.decode(lines.members["a"].reply_to(b"not a message")) == messages.Failed("other")
+
+
+def test_messages_have_a_size_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(peer, "MOST_BYTES", 4000)
+    with pytest.raises(InputError, match="Lower width"):
+        run(FakeLines(tmp_path))
+    monkeypatch.setattr("graphwright.runs.member.MOST_BYTES", 300)
+    with pytest.raises(InputError, match="over the size limit"):
+        run(FakeLines(tmp_path))
+
+
+def test_a_site_does_not_take_over_another_runs_folder(tmp_path):
+    checkpoint.Checkpoint(tmp_path / "checkpoint.safetensors").write()
+    with pytest.raises(InputError, match="unfinished run"):
+        claim(tmp_path, False)
