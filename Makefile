@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo demo-sites test test-sites lint
 
 demo: .venv/.with-metis
 	$(BIN)/graphwright demo
 
+demo-sites: .venv/.with-nvflare
+	$(BIN)/python scripts/loopback_only.py --if-possible $(BIN)/python scripts/demo_sites.py
+
 test: .venv/.with-dev
 	$(BIN)/pytest -n 2
+
+test-sites: .venv/.with-dev .venv/.with-nvflare
+	$(BIN)/python scripts/loopback_only.py $(BIN)/pytest -m sites tests/federation
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .
