@@ -228,7 +228,7 @@ def test_the_search_outlives_a_killed_site_and_a_killed_job(joined):
 
     session = Session(machines.hub / "second", progress=progress)
     model = FederatedClassifier(seed=5, jobs=1, settings=SETTINGS)
-    result = model._fit(Consortium.of(machines.lines, 2, 5), None, session).result_
+    result = model._fit(Consortium.of(machines.lines, 2, 10), None, session).result_
     missed = {entry["job"]: entry["rounds"] for entry in result["consortium"]["missed"] if entry["site"] == "b"}
     assert len(done) == 2 and missed["candidate 7"] == [0, 1, 2]
     assert result["consortium"]["without_model"] == [] and result["sites"]["b"]["scores"]["test"]

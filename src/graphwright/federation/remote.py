@@ -94,6 +94,7 @@ class RemoteLinks(Links):
                 awaited = self.peers
             case messages.Finish():
                 minimum = 0
+                awaited = [x for x in self.peers if x.name not in self.unscored or self._lines.is_open(x.name)]
         for peer, request in zip(self.peers, each, strict=True):
             peer.post(request)
         answers, _ = self._collect(seconds, minimum, awaited)
