@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo demo-sites test test-sites lint
+.PHONY: demo demo-sites test test-network lint
 
 demo: .venv/.with-metis
 	$(BIN)/graphwright demo
@@ -12,8 +12,8 @@ demo-sites: .venv/.with-nvflare
 test: .venv/.with-dev
 	$(BIN)/pytest -n 2
 
-test-sites: .venv/.with-dev .venv/.with-nvflare
-	$(BIN)/python scripts/loopback_only.py $(BIN)/pytest -m sites tests/federation
+test-network: .venv/.with-dev .venv/.with-nvflare .venv/.with-dask
+	$(BIN)/python scripts/loopback_only.py $(BIN)/pytest -m network tests/federation tests/search/executors
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--ablate", action="store_true")
     parser.add_argument("--by-hand", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     folder, jobs = arguments.folder, arguments.jobs
     file = "auto_ablations" if arguments.ablate else "by_hand" if arguments.by_hand else "auto"
     for name in arguments.sets or (ABLATED_ON if arguments.ablate else BY_HAND if arguments.by_hand else CASES):

@@ -74,9 +74,10 @@ class FederatedClassifier:
         jobs: int | None = None,
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
+        memory_limit: float | str | None = None,
     ) -> None:
         choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
-        self._options = from_json(Options, choices, "the option")
+        self._options = from_json(Options, {**choices, "memory_limit": memory_limit}, "the option")
         self._defaulted = controller is None and llm is None
         layout = {
             "controller": controller or ("llm" if llm else "evolution"),

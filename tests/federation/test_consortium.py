@@ -31,8 +31,8 @@ from graphwright.transport.lines import KitLines
 from graphwright.transport.provisioning import create_consortium
 
 pytestmark = [
-    pytest.mark.sites,
-    pytest.mark.skipif(not os.environ.get("GRAPHWRIGHT_LOOPBACK_ONLY"), reason="starts NVFlare; run make test-sites"),
+    pytest.mark.network,
+    pytest.mark.skipif(not os.environ.get("GRAPHWRIGHT_LOOPBACK_ONLY"), reason="starts NVFlare; run make test-network"),
 ]
 
 MARKER, SITES, PORT = "kestrel7731", ("a", "b", "c"), 8002

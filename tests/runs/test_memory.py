@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from builders import QUICK, small_graph
+from builders import QUICK, QUICK_FEDERATION, small_graph
 
-from graphwright import InputError, NodeClassifier
+from graphwright import FederatedClassifier, InputError, NodeClassifier
 from graphwright.records import from_json
 from graphwright.runs import memory
 from graphwright.runs.session import Options
@@ -61,3 +61,11 @@ def test_the_seed_decides_the_batches():
     )
     likely = [model.predict_proba(small_graph()) for model in (first, again, other)]
     assert np.array_equal(likely[0], likely[1]) and not np.array_equal(likely[0], likely[2])
+
+
+def test_a_federation_takes_mini_batches_or_is_refused(samples):
+    graphs = [small_graph(1500, draw=draw) for draw in range(2)]
+    model = FederatedClassifier(jobs=1, memory_limit="10MB", settings=QUICK_FEDERATION | {"width": 64}).fit(graphs, 0)
+    assert 0 < np.median(samples) < 1500 and model.result_["scores"]["test"]["accuracy"] > 0.6
+    with pytest.raises(InputError, match="needs about"):
+        FederatedClassifier(memory_limit="1MB").fit(graphs, 0)

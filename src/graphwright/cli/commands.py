@@ -152,11 +152,10 @@ def predict(
 ) -> None:
     """Label the nodes of a new or grown graph. Without one, copy the run's own predictions."""
     from graphwright.kernels.blocks import cores
-    from graphwright.records import from_json
     from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predicted, predictions_csv
-    from graphwright.runs.session import Options
+    from graphwright.runs.session import bytes_allowed
 
-    limit = from_json(Options, {"memory_limit": memory_limit}, "the option").memory_limit
+    limit = bytes_allowed(memory_limit)
     saved = Run.load(run)
     check_replaceable(out, overwrite)
     if graph or nodes or edges:

@@ -55,6 +55,7 @@ def join(
     edges: flags.Edges = None,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
+    memory_limit: flags.MemoryLimit = None,
     overwrite: flags.Overwrite = False,
     options: TableOptions,
 ) -> None:
@@ -66,10 +67,12 @@ def join(
     check_installed()
     from graphwright.kernels.blocks import cores
     from graphwright.runs.member import Member, claim
-    from graphwright.runs.session import device_named
+    from graphwright.runs.session import bytes_allowed, device_named
 
     with opened.held_by("join"), cores(jobs):
+        limit = bytes_allowed(memory_limit)
         claim(out, overwrite)
-        member = Member(opened.card.name, load_graph(graph, nodes, edges, options), out, device_named(device), say)
+        loaded = load_graph(graph, nodes, edges, options)
+        member = Member(opened.card.name, loaded, out, device_named(device), say, limit)
         joining.serve(opened, member.reply_to, member.is_done, say)
     show(joined(member.result, out))

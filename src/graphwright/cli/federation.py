@@ -60,6 +60,7 @@ def federate(
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
+    memory_limit: flags.MemoryLimit = None,
     resume: flags.Resume = False,
     overwrite: flags.Overwrite = False,
     as_json: flags.AsJson = False,
@@ -88,6 +89,7 @@ def federate(
         seed=seed,
         jobs=jobs,
         device=device,
+        memory_limit=memory_limit,
         settings=flags.parse_changes(changes),
     )
 

@@ -1,6 +1,6 @@
 """A member of a federation. Its graph never leaves this object: `handle` is its only door."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -45,11 +45,20 @@ class Site:
     _agreed: messages.Agree
     _encoder: Encoder
 
-    def __init__(self, name: str, graph: Graph, split: Split, device: torch.device, control: Control) -> None:
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        split: Split,
+        device: torch.device,
+        control: Control,
+        allot: Callable[[Task], Task] = lambda task: task,
+    ) -> None:
+        """``allot`` gives the task its memory, or refuses one that cannot fit."""
         self.name, self.graph, self.split = name, graph, split
         self.models: dict[str, Model] = {}
         self.adaptation = Adaptation()
-        self._device, self._control = device, control
+        self._device, self._control, self._allot = device, control, allot
         self._learners: dict[str, Learner] = {}
         self._scored = False
 
@@ -96,7 +105,9 @@ class Site:
         train, validation = (
             Labelled.of(rows, self.labels, self._device) for rows in (self.split.train, self.split.validation)
         )
-        self.task = Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
+        self.task = self._allot(
+            Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
+        )
         for name in ("local", "fedpub"):  # the models that only this site has, if a run is resumed
             if saved := self._control.checkpoint.get(f"site {self.name} {name}"):
                 self._keep(from_json(messages.Keep, saved["model"], "the checkpoint's"))

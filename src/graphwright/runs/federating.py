@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
 from graphwright.federation.tally import Tally
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
+from graphwright.runs.memory import for_a_site
 from graphwright.runs.run import Run, is_needed
 from graphwright.runs.session import Options, Session, device_named
 from graphwright.search.asking import Asker
@@ -82,7 +84,8 @@ def federate(
     device = device_named(options.device)
 
     def work(control: Control) -> FederatedRun:
-        sites = [Site(name, graph, split, device, control) for name, (graph, split) in labellings.items()]
+        allot = partial(for_a_site, options.memory_limit, len(labellings))
+        sites = [Site(name, graph, split, device, control, allot) for name, (graph, split) in labellings.items()]
         links = InProcess([site.handle for site in sites])
         coordinator = agree(links, [*labellings], settings, asker, options, session)
         warnings = [f"Site {site.name}: {warning}" for site in sites for warning in doubts_about(site, sites)]

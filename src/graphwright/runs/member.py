@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from graphwright.federation.site import Site
 from graphwright.files import write_atomically
 from graphwright.runs.federating import doubts_about, site_run
 from graphwright.runs.folder import CHECKPOINT, check_free, write_folder
+from graphwright.runs.memory import for_a_site
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control
 from graphwright.transport.pipes import MOST_BYTES
@@ -40,7 +42,16 @@ class Member:
 
     result: dict[str, Any]
 
-    def __init__(self, name: str, graph: Graph, out: Path, device: torch.device, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        out: Path,
+        device: torch.device,
+        tell: Callable[[str], None],
+        memory_limit: int | None = None,
+    ) -> None:
+        self._allot = partial(for_a_site, memory_limit, 1)
         self._name, self._graph, self._out, self._device, self._tell = name, graph, out, device, tell
         self._site: Site | None = None
         self._control, self._step, self._leave_at = Control(), "", math.inf
@@ -118,7 +129,7 @@ class Member:
             checkpoint.put("purpose", purpose)
         checkpoint.write()
         self._control = Control(checkpoint=checkpoint)
-        self._site = Site(self._name, self._graph, split, self._device, self._control)
+        self._site = Site(self._name, self._graph, split, self._device, self._control, self._allot)
         self._tell("The run goes on." if again else "A run begins.")
         self._warnings = doubts_about(self._site, [self._site])
         for warning in self._warnings:

@@ -8,13 +8,14 @@ import torch
 from pydantic import BeforeValidator, ByteSize, Field
 
 from graphwright.errors import InputError
-from graphwright.nn.architecture import Design
+from graphwright.nn.architecture import Architecture, Design, Layer
 from graphwright.nn.costs import Shape, prediction_bytes, training_bytes, wiring_bytes
 from graphwright.training.task import Task
 
 GIB = 2**30
 _USABLE = 0.8  # of the machine's memory, without a limit
 _SLACK = 0.25 * GIB  # for what the libraries load and compile later
+_AT_A_SITE = Architecture((Layer("gcn", self_loops=True),) * 3, width=64)
 _SMALLEST_SAMPLE = 5000  # nodes
 
 
@@ -63,3 +64,8 @@ class Budget:
         if task.device.type == "cuda":
             return replace(task, memory=_USABLE * torch.cuda.mem_get_info(task.device)[0])
         return replace(task, memory=self.free - self.wiring)
+
+
+def for_a_site(limit: int | None, sites: int, task: Task) -> Task:
+    """Give a site's task its part of the memory, when this process holds ``sites`` of them."""
+    return Budget.checked(limit, task.shape, _AT_A_SITE).shared(sites).given_to(task)

@@ -133,9 +133,8 @@ class Run:
     def load(cls, path: Path) -> "Run":
         def parse(kind: str, files: dict[str, bytes]) -> "Run":
             if kind != "model":
-                raise InputError(
-                    f"{path} is a federation, with a model for each site.\nName a folder in {path / 'sites'}."
-                )
+                where = f"in {path / 'sites'}" if (path / "sites").exists() else "that a site's join wrote"
+                raise InputError(f"{path} is a federation, with a model for each site.\nName a folder {where}.")
             return cls.from_files(files)
 
         return read_folder(path, is_needed, parse)

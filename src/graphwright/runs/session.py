@@ -19,7 +19,7 @@ from graphwright.data.encoding import Encoder
 from graphwright.data.wording import quoted
 from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
-from graphwright.records import record
+from graphwright.records import from_json, record
 from graphwright.runs.folder import CHECKPOINT, MANIFEST, check_free, check_same, open_checkpoint, write_folder
 from graphwright.runs.memory import Bytes
 from graphwright.training.checkpoint import Checkpoint
@@ -41,6 +41,10 @@ class Options:
     jobs: Annotated[int, Field(ge=1)] | None = None
     device: str = "auto"
     memory_limit: Bytes | None = None
+
+
+def bytes_allowed(memory_limit: str | None) -> int | None:
+    return from_json(Options, {"memory_limit": memory_limit}, "the option").memory_limit
 
 
 def split_text(spec: SplitSpec) -> str | None:
