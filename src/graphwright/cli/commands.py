@@ -173,4 +173,18 @@ def predict(
     say(f"Wrote {out}.")
 
 
+@app.command()
+def report(run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")]) -> None:
+    """Write a run's report.html anew, and print where it is."""
+    from graphwright.runs.federating import FederatedRun
+    from graphwright.runs.folder import kind_of
+    from graphwright.runs.run import REPORT, Run
+
+    saved = Run.load(run) if kind_of(run) == "model" else FederatedRun.load(run)
+    for name, site in getattr(saved, "sites", {}).items():
+        write_atomically(run / "sites" / name / REPORT, site.report())
+    write_atomically(run / REPORT, saved.report())
+    show(str(run / REPORT))
+
+
 app.add_typer(federation.app)

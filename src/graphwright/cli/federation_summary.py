@@ -4,9 +4,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from graphwright.cli.phrases import METRIC_NAMES, NO_TEST, REFITTED, decimal, percent, remarks_of, shown_score
-from graphwright.cli.terminal import duration, table
+from graphwright.cli.terminal import remarks_of, table
 from graphwright.data.wording import counted
+from graphwright.report.phrases import METRIC_NAMES, NO_TEST, REFITTED, decimal, duration, percent, shown_score
 
 _BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub": "FED-PUB", "majority": "majority"}
 
@@ -53,9 +53,9 @@ def federated(result: dict[str, Any], out: Path) -> str:
         lines.append(NO_TEST)
     if result["refitted"]:
         lines.append(REFITTED.format("models were"))
-    where = f"Each site's model and predictions.csv are in {out / 'sites'}, and all scores in {out / 'result.json'}."
+    where = f"Each site's model and predictions.csv are in {out / 'sites'}, and the report in {out / 'report.html'}."
     if "consortium" in result:
-        where = f"Each site keeps its own model and predictions.csv. All scores are in {out / 'result.json'}."
+        where = f"Each site keeps its own model and predictions.csv. The report is {out / 'report.html'}."
     return "\n".join([*lines, *remarks_of(result), "", where])
 
 
@@ -98,5 +98,5 @@ def joined(result: dict[str, Any], out: Path) -> str:
         lines += ["", NO_TEST]
     if result["refitted"]:
         lines += ["", REFITTED.format("model was")]
-    where = f"The model and predictions.csv are in {out}, and sent.csv there lists what left this site."
+    where = f"The model, predictions.csv and report.html are in {out}, and sent.csv there lists what left this site."
     return "\n".join([*lines, *remarks_of(result), "", where])

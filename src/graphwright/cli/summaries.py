@@ -5,18 +5,18 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from graphwright.cli.phrases import (
+from graphwright.cli.terminal import printable, remarks_of, table
+from graphwright.data.wording import counted
+from graphwright.report.phrases import (
     METRIC_NAMES,
     NO_TEST,
     REFITTED,
     decimal,
+    duration,
     percent,
-    remarks_of,
     shown_score,
     verdict_on_graph,
 )
-from graphwright.cli.terminal import duration, printable, table
-from graphwright.data.wording import counted
 
 _MOST_MEMBERS = 3
 _MOST_CLASSES = 12  # shown in a table
@@ -51,6 +51,7 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         lines += _by_class(result)
     files = [
         (out / "predictions.csv", "a class and probabilities for every node"),
+        (out / "report.html", "what was found, and where it is right and wrong"),
         (out / "result.json", "all scores and times"),
     ]
     reuse = f"To label another graph: graphwright predict {out} GRAPH --out FILE"

@@ -4,6 +4,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+from graphwright.report.phrases import duration
 
 _PLAIN_INTERVAL = 15.0  # seconds between progress lines when standard error is not a terminal
 
@@ -33,9 +36,9 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
     ]
 
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+def remarks_of(result: dict[str, Any]) -> list[str]:
+    remarks = [*(f"Warning: {warning}" for warning in result["warnings"]), *result["notes"]]
+    return ["", *map(printable, remarks)] if remarks else []
 
 
 @contextmanager

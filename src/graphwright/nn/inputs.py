@@ -66,8 +66,8 @@ class Inputs:
         self.edge_weights: np.ndarray | None = None
         self.edge_types: np.ndarray | None = None
         self.edge_type_names: tuple[str, ...] = ()
-        self._kept: dict[Hashable, Any] = {}
-        self._recent: dict[Hashable, Any] = {}
+        self._kept: dict[Any, Any] = {}
+        self._recent: dict[Any, Any] = {}
 
     @classmethod
     def of(cls, features: Any, graph: Graph) -> Self:
@@ -90,6 +90,16 @@ class Inputs:
         other = copy.copy(self)
         other.known, other._kept = np.full(self.n_nodes, -1), self._kept
         other.known[rows] = labels
+        return other
+
+    def with_features(self, features: Any) -> Self:
+        """Return the same graph with other values in its features. The hop sets are shared."""
+        other = copy.copy(self)
+        other.raw = features
+        other._kept, other._recent = (
+            {key: value for key, value in store.items() if key[0] not in ("matrix", "features")}
+            for store in (self._kept, self._recent)
+        )
         return other
 
     @property

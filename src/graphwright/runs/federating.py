@@ -22,12 +22,14 @@ from graphwright.federation.personal import Adaptation
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
 from graphwright.federation.tally import Tally
+from graphwright.report.pages import federation_page
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
 from graphwright.runs.memory import for_a_site
-from graphwright.runs.run import Run, is_needed
+from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Options, Session, device_named
 from graphwright.search.asking import Asker
 from graphwright.training.control import Control
+from graphwright.training.insights import insights
 from graphwright.training.metrics import positive_class
 from graphwright.training.scoring import all_scores, assess, wilson
 
@@ -46,8 +48,11 @@ class FederatedRun:
         for result in (self.result, *(run.result for run in self.sites.values())):
             result.update(facts)
 
+    def report(self) -> bytes:
+        return federation_page(self.result, self.search)
+
     def files(self) -> dict[str, bytes]:
-        files = {"result.json": as_json(self.result), "search.json": as_json(self.search)}
+        files = {"result.json": as_json(self.result), "search.json": as_json(self.search), REPORT: self.report()}
         for site, run in self.sites.items():
             files |= {f"sites/{site}/{name}": content for name, content in run.files().items()}
         return {**files, MANIFEST: manifest("federation", files)}
@@ -93,7 +98,10 @@ def federate(
             session.tell(f"Warning: {warning}")
         conclusion = coordinator.run(control, refit)
 
-        runs = {site.name: site_run(site, finish_for(conclusion, k)) for k, site in enumerate(sites)}
+        runs = {
+            site.name: site_run(site, finish_for(conclusion, k), control.for_insights / len(sites))
+            for k, site in enumerate(sites)
+        }
         result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
         if whole is not None:
             # The local stage fits a model to one site's class mix, which is not the whole graph's.
@@ -134,7 +142,10 @@ def result_of(
         "chosen": conclusion.record["finalists"][: len(conclusion.chosen)],
         "candidates": len(conclusion.record["candidates"]),
         "origins": dict(Counter(entry["origin"] for entry in conclusion.record["candidates"])),
-        "sites": {name: {key: result[key] for key in shown} for name, result in sites.items()},
+        "sites": {
+            name: {**{key: result[key] for key in shown}, "classes": described.classes}
+            for (name, result), described in zip(sites.items(), coordinator.sites, strict=True)
+        },
         "refitted": conclusion.refitted,
         "bytes": coordinator.links.traffic,
         "tokens": {
@@ -167,8 +178,8 @@ def _pooled(conclusion: Conclusion, name: str) -> dict[str, Any]:
     return {part: Tally.pooled(found).scores(conclusion.positive) for part, found in tallies.items()}
 
 
-def site_run(site: Site, finish: Finish) -> Run:
-    """Return what a site keeps for itself."""
+def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
+    """Return what a site keeps for itself. ``seconds`` are for measuring which columns matter."""
     scored = site.models["result"]
     # A class that only this site's test nodes have gets a column of zeros.
     unknown = [name for name in site.graph.classes if name not in scored.classes]
@@ -182,16 +193,18 @@ def site_run(site: Site, finish: Finish) -> Run:
     for name in filter(models.__contains__, finish.baselines):
         likely = models[name].probabilities(site.task.inputs)
         baselines[name] = {part: all_scores(models[name], labels[rows], likely[rows]) for part, rows in parts.items()}
+    likely = scored.probabilities(site.task.inputs)
     result = {
         "method": "pfgnas",
-        **assess(scored, scored.probabilities(site.task.inputs), labels, site.split, site.task.metric),
+        **assess(scored, likely, labels, site.split, site.task.metric),
         "architecture": finish.architecture,
         "baselines": baselines,
         "fine_tuned": site.adaptation != Adaptation(),
         "refitted": finish.refitted,
         "loading_notes": list(site.graph.notes),
     }
-    return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []})
+    found = insights(scored, site.task, likely, labels, site.split, seconds)
+    return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []}, found)
 
 
 def _on_whole_graph(sites: Sequence[Site], name: str, graph: Graph, split: Split) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
+from graphwright.nn.costs import prediction_seconds
 from graphwright.nn.inputs import Inputs
 from graphwright.records import to_json
 from graphwright.runs.resources import Resources
@@ -26,6 +27,7 @@ from graphwright.search.refit import refit
 from graphwright.training.calibration import best_sharpness
 from graphwright.training.control import Control
 from graphwright.training.decision import Decision, choose_decision
+from graphwright.training.insights import insights
 from graphwright.training.known import KnownLabels
 from graphwright.training.metrics import RANKING, default_metric
 from graphwright.training.model import Member, Model, sharpened
@@ -111,11 +113,15 @@ def fit(
             assessment = assess(model, probabilities, graph.labels, split, metric)
             if alone:
                 assessment |= _beside_baseline((model, probabilities), alone, graph.labels, split, metric)
+        with control.timed("insights"):
+            seconds = control.for_insights  # a pass for each column costs about what the scoring did for each member
+            seconds *= seconds > 2 * control.seconds["scoring"] / len(found.members)
+            explained = insights(model, task, probabilities, graph.labels, split, seconds)
         refitted = None
         if split_spec is None:
             with control.timed("refit"):
                 everything = Labelled.of(np.union1d(known, split.test), labels, torch.device("cpu"))
-                predicting = control.seconds["scoring"] + 2e-7 * probabilities.size  # and writing
+                predicting = max(control.seconds["scoring"], _seconds_to_predict(found, task))
                 sooner = control.lasting(max(0.0, control.remaining - predicting))
                 refitted = refit(found, everything, executor, options.seed, sooner)
                 final = task.trained_on(everything) if refitted else task
@@ -139,7 +145,7 @@ def fit(
             "loading_notes": list(graph.notes),
         }
         search = {"trials": [*map(to_json, found.trials)], **found.record}
-        return Run.of(model, graph, split, probabilities, result, search)
+        return Run.of(model, graph, split, probabilities, result, search, explained)
 
     request = {
         "data": graph.fingerprint(),
@@ -150,6 +156,13 @@ def fit(
         **to_json(method.settings),
     }
     return session.run(options, request, work, Run.load)
+
+
+def _seconds_to_predict(found: Found, task: Task) -> float:
+    """Return an estimate for every node, with the writing."""
+    trials = [result.trial for _, result in found.members]
+    writing = 2e-7 * task.inputs.n_nodes * (10 + task.n_classes)
+    return writing + sum(prediction_seconds(trial.architecture, task.shape, trial.best_epoch) for trial in trials)
 
 
 def _members(mixture: Mixture) -> tuple[Member, ...]:

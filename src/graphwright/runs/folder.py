@@ -127,6 +127,10 @@ def _read_manifest(path: Path) -> _Manifest:
     return listing
 
 
+def kind_of(path: Path) -> str:
+    return _read_manifest(path).kind
+
+
 def read_folder(path: Path, needed: Callable[[str], bool], parse: Callable[[str, dict[str, bytes]], T]) -> T:
     """Parse a run's kind and those of its files that are as they were written. The needed ones must be."""
     listing, files = _read_manifest(path), {}

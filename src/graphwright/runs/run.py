@@ -20,12 +20,13 @@ from graphwright.errors import InputError
 from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
 from graphwright.records import to_json
+from graphwright.report.pages import model_page
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
 from graphwright.runs.memory import Budget
 from graphwright.search.jobs import Recipe
 from graphwright.training.model import Model
 
-PREDICTIONS = "predictions.csv"
+PREDICTIONS, INSIGHTS, REPORT = "predictions.csv", "insights.json", "report.html"
 _HEADER = re.compile(rb'id,prediction(,(probability_[^,]*|"probability_([^"]|"")*"))+\n')
 
 
@@ -89,7 +90,7 @@ class Run:
     model: Model
     result: dict[str, Any]
     search: dict[str, Any]  # the trials, and whatever else the method recorded
-    extras: Mapping[str, bytes]  # files that nothing reads back
+    extras: Mapping[str, bytes]  # files that the model does not need
 
     @classmethod
     def of(
@@ -100,10 +101,12 @@ class Run:
         probabilities: np.ndarray,
         result: dict[str, Any],
         search: dict[str, Any],
+        insights: dict[str, Any] | None,
     ) -> Self:
         extras = {
             PREDICTIONS: predictions_csv(model, graph.ids, probabilities),
             "split.csv": _split_csv(graph.ids, split),
+            INSIGHTS: as_json(insights),
             "architecture.json": as_json(recipe_of(model)),
         }
         return cls(model, result, search, extras)
@@ -112,10 +115,15 @@ class Run:
         """Add to the result what is known only when the run ends."""
         self.result.update(facts)
 
+    def report(self) -> bytes:
+        insights = json.loads(self.extras.get(INSIGHTS, b"null"))
+        return model_page(self.result, self.search, insights, self.model.members[0].predictor.architecture)
+
     def files(self) -> dict[str, bytes]:
         described, tensors = self.model.to_parts()
         files = {
             **self.extras,
+            REPORT: self.report(),
             "model.json": as_json(described),
             "weights.safetensors": safetensors.torch.save(tensors),
             "result.json": as_json(self.result),

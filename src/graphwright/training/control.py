@@ -34,6 +34,13 @@ class Control:
         return round(time.monotonic() - self.origin, 3)
 
     @property
+    def for_insights(self) -> float:
+        """The seconds that a run may spend on explaining its model."""
+        if math.isinf(self.deadline) and not self.interrupt.is_set():
+            return max(5.0, 0.03 * self.elapsed)
+        return max(1.0, min(self.remaining, 0.03 * (self.deadline - self.origin)))
+
+    @property
     def remaining(self) -> float:
         return 0.0 if self.interrupt.is_set() else max(0.0, self.deadline - time.monotonic())
 

@@ -19,6 +19,7 @@ from graphwright.training.control import Control
 from graphwright.training.loop import Outcome, Training
 from graphwright.training.task import Task
 
+_LEAST_GAIN = 5e-5  # in the loss. Every round that is kept costs time in every prediction
 _MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
 
 
@@ -35,7 +36,7 @@ def _table(design: Forest, columns: np.ndarray, n_classes: int, inputs: Inputs, 
     return scipy.sparse.csr_matrix(table) if scipy.sparse.issparse(table) else table
 
 
-def _telling_columns(task: Task) -> np.ndarray:
+def telling_columns(task: Task) -> np.ndarray:
     """Return the features whose class means differ most on the training nodes, the most telling first."""
     rows, labels = (x.numpy(force=True) for x in task.train)
     x, sizes = task.inputs.raw[rows], np.bincount(labels, minlength=task.n_classes)
@@ -80,7 +81,7 @@ def boost(
     """Boost for at least one round, and until patience, rounds or time run out. The round of lowest loss is kept."""
     import lightgbm
 
-    columns = _telling_columns(task)
+    columns = telling_columns(task)
     parameters = {
         **(
             {"objective": "binary"} if task.n_classes == 2 else {"objective": "multiclass", "num_class": task.n_classes}
@@ -113,7 +114,7 @@ def boost(
     for number in range(1, training.epochs + 1):
         booster.update()
         loss = booster.eval_valid()[0][2] if validating else -number
-        if loss < lowest_loss:
+        if loss < lowest_loss - _LEAST_GAIN:
             lowest_loss, outcome.epoch = loss, number
         on_epoch(number / training.epochs)
         if number - outcome.epoch >= training.patience or number == training.epochs:

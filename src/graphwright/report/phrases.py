@@ -1,8 +1,6 @@
-"""Scores and remarks as the summaries word them."""
+"""Scores, times and verdicts, as the terminal and the report word them."""
 
 from typing import Any
-
-from graphwright.cli.terminal import printable
 
 METRIC_NAMES = {
     "accuracy": "accuracy",
@@ -10,6 +8,14 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
+}
+BASELINE_TITLES = {
+    "without_graph": "Best without the graph",
+    "local": "Training alone",
+    "fedavg": "FedAvg",
+    "darts": "FL+DARTS",
+    "fedpub": "FED-PUB",
+    "majority": "Always the commonest class",
 }
 REFITTED = "The score was measured before the refit: the saved {} then trained again on every label."
 NO_TEST = "There are no test labels. Validation labels guided the choices, so this score is on the high side."
@@ -27,16 +33,16 @@ def shown_score(metric: str, value: float | None) -> str:
     return percent(value) if "accuracy" in metric else decimal(value)
 
 
-def remarks_of(result: dict[str, Any]) -> list[str]:
-    remarks = [*(f"Warning: {warning}" for warning in result["warnings"]), *result["notes"]]
-    return ["", *map(printable, remarks)] if remarks else []
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def change(metric: str, difference: float) -> str:
+    return f"{100 * difference + 0.0:+.1f} points" if "accuracy" in metric else f"{difference + 0.0:+.3f}"
 
 
 def verdict_on_graph(metric: str, gain: dict[str, Any]) -> str:
-    shown = (lambda x: f"{100 * x:+.1f}") if "accuracy" in metric else (lambda x: f"{x:+.3f}")
-    unit = " points" * ("accuracy" in metric)
-    change = (
-        f"{shown(gain['difference'])}{unit}, 95% interval {shown(gain['interval'][0])} to {shown(gain['interval'][1])}"
-    )
+    low, high = (change(metric, end).removesuffix(" points") for end in gain["interval"])
     verdicts = {"better": "helped", "tie": "made no clear difference, so it is a tie", "worse": "did harm"}
-    return f"{verdicts[gain['verdict']]} ({change})"
+    return f"{verdicts[gain['verdict']]} ({change(metric, gain['difference'])}, 95% interval {low} to {high})"

@@ -1,0 +1,68 @@
+"""The two kinds of page: that of one model, and that of a federation."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+from itertools import accumulate
+from typing import Any
+
+import jinja2
+
+from graphwright.nn.architecture import Design
+from graphwright.records import from_json
+from graphwright.report import figures, phrases
+from graphwright.search.jobs import Trial
+
+_MOST_LISTED = 25
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("graphwright.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.globals.update(phrases=phrases, zip=zip, size=(figures.WIDTH, figures.HEIGHT))
+    environment.filters.update(percent=phrases.percent, count="{:,}".format)
+    return environment
+
+
+def _render(name: str, result: Mapping[str, Any], **context: Any) -> bytes:
+    metric = result["metric"]
+    wording = {"metric_name": phrases.METRIC_NAMES[metric], "shown": partial(phrases.shown_score, metric)}
+    return _templates().get_template(name).render(result=result, metric=metric, **wording, **context).encode()
+
+
+def model_page(
+    result: Mapping[str, Any], search: Mapping[str, Any], insights: Mapping[str, Any] | None, leader: Design
+) -> bytes:
+    trials = [from_json(Trial, trial, "the saved") for trial in search["trials"]]
+    ends = accumulate(trial.seconds for trial in trials)
+    points = [(x.finished or end, x.standing.score) for x, end in zip(trials, ends, strict=True) if x.standing]
+    weights = {x["trial"]: x["weight"] for x in result["members"]} if result["method"] == "auto" else {}
+    ranked = sorted(trials, key=lambda trial: trial.standing or (), reverse=True)
+    return _render(
+        "model.html",
+        result,
+        insights=insights,
+        boxes=figures.boxes(leader),
+        chart=figures.progress(points),
+        trials=len(trials),
+        leaderboard=[x for k, x in enumerate(ranked) if k < _MOST_LISTED or x.number in weights],
+        weights=weights,
+        supernets=[figures.operator_weights(found["stages"]) for found in search.get("searches", ())],
+        transcript=search.get("transcript", ()),
+    )
+
+
+def federation_page(result: Mapping[str, Any], search: Mapping[str, Any]) -> bytes:
+    candidates = search["candidates"]
+    ends = accumulate(entry["seconds"] for entry in candidates)
+    scored = [(end, entry) for entry, end in zip(candidates, ends, strict=True) if entry["score"] is not None]
+    return _render(
+        "federation.html",
+        result,
+        part="test" if result["scores"]["test"] else "validation",
+        classes=list(dict.fromkeys(name for site in result["sites"].values() for name in site.get("classes", ()))),
+        chart=figures.progress([(end, entry["score"]) for end, entry in scored]),
+        leaderboard=sorted((entry for _, entry in scored), key=lambda entry: -entry["score"])[:_MOST_LISTED],
+        transcript=search["transcript"],
+    )
