@@ -54,7 +54,7 @@ def boxes(design: Design) -> list[Box]:
 
 def _ticks(low: float, high: float) -> list[float]:
     """Return a few round numbers that enclose a range."""
-    rough = max(high - low, 1e-3) / 4
+    rough = max(high - low, 4e-3) / 4
     step = min(size for k in (1, 2, 5, 10) if (size := k * 10 ** math.floor(math.log10(rough))) >= rough)
     first = math.floor(low / step)
     return [k * step for k in range(first, max(first + 1, math.ceil(high / step)) + 1)]

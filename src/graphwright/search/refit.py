@@ -66,7 +66,7 @@ def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, contr
     elif resumed or len(again) < len(chosen):
         went_on = len(resumed & again.keys())
         control.shortened(
-            f"the refit: of {len(chosen)} members, {len(again) - went_on} started anew, {went_on} went on from the "
+            f"the refit: of {len(chosen)} models, {len(again) - went_on} started anew, {went_on} went on from the "
             f"scored weights and {len(chosen) - len(again)} stayed as scored"
         )
     members, stand_ins = (
