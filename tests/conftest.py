@@ -3,13 +3,15 @@ from pathlib import Path
 
 import pytest
 
-from graphwright.kernels.blocks import cores
+# Test processes share the cores, and threads that spin for each other on a busy machine are slow. OpenMP reads this
+# when it is loaded.
+os.environ["OMP_WAIT_POLICY"] = "passive"
 
 
 @pytest.fixture(autouse=True)
-def _one_core(monkeypatch):
-    """Test processes share the cores, and threads that wait for each other on a busy machine are slow."""
-    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+def _one_core():
+    from graphwright.kernels.blocks import cores
+
     with cores(1):
         yield
 

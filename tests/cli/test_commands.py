@@ -178,7 +178,7 @@ def test_nothing_is_overwritten_unasked(cli, tmp_path):
 
 
 def test_a_process_killed_outright_resumes(cli, tmp_path):
-    flags = ["fit", "bank", *as_flags(QUICK | {"final_epochs": 150, "operators": "gcn,gat"})]
+    flags = ["fit", "bank", "--method=autoheg", *as_flags(QUICK | {"final_epochs": 150, "operators": "gcn,gat"})]
     program = "from graphwright.training import checkpoint; checkpoint._INTERVAL = 0.1; import graphwright.__main__"
     saved = tmp_path / "run" / "checkpoint.safetensors"
     with subprocess.Popen([sys.executable, "-c", program, *flags, "--out", "run"]) as process:

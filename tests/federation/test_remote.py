@@ -111,7 +111,12 @@ def test_the_results_are_those_of_one_process(split, settings, tmp_path):
         assert "Graphwright" in joined(lines.members[site].result, tmp_path / site)
         log = [line.split(",")[2:] for line in (tmp_path / site / "sent.csv").read_text().split()[1:]]
         assert log == [[type(messages.decode(x)).__name__, str(len(x))] for name, _, x in lines.wire if name == site]
-    assert {path.name for path in (tmp_path / "run").iterdir()} == {"result.json", "search.json", "run.json"}
+    assert {path.name for path in (tmp_path / "run").iterdir()} == {
+        "result.json",
+        "search.json",
+        "run.json",
+        "report.html",
+    }
     assert found.result_["consortium"]["missed"] == []
     with pytest.raises(InputError, match="keeps its own model"):
         found.predict(GRAPHS["a"], "a")

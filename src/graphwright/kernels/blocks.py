@@ -19,6 +19,7 @@ from graphwright.kernels.lanes import inline
 
 _WORK_PER_BLOCK = 32_000  # values touched: about as long as waking a thread takes
 _MOST_BLOCKS = 64
+_HUGE = 2**20  # values
 _ROW_COST = 4  # starting a row costs about as much as this many of its entries
 
 # numba renews a cached kernel when its own file changes, but not when a file that it calls into does.
@@ -90,7 +91,13 @@ def _aligned(rows: int, columns: int) -> np.ndarray:
 
 
 def empty(rows: int, columns: int) -> np.ndarray:
-    """numba aligns its memory to whole vectors, which is worth its slower call for all but small matrices."""
+    """numba aligns its memory to whole vectors, which is worth its slower call for all but small matrices.
+
+    For large ones numpy asks the system for huge pages, without which the first write to each page dominates.
+    """
+    if rows * columns >= _HUGE:
+        memory = np.empty(rows * columns + lanes.LANES, np.float32)
+        return memory[-memory.ctypes.data // 4 % lanes.LANES :][: rows * columns].reshape(rows, columns)
     return np.empty((rows, columns), np.float32) if rows * columns < _WORK_PER_BLOCK else _aligned(rows, columns)
 
 

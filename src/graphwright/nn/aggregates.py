@@ -3,6 +3,7 @@
 A saved model reads these columns by position, so what each holds must never change.
 """
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -57,16 +58,19 @@ def n_means(design: Design) -> int:
     return (design.aggregates > 0) * len(flows(design.direction)) + (design.aggregates > 1)
 
 
-def neighbour_means(inputs: Inputs, design: Design, x: Any, rows: np.ndarray) -> list[Any]:
-    """Return, for some rows, the neighbours' mean of ``x`` in each direction, and then the mean of their means."""
+def neighbour_means(inputs: Inputs, design: Design, x: Any, name: Hashable, rows: np.ndarray) -> list[Any]:
+    """Return, for some rows, the neighbours' mean of ``x`` in each direction, and then the mean of their means.
+
+    Args:
+        name: Tells this ``x`` from other forms of the features.
+    """
     if not design.aggregates:
         return []
     means = [inputs.near(flow, design.weighted).mean.matrix[rows] @ x for flow in flows(design.direction)]
     if design.aggregates > 1:
-        mean = inputs.near(_all_flows(design)[0]).mean.matrix
-        first = mean[rows]
-        between = np.flatnonzero(np.bincount(first.indices, minlength=inputs.n_nodes))
-        means.append(first[:, between] @ (mean[between] @ x))
+        flow = _all_flows(design)[0]
+        mean = inputs.near(flow).mean.matrix
+        means.append(mean[rows] @ inputs.recent(("features", "mean", flow, name), lambda: mean @ x))
     return means
 
 
@@ -76,6 +80,7 @@ def summary_width(design: Design, n_classes: int) -> int:
 
 def _shares(counts: Any) -> list[Any]:
     """Return each class's share, shrunk where the labels are few, and how many they are."""
+    counts.sort_indices()  # the order of a sum shows in its rounding, and must not depend on a hidden label
     totals = counts.sum(1)
     return [scaled(1 / (totals + 0.5), counts), np.log1p(totals)[:, None] / 2]
 
@@ -97,14 +102,18 @@ def label_summary(inputs: Inputs, design: Design, n_classes: int, rows: np.ndarr
 
     # Two steps lead back to the start. Taking out just the row's own label would not do: around a hub, the rest
     # would then be lower exactly where that label is, and trees learn this. So its whole fold is left out.
-    near = inputs.near(_all_flows(design)[0])
+    flow = _all_flows(design)[0]
+    near = inputs.near(flow)
+    counts, *of_folds = inputs.recent(
+        ("label counts", flow, n_classes),
+        lambda: [near.members @ one_hot(known & x) for x in (True, *(inputs.folds == k for k in range(FOLDS)))],
+    )
     groups, thinning = np.where(known[rows], inputs.folds[rows], FOLDS), inverse(near.degrees[0])
-    farther = []
-    for fold in range(FOLDS + 1):
-        first = near.members[rows[groups == fold]]
-        between = np.flatnonzero(np.bincount(first.indices, minlength=inputs.n_nodes))
-        labels = near.members[between] @ one_hot(known & (inputs.folds != fold))
-        farther.append(first[:, between] @ scaled(thinning[between], labels))
+    # Whole numbers subtract exactly, so no trace of the fold is left.
+    farther = [
+        near.members[rows[groups == k]].multiply(thinning).tocsr() @ (counts - of_folds[k] if k < FOLDS else counts)
+        for k in range(FOLDS + 1)
+    ]
     in_order = scipy.sparse.vstack(farther, format="csr")[np.argsort(np.argsort(groups, kind="stable"))]
     return side_by_side([*parts, *_shares(in_order)])
 

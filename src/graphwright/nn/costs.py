@@ -111,6 +111,13 @@ def prediction_seconds(design: Design, shape: Shape, rounds: int) -> float:
     return table + 0.4 * passes * epoch_seconds(design, shape._replace(labelled=shape.nodes))
 
 
+def hop_set_seconds(design: Design, shape: Shape) -> float:
+    """Return the time to build the hop sets past the first, which no deadline can interrupt."""
+    hops = {max(layer.hop, 2 * (layer.operator == "h2gcn")) for layer in getattr(design, "layers", ())} - {1}
+    walks = min(shape.degree, 64) * 64 * sum(hop - 1 for hop in hops)
+    return len(flows(design.direction)) * (1.5e-8 * shape.nodes * walks + 5e-7 * shape.edges * len(hops))
+
+
 def _layer_states(design: Architecture, operators: Sequence[Sequence[str]] | None) -> list[int]:
     operators = operators or [[layer.operator] for layer in design.layers]
     return [

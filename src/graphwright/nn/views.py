@@ -91,7 +91,7 @@ class Rows(View):
 
     def _features(self) -> Any:
         x = self.inputs.matrix(self.design.scaling)
-        means = neighbour_means(self.inputs, self.design, x, self.nodes)
+        means = neighbour_means(self.inputs, self.design, x, self.design.scaling, self.nodes)
         return side_by_side([x[self.nodes], *means]) if means else x[self.nodes]
 
     def features(self, device: torch.device) -> Tensor | Sparse:

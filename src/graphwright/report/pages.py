@@ -28,7 +28,8 @@ def _templates() -> jinja2.Environment:
 def _render(name: str, result: Mapping[str, Any], **context: Any) -> bytes:
     metric = result["metric"]
     wording = {"metric_name": phrases.METRIC_NAMES[metric], "shown": partial(phrases.shown_score, metric)}
-    return _templates().get_template(name).render(result=result, metric=metric, **wording, **context).encode()
+    page = _templates().get_template(name).render(result=result, metric=metric, **wording, **context)
+    return page.encode(errors="replace")  # a reply that was cut off may end in half a character
 
 
 def model_page(

@@ -12,6 +12,7 @@ from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
+from graphwright.nn.aggregates import within_reach
 from graphwright.nn.costs import prediction_seconds
 from graphwright.nn.inputs import Inputs
 from graphwright.records import to_json
@@ -160,9 +161,10 @@ def fit(
 
 def _seconds_to_predict(found: Found, task: Task) -> float:
     """Return an estimate for every node, with the writing."""
-    trials = [result.trial for _, result in found.members]
+    stand_ins = found.stand_ins if found.stand_ins and not within_reach(task.inputs).all() else []
+    trials = [result.trial for _, result in (*found.members, *stand_ins)]
     writing = 2e-7 * task.inputs.n_nodes * (10 + task.n_classes)
-    return writing + sum(prediction_seconds(trial.architecture, task.shape, trial.best_epoch) for trial in trials)
+    return writing + 1.5 * sum(prediction_seconds(x.architecture, task.shape, x.best_epoch) for x in trials)
 
 
 def _members(mixture: Mixture) -> tuple[Member, ...]:

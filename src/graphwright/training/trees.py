@@ -25,8 +25,8 @@ _MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
 
 def _table(design: Forest, columns: np.ndarray, n_classes: int, inputs: Inputs, rows: np.ndarray) -> Any:
     few = np.sort(columns[:TREE_MEAN_COLUMNS])
-    shared = inputs.raw if len(few) == inputs.n_features else inputs.raw[:, few]
-    parts = [inputs.raw[rows][:, columns], *neighbour_means(inputs, design, shared, rows)]
+    name, shared = ("as-given", inputs.raw) if len(few) == inputs.n_features else (few.tobytes(), inputs.raw[:, few])
+    parts = [inputs.raw[rows][:, columns], *neighbour_means(inputs, design, shared, name, rows)]
     if design.degrees:
         parts.append(degrees(inputs, design)[rows])
     if design.labels == "summary":
@@ -41,7 +41,7 @@ def telling_columns(task: Task) -> np.ndarray:
     rows, labels = (x.numpy(force=True) for x in task.train)
     x, sizes = task.inputs.raw[rows], np.bincount(labels, minlength=task.n_classes)
     members = scipy.sparse.csr_array((np.ones(len(rows)), (labels, np.arange(len(rows)))), (len(sizes), len(rows)))
-    sums, chance = members @ x, np.asarray(x.sum(0), np.float64) ** 2 / len(rows)
+    sums, chance = members @ x, np.asarray(x.sum(0), np.float64) ** 2 / max(1, len(rows))
     between = (1 / sizes.clip(1)) @ (sums * sums) - chance
     return np.argsort(-between / ((x * x).sum(0) - chance + 1e-6), kind="stable")[:TREE_COLUMNS]
 

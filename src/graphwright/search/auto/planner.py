@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphwright.nn.architecture import Design, Forest
-from graphwright.nn.costs import least_bytes, prediction_seconds, wiring_bytes
+from graphwright.nn.costs import hop_set_seconds, least_bytes, prediction_seconds, wiring_bytes
 from graphwright.nn.parameters import derive_seed
 from graphwright.search.auto.portfolio import (
     SUPERNET,
@@ -51,7 +51,8 @@ class Planner:
         self._slowness = statistics.median_low(ratios)
 
     def seconds_to_predict(self, design: Design, rounds: int) -> float:
-        return self._slowness * prediction_seconds(design, self._traits.shape, rounds)
+        shape = self._traits.shape
+        return self._slowness * (prediction_seconds(design, shape, rounds) + hop_set_seconds(design, shape))
 
     def _seconds(self, recipe: Recipe) -> float:
         return self._slowness * step_seconds(recipe, self._traits.shape) * expected_steps(recipe)
