@@ -57,7 +57,8 @@ def test_a_sites_kit_allows_one_class_and_holds_no_other_members_key(tmp_path):
     assert module.startswith("graphwright.") and hasattr(import_module(module), name)
     keys = [path for path in tmp_path.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
     assert sorted(path.relative_to(tmp_path).parts[0] for path in keys) == ["a", "b", "coordinator", "coordinator"]
-    assert not any(path.stat().st_mode & 0o077 for path in [*keys, *tmp_path.iterdir()])
+    assert not any(path.stat().st_mode & 0o077 for path in [*keys, *tmp_path.glob("[!.]*")])
+    assert (tmp_path / ".gitignore").read_text().endswith("\n*\n")
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,9 @@ class FakeLines:
     def held(self):
         return contextlib.nullcontext()
 
+    def check(self):
+        pass
+
     def is_open(self, site):
         return site in self.members
 
@@ -150,6 +153,23 @@ def test_a_dead_site_is_left_out_and_gets_its_model_when_it_returns(tmp_path):
     assert result["consortium"]["without_model"] == [] and result["notes"][0].startswith("Site b missed")
     assert NodeClassifier.load(tmp_path / "b").result_["baselines"].keys() == {"majority", "local", "fedavg"}
     assert result["sites"]["b"]["scores"]["test"]
+    notes = {name: NodeClassifier.load(tmp_path / name).result_["notes"] for name in "ab"}
+    assert notes == {"a": [], "b": [f"This site missed {sum(map(len, missed.values()))} rounds of the run."]}
+
+
+def test_a_candidate_that_a_site_missed_is_no_finalist_once_it_is_back(tmp_path):
+    lines = FakeLines(tmp_path)
+
+    def before(site, request):
+        if site == "b" and is_round(request, "candidate 0"):
+            del lines.members["b"]
+        if site == "a" and is_round(request, "candidate 2"):
+            lines.start("b")
+
+    lines.before = before
+    search = run(lines, timeout=1, baselines="none")._run.search
+    whole = [x["architectures"] for x in search["candidates"] if None not in x["site_accuracy"]]
+    assert len(whole) == 2 and sorted(x["architectures"] for x in search["finalists"]) == sorted(whole)
 
 
 def test_a_site_that_never_returns_is_named(tmp_path):
@@ -260,7 +280,7 @@ def test_the_wait_for_a_minimum_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(remote, "_PATIENCE", 2)
     lines = FakeLines(tmp_path)
     lines.before = lambda site, request: isinstance(request, messages.Agree) and lines.members.clear()
-    with pytest.raises(InputError, match="site a: it did not answer in time"):
+    with pytest.raises(InputError, match="site a: it was not connected"):
         run(lines, minimum=3, timeout=0.1)
 
 
@@ -287,6 +307,9 @@ def test_after_ctrl_c_the_sites_have_models_and_stay_for_the_rest(alone, tmp_pat
 
     run(lines, session=Session(tmp_path / "run", progress=progress))
     assert NodeClassifier.load(tmp_path / "a").result_["interrupted"] and lines.members["a"]._leave_at == np.inf
+    with pytest.raises(InputError, match="its operator can see why"):
+        run(lines)  # another run must not replace those models
+    assert any("model of another run" in x for x in lines.told) and "stopped the run" in lines.told[-1]
     assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
 
 
@@ -295,7 +318,7 @@ def test_a_site_that_returns_with_other_data_stays_out(tmp_path):
 
     def before(site, request):
         if site == "b" and is_round(request, "candidate 0") and lines.graphs["b"] is GRAPHS["b"]:
-            lines.graphs["b"] = GRAPHS["c"]
+            lines.graphs["b"] = replace(GRAPHS["b"], features=GRAPHS["b"].features[::-1])  # with the same moments
             lines.start("b")
 
     lines.before = before
@@ -308,6 +331,7 @@ def test_a_site_that_has_not_joined_takes_no_part(tmp_path):
     del lines.members["a"]
     result = run(lines, timeout=1, iterations=1).result_
     assert list(result["sites"]) == ["b", "c"] and result["warnings"] == ["Site a did not join."]
+    assert result["consortium"]["did_not_join"] == ["a"]
 
 
 def test_another_protocol_is_refused_at_the_start(tmp_path):
@@ -325,7 +349,7 @@ def test_a_sites_errors_stay_at_the_site(tmp_path):
     lines = FakeLines(tmp_path, {"a": Graph.from_tables(nodes, edges)})
     with pytest.raises(InputError, match="its operator can see why") as error:
         run(lines, "region")
-    assert "ACC-" in lines.told[-1] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.wire])
+    assert "ACC-" in lines.told[-2] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.wire])
     assert messages.decode(lines.members["a"].reply_to(b"not a message")) == messages.Failed("other")
 
 

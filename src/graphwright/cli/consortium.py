@@ -73,6 +73,6 @@ def join(
         limit = bytes_allowed(memory_limit)
         claim(out, overwrite)
         loaded = load_graph(graph, nodes, edges, options)
-        member = Member(opened.card.name, loaded, out, device_named(device), say, limit)
+        member = Member(opened.card.name, loaded, out, device_named(device), say, limit, overwrite)
         joining.serve(opened, member.reply_to, member.is_done, say)
     show(joined(member.result, out))

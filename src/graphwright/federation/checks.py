@@ -20,8 +20,10 @@ _ANSWERS: dict[type, type] = {
     messages.Finish: messages.Finished,
 }
 _COUNTS = "its scores had wrong names, shapes or counts"
+_CHANGED = "its data has changed since the run began"
 _FAILURES = {
     "input": "its data or its folder does not suit the run, and its operator can see why",
+    "changed": _CHANGED,
     "size": "its reply was over the size limit",
     "other": "it met an error, which its operator can see",
 }
@@ -52,7 +54,7 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
             theirs, ours = reply.protocol, request.protocol
             _need(theirs == ours, f"it speaks protocol {theirs} and the coordinator {ours}: upgrade the older one")
         case messages.Describe():
-            _need(known in (None, reply), "its data has changed since the run began")
+            _need(known in (None, reply), _CHANGED)
             _need(_is_description(reply), "its description of itself is not valid")
         case messages.Train():
             if reply.weights:

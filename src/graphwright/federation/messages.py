@@ -150,6 +150,7 @@ class Finish:
     baselines: tuple[str, ...]
     refitted: bool
     interrupted: bool
+    missed: int = 0  # the rounds without this site
 
 
 @record
@@ -161,6 +162,13 @@ class Finished:
 
 
 @record
+class Notice:
+    """Tells a site's operator why nothing more is asked. The answer is `Done`."""
+
+    event: Literal["stopped", "left out"]
+
+
+@record
 class Unprepared:
     """The answer of a site that has been restarted, and must be told the run's standing requests again."""
 
@@ -169,10 +177,10 @@ class Unprepared:
 class Failed:
     """The answer of a site that met an error. The error's text may hold ids and paths, so it stays at the site."""
 
-    cause: Literal["input", "size", "other"]
+    cause: Literal["input", "changed", "size", "other"]
 
 
-Request = Hello | Begin | Describe | Agree | Train | TrainMany | TrainAlone | Keep | Score | Finish
+Request = Hello | Begin | Describe | Agree | Train | TrainMany | TrainAlone | Keep | Score | Finish | Notice
 Reply = Hello | Description | Trained | TrainedMany | Tallies | Finished | Done | Unprepared | Failed
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Reply.__args__)}
 

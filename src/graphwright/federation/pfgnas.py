@@ -50,7 +50,13 @@ class Search:
 
     def finalists(self) -> list[dict[str, Any]]:
         scored = [entry for entry in self.history if entry["status"] == "done"]
-        return sorted(scored, key=lambda entry: (-entry["score"], entry["loss"]))[: self.settings.finalists]
+        here = [k for entry in scored[-1:] for k, accuracy in enumerate(entry["site_accuracy"]) if accuracy is not None]
+
+        def rank(entry: dict[str, Any]) -> tuple[int, float, float]:
+            """A candidate that a site missed goes last, as that site's absence may be what raised its score."""
+            return sum(entry["site_accuracy"][k] is None for k in here), -entry["score"], entry["loss"]
+
+        return sorted(scored, key=rank)[: self.settings.finalists]
 
     def _evaluate(self, iteration: int, number: int, proposal: Proposal) -> Feedback | None:
         self._try(iteration, number, [proposal])

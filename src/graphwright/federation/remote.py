@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -20,7 +21,7 @@ from graphwright.transport.lines import Lines
 _TIMEOUT = 120.0
 _PATIENCE = 10  # time-outs for which the run waits when too few sites answer
 _TICK = 0.1  # seconds between looks at the lines
-_SILENT, _NOT_FINITE = "it did not answer in time", "its weights were not finite"
+_NOT_FINITE = "its weights were not finite"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Consortium:
         if timeout is not None and not 0 < timeout <= 86_400:
             raise InputError(f"--site-timeout {timeout:g} is not valid.\nGive a number of seconds, up to a day.")
         return cls(lines, minimum or sites // 2 + 1, timeout or _TIMEOUT)
+
+    def notify(self, sites: Sequence[str], notice: messages.Notice) -> None:
+        """Tell those of these sites that can be reached."""
+        for site in filter(self.lines.is_open, sites):
+            with suppress(OSError):
+                self.lines.call(site, messages.encode(notice), min(self.timeout, 3.0))
 
 
 class RemoteLinks(Links):
@@ -151,7 +158,8 @@ class RemoteLinks(Links):
             elif stopping and len(replies) + len(asked) < minimum:
                 raise KeyboardInterrupt
             elif len(self.peers) - len(faults) < minimum or now > give_up:
-                causes = {peer: faults.get(peer, _SILENT) for peer in self.peers if peer not in replies}
+                self._lines.check()
+                causes = {peer: faults.get(peer, self._silence(peer)) for peer in self.peers if peer not in replies}
                 raise InputError(
                     f"fewer than {minimum} of the {len(self.peers)} sites can go on: {_named(causes)}.\n"
                     "Bring them back, lower --min-sites or raise --site-timeout, and repeat the command with --resume."
@@ -159,16 +167,24 @@ class RemoteLinks(Links):
             elif now > deadline and not short:
                 short = True
                 self._tell(f"Only {len(replies)} of the {minimum} sites needed have answered. Waiting.")
+            elif starting and now > deadline:
+                self._lines.check()
             if asked:
                 wait(asked.values(), _TICK)
             else:
                 time.sleep(_TICK)
         for peer in self.peers:
-            absence = None if peer in replies else faults.get(peer, _SILENT)
+            absence = None if peer in replies else faults.get(peer, self._silence(peer))
             if absence != peer.absence:
                 self._tell(f"{peer.name} is left out: {absence}." if absence else f"{peer.name} is back.")
             peer.absence = absence
         return replies, faults
+
+    def _silence(self, peer: Peer) -> str:
+        return "it did not answer in time" if self._lines.is_open(peer.name) else "it was not connected"
+
+    def rounds_missed(self, site: str) -> int:
+        return sum(len(rounds) for sites in self.missed.values() for rounds in sites.get(site, {}).values())
 
     def _stand_in(self, request: messages.Request) -> Any:
         blank: Any = self._blank

@@ -18,6 +18,7 @@ from graphwright.training.checkpoint import Checkpoint
 FORMAT = 1
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
+SENT = "sent.csv"  # at a site of a consortium
 _STAGING = ".staging"
 
 T = TypeVar("T")
@@ -110,7 +111,8 @@ class _Manifest:
 def _read_manifest(path: Path) -> _Manifest:
     if not (path / MANIFEST).is_file():
         if (path / CHECKPOINT).exists():
-            raise InputError(f"the run in {path} has not finished.\nRepeat its command with --resume.")
+            command = "graphwright join" if (path / SENT).exists() else "its command with --resume"
+            raise InputError(f"the run in {path} has not finished.\nRepeat {command}.")
         raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote.")
     try:
         content = json.loads((path / MANIFEST).read_bytes())

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphwright.data.wording import counted
 from graphwright.errors import InputError
-from graphwright.federation.messages import Begin, Description, Finished
+from graphwright.federation.messages import Begin, Description, Finished, Notice
 from graphwright.federation.remote import Consortium, RemoteLinks
 from graphwright.federation.settings import FederationSettings
 from graphwright.records import from_json, to_json
@@ -33,6 +33,7 @@ def lead(
                 return search(control)
             except InputError:
                 control.checkpoint.write()
+                consortium.notify(consortium.lines.sites, Notice("stopped"))
                 raise
 
     def search(control: Control) -> FederatedRun:
@@ -58,7 +59,11 @@ def lead(
 
         conclusion = coordinator.run(control, split is None)
         checkpoint.write()
-        finishes = [finish_for(conclusion, k, control.interrupt.is_set()) for k in range(len(names))]
+        finishes = [
+            replace(finish_for(conclusion, k, control.interrupt.is_set()), missed=links.rounds_missed(name))
+            for k, name in enumerate(names)
+        ]
+        consortium.notify([name for name in consortium.lines.sites if name not in members], Notice("left out"))
         ends: dict[str, Finished | None] = dict(zip(names, links.exchange(finishes), strict=True))
         sites = {
             name: {"architecture": finish.architecture, **to_json(ends[name] or _blank(members[name]))}
@@ -87,6 +92,7 @@ def _attendance(consortium: Consortium, links: RemoteLinks, without_model: list[
     return {
         "min_sites": consortium.minimum,
         "site_timeout": consortium.timeout,
+        "did_not_join": [name for name in consortium.lines.sites if all(peer.name != name for peer in links.peers)],
         "missed": missed,
         "not_in_pooled_scores": links.unscored,
         "without_model": without_model,

@@ -14,18 +14,22 @@ from safetensors import SafetensorError
 
 from graphwright.data.graph import Graph
 from graphwright.data.splits import make_split
+from graphwright.data.wording import counted
 from graphwright.errors import InputError
 from graphwright.federation import messages
 from graphwright.federation.site import Site
 from graphwright.files import write_atomically
 from graphwright.runs.federating import doubts_about, site_run
-from graphwright.runs.folder import CHECKPOINT, check_free, write_folder
+from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, write_folder
 from graphwright.runs.memory import for_a_site
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control
 from graphwright.transport.pipes import MOST_BYTES
 
-SENT = "sent.csv"
+_NOTICES = {
+    "stopped": "The coordinator has stopped the run with an error, which its operator can see.",
+    "left out": "A run has ended that began before this site joined.",
+}
 _LINGER = 3.0  # seconds, for the last reply to leave the machine
 
 
@@ -50,7 +54,9 @@ class Member:
         device: torch.device,
         tell: Callable[[str], None],
         memory_limit: int | None = None,
+        overwrite: bool = False,
     ) -> None:
+        self._overwrite = overwrite
         self._allot = partial(for_a_site, memory_limit, 1)
         self._name, self._graph, self._out, self._device, self._tell = name, graph, out, device, tell
         self._site: Site | None = None
@@ -99,7 +105,9 @@ class Member:
                     )
                 return messages.Hello(messages.PROTOCOL)
             case messages.Begin():
-                self._begin(request)
+                return self._begin(request)
+            case messages.Notice():
+                self._tell(f"{_NOTICES[request.event]} This site waits for the next. Ctrl-C leaves.")
                 return messages.Done()
         if self._site is None:
             return messages.Unprepared()
@@ -115,7 +123,7 @@ class Member:
             self._control.checkpoint.write()
         return reply
 
-    def _begin(self, request: messages.Begin) -> None:
+    def _begin(self, request: messages.Begin) -> messages.Reply:
         self._site, self._leave_at = None, math.inf
         split = make_split(self._graph, request.split, request.seed)
         file, purpose = self._out / CHECKPOINT, [request.run, self._graph.fingerprint()]
@@ -123,7 +131,13 @@ class Member:
             checkpoint = Checkpoint(file)
         except (SafetensorError, ValueError, KeyError):  # it holds only the baselines, which can be trained again
             checkpoint = Checkpoint(file, resume=False)
-        again = checkpoint.get("purpose") == purpose
+        before = checkpoint.get("purpose") or [None]
+        again = before == purpose
+        if before[0] == request.run and not again:
+            self._tell("error: the data has changed since the run began.\nRestore it, and repeat the command.")
+            return messages.Failed("changed")
+        if not again and (self._out / MANIFEST).exists() and not self._overwrite:
+            raise InputError(f"{self._out} holds the model of another run.\nJoin with another --out, or --overwrite.")
         if not again:
             checkpoint = Checkpoint(file, resume=False)
             checkpoint.put("purpose", purpose)
@@ -134,15 +148,17 @@ class Member:
         self._warnings = doubts_about(self._site, [self._site])
         for warning in self._warnings:
             self._tell(f"Warning: {warning}")
+        return messages.Done()
 
     def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
         run, control = site_run(site, request), self._control
+        missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
         run.complete(
             {
                 "seconds": {"total": round(control.checkpoint.earlier_seconds + time.monotonic() - control.started, 3)},
                 "time_limit": None,
                 "interrupted": request.interrupted,
-                "notes": list(dict.fromkeys(control.notes)),
+                "notes": list(dict.fromkeys(control.notes)) + missed,
                 "warnings": self._warnings,
             }
         )

@@ -26,7 +26,7 @@ from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control, Progress, stop_on_ctrl_c
 from graphwright.training.metrics import Metric
 
-_STOPPING = "Stopping with the best model so far. A second Ctrl-C stops at once, and --resume can go on from either."
+_STOPPING = "Stopping with the best model so far, if any. A second Ctrl-C stops at once. --resume goes on from either."
 
 SplitSpec = int | str | tuple[float, float, float] | None
 
@@ -139,7 +139,7 @@ class Session:
         try:
             with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
                 run = work(control)
-        except InputError:
+        except (InputError, KeyboardInterrupt):
             if self.out is not None and checkpoint.is_new:
                 (self.out / CHECKPOINT).unlink(missing_ok=True)  # so that the corrected command is not refused
             raise

@@ -20,7 +20,7 @@ def serve(kit: Kit, reply_to: Callable[[bytes], bytes], done: Callable[[], bool]
         _await_coordinator(kit, tell)
         began = time.monotonic()
         with nvflare(kit) as (process, workspace), pipes.listen(pipes.pipe_in(workspace)) as listener:
-            tell(f"Joining {kit.address} as {kit.card.name}. Ctrl-C leaves.")
+            tell(f"Joining {kit.address} as {kit.card.name}, to wait for a run. Ctrl-C leaves.")
             while not done() and process.poll() is None:
                 try:
                     caller = listener.accept()[0]
@@ -28,7 +28,10 @@ def serve(kit: Kit, reply_to: Callable[[bytes], bytes], done: Callable[[], bool]
                     continue
                 pipes.answer(caller, reply_to)
         if not done() and time.monotonic() < began + _SHORTEST_LIFE:
-            raise InputError(f"NVFlare's client has stopped.\nSee {kit.log} for the cause, and repeat the command.")
+            raise InputError(
+                "NVFlare's client has stopped, as it does when another machine has joined with a copy of this kit.\n"
+                f"See {kit.log} for the cause, and repeat the command."
+            )
 
 
 def _await_coordinator(kit: Kit, tell: Callable[[str], None]) -> None:

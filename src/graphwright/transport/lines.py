@@ -18,6 +18,10 @@ class Lines(Protocol):
         """Keep the lines for one search."""
         ...
 
+    def check(self) -> None:
+        """Raise an `InputError` if no line can open, through no fault of the sites."""
+        ...
+
     def is_open(self, site: str) -> bool: ...
 
     def call(self, site: str, request: bytes, seconds: float) -> bytes:
@@ -30,12 +34,15 @@ class KitLines:
         check_installed()
         self.sites, self._kit = kit.card.sites, kit
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def check(self) -> None:
         if not self._kit.is_held_by("coordinate"):
             raise InputError(
                 f"the coordinator is not running.\nStart it here first: graphwright coordinate {self._kit.path}"
             )
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.check()
         with self._kit.held_by("federate"):
             yield
 

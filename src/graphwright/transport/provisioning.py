@@ -46,6 +46,7 @@ def create_consortium(sites: Sequence[str], address: str, out: Path) -> None:
         for kit in kits.iterdir():
             (out / kit.name).mkdir(0o700, parents=True)
             shutil.copytree(kit, out / kit.name, dirs_exist_ok=True)
+    (out / ".gitignore").write_text("# Kits hold private keys.\n*\n")
 
 
 def _check_names(sites: Sequence[str], host: str) -> None:
