@@ -17,6 +17,18 @@ AUTOHEG_PAPER = {
     "cornell_2020": "83.51 ± 6.56",
     "cora": "86.88 ± 1.10",
 }
+AUTO_RIVALS = {
+    "cornell_2020": "Auto-HeG 83.51",
+    "texas": "Auto-HeG 86.76",
+    "wisconsin": "Auto-HeG 87.84",
+    "actor": "Auto-HeG 37.43",
+    "cora": "Auto-HeG 86.88",
+    "citeseer": "Auto-HeG 75.81",
+    "pubmed": "Auto-HeG 89.29",
+    "chameleon_filtered": "Tuned GCN 46.29",
+    "minesweeper": "Tuned GCN 97.86",
+    **dict.fromkeys(("airports", "reddit_banned", "wordnet"), ""),
+}
 # For each setting: the score that the paper reports, and its figure.
 FEDERATED_PAPER = {
     "cora-3": ("whole_graph", "83.80"),
@@ -142,8 +154,96 @@ def personal() -> str:
     return table(["Architectures", "Seeds", "Pooled validation", "Pooled test"], rows)
 
 
+def _by_name(file: str, position: int = 0) -> dict[str, list[dict]]:
+    runs = defaultdict(list)
+    for key, found in results.read(file).items():
+        runs[key.split()[position]].append(found)
+    return runs
+
+
+def _average(runs: list[dict], figure: str) -> float:
+    return statistics.mean(run[figure] for run in runs)
+
+
+def auto() -> str:
+    measured, by_hand, rows = _by_name("auto"), _by_name("by_hand"), []
+    for name in filter(measured.__contains__, AUTO_RIVALS):
+        runs = measured[name]
+        spread = f" ± {statistics.pstdev(run['test'] for run in runs):.2f}" * (len(runs) > 1)
+        rival = f"By hand {_average(by_hand[name], 'test'):.2f}" if name in by_hand else AUTO_RIVALS[name]
+        cost = [round(max(run["seconds"] for run in runs)), round(_average(runs, "trials")), runs[0]["jobs"]]
+        alone = f"{_average(runs, 'without_graph'):.2f}"
+        rows.append([name, len(runs), f"**{_average(runs, 'test'):.2f}**{spread}", rival, alone, *cost])
+    if all(name in measured for name in list(AUTO_RIVALS)[:7]):
+        seven = statistics.mean(_average(measured[name], "test") for name in list(AUTO_RIVALS)[:7])
+        rows.insert(7, ["Mean of these seven", "", f"**{seven:.2f}**", "Auto-HeG 78.22", *[""] * 4])
+    return table(["Graph", "Splits", "Test", "Beside", "Without the graph", "Most seconds", "Trials", "Cores"], rows)
+
+
+def ablations() -> str:
+    found, rows = results.read("auto_ablations"), []
+    names = list(dict.fromkeys(key.split()[0] for key in found))
+    for change in sorted(_by_name("auto_ablations", 2), key=lambda change: change != "search=tpe"):
+        runs = {key.rsplit(" ", 1)[0]: run for key, run in found.items() if key.endswith(change)}
+        scores = [_average([x for key, x in runs.items() if key.startswith(name)], "unseen") for name in names]
+        gaps = [run["unseen"] - found[f"{key} search=tpe"]["unseen"] for key, run in runs.items()]
+        gap = f"{statistics.mean(gaps):+.2f} ± {statistics.stdev(gaps) / len(gaps) ** 0.5:.2f}" if any(gaps) else ""
+        title = "Defaults" if change == "search=tpe" else f"`{change}`"
+        rows.append([title, *(f"{x:.2f}" for x in scores), gap, round(_average([*runs.values()], "trials"))])
+    return table(["Setting", *names, "Against the defaults", "Trials"], rows)
+
+
+def transport() -> str:
+    rows = [
+        [
+            "A round's overhead" if "median_s" in found else f"A search of {found['exchanges']} exchanges",
+            *(found[name] for name in ("sites", "delay_ms")),
+            found.get("median_s") or found["seconds"],
+        ]
+        for found in sorted(results.read("transport").values(), key=lambda x: ("seconds" in x, x["sites"]))
+    ]
+    return table(["", "Sites", "Delay each way, ms", "Seconds"], rows)
+
+
+def large_runs() -> str:
+    titles = {"million": "1,000,000 nodes", "star": "A star of 100,000 leaves", "dense": "20,000 nodes of degree 200"}
+    figures = ("time_limit", "seconds", "peak_mib", "trials", "accuracy", "logistic_regression")
+    found = results.read("scale")
+    rows = [[title, *(f"{round(found[x][key], 1):,}" for key in figures)] for x, title in titles.items() if x in found]
+    return table(["Graph", "Limit, s", "Took, s", "Peak MiB", "Trials", "Accuracy", "Logistic regression"], rows)
+
+
+def phases() -> str:
+    sizes = results.read("scale")["phases"]
+    rows = [
+        [
+            phase.replace("_", " ").capitalize(),
+            *(f"{found[phase]['seconds']:.2f} s, {found[phase]['peak_mib']:,} MiB" for found in sizes.values()),
+            f"{sizes['1000000'][phase]['seconds'] / sizes['100000'][phase]['seconds']:.1f}",
+        ]
+        for phase in sizes["10000"]
+    ]
+    return table(["", *(f"{int(size):,} nodes" for size in sizes), "Last step, times as long"], rows)
+
+
 def filled(page: str) -> str:
-    tables = {make.__name__: make for make in (speed, memory, autoheg, federation, pooled, controllers, personal)}
+    tables = {
+        make.__name__: make
+        for make in (
+            speed,
+            memory,
+            autoheg,
+            federation,
+            pooled,
+            controllers,
+            personal,
+            auto,
+            ablations,
+            transport,
+            large_runs,
+            phases,
+        )
+    }
     return re.sub(r"<!-- (\w+) -->\n(\|.*\n)*", lambda found: f"<!-- {found[1]} -->\n{tables[found[1]]()}\n", page)
 
 

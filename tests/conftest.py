@@ -16,6 +16,11 @@ def _one_core():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _errors_in_trials_are_raised(monkeypatch):
+    monkeypatch.setattr("graphwright.search.executors.base._SURVIVED", ())
+
+
 @pytest.fixture
 def real_data():
     """The folder that holds pyg/, npz/ and tables/."""

@@ -127,7 +127,8 @@ def test_in_a_browser_no_page_is_wider_than_a_phone_or_a_desktop(runs, tmp_path)
     ]
     script = """<script>onload = () => { document.body.textContent = JSON.stringify(Array.from(frames).map(frame => {
         const page = frame.document; page.querySelectorAll("details").forEach(x => x.open = true);
-        return [page.title, page.documentElement.scrollWidth - frame.innerWidth, page.querySelector("svg").clientHeight];
+        const overflow = page.documentElement.scrollWidth - frame.innerWidth;
+        return [page.title, overflow, page.querySelector("svg").clientHeight];
     })) }</script>"""
     (tmp_path / "all.html").write_text("".join(frames) + script)
     flags = "headless disable-gpu no-first-run disable-background-networking disable-component-update disable-sync"

@@ -54,6 +54,7 @@ class Shape(NamedTuple):
     sparse: bool
     classes: int
     labelled: int  # the rows that are trained on
+    plain: bool = False  # whether networks run in plain torch, which takes a row for each edge
 
     @classmethod
     def of(cls, inputs: Inputs, classes: int, labelled: int) -> Self:
@@ -129,14 +130,11 @@ def _layer_states(design: Architecture, operators: Sequence[Sequence[str]] | Non
     ]
 
 
-def training_bytes(
-    design: Design, shape: Shape, operators: Sequence[Sequence[str]] | None = None, plain: bool = False
-) -> float:
+def training_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of a full-batch step, beyond the graph and its hop sets.
 
     Args:
         operators: Each layer's, for a supernet.
-        plain: Whether it runs in plain torch, which keeps a row for each edge.
     """
     table = shape.rows(design) * shape.row_values(design) * (16 if shape.sparse else 8)
     if isinstance(design, Forest):
@@ -144,7 +142,7 @@ def training_bytes(
     states = 8 + sum(_layer_states(design, operators)) + 3 * len(design.layers) * (design.join != "last")
     weights = 28.0 * shape.features * (1 + n_means(design)) * design.width
     needed = weights + 4 * shape.rows(design) * design.width * states + 16 * shape.labelled * shape.classes
-    if plain:
+    if shape.plain:
         names = operators or [[layer.operator] for layer in design.layers]
         passes = sum(
             shape.entries(design, layer.hop) * effort(name).sparse
@@ -160,7 +158,8 @@ def prediction_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[
     if isinstance(design, Forest) or not design.layers:
         return 0.0  # a few rows at a time
     joined = 2 * len(design.layers) * (design.join != "last")
-    return 4 * shape.nodes * design.width * (2 + 0.7 * max(_layer_states(design, operators)) + joined)
+    per_edge = 12 * design.width * shape.plain * max(shape.entries(design, layer.hop) for layer in design.layers)
+    return per_edge + 4 * shape.nodes * design.width * (2 + 0.7 * max(_layer_states(design, operators)) + joined)
 
 
 def least_bytes(design: Design, shape: Shape) -> float:

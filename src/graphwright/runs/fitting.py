@@ -23,6 +23,7 @@ from graphwright.search.auto.ensemble import Mixture
 from graphwright.search.auto.search import default_time_limit
 from graphwright.search.executors import Executor
 from graphwright.search.found import Found
+from graphwright.search.jobs import FAILED
 from graphwright.search.methods import Method
 from graphwright.search.refit import refit
 from graphwright.training.calibration import best_sharpness
@@ -86,7 +87,7 @@ def fit(
     training, validation = (Labelled.of(rows, labels, device) for rows in (split.train, split.validation))
     task = Task(Inputs.of(encoder.transform(graph), graph), len(learned), training, validation, metric)
     task = replace(task, batch=getattr(method.settings, "batch", None)).showing_labels()
-    resources = Resources.plan(task, method, options)
+    resources = Resources.plan(task, method, options, on_cluster=cluster is not None)
     task = resources.task
     blank = Model(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
 
@@ -96,6 +97,8 @@ def fit(
             found = method.run(task, encoder, executor, options.seed, control.share(share))
             if found.trials and all(trial.status == "too large" for trial in found.trials):
                 raise InputError("no model fits in the memory.\nRaise --memory-limit, and pass --overwrite.")
+            if not found.members and (failed := [x.status for x in found.trials if x.status.startswith(FAILED)]):
+                raise RuntimeError(f"no trial gave a model. The first {failed[0]}")
             if not found.members:
                 raise InputError(
                     "every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
@@ -173,7 +176,7 @@ def _members(mixture: Mixture) -> tuple[Member, ...]:
 
 def _with_members(model: Model, found: Found, task: Task) -> Model:
     reads_labels = any(result.trial.architecture.labels != "none" for _, result in found.members)
-    known = KnownLabels.of(task.inputs, row_numbers=model.encoder.matrix is not None) if reads_labels else None
+    known = KnownLabels.of(task.inputs) if reads_labels else None
     return replace(model, members=_members(found.members), stand_ins=_members(found.stand_ins), known=known)
 
 

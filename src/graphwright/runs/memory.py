@@ -1,5 +1,6 @@
 """The memory limit: what is left of it once the graph is loaded, and whether a job fits in that."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -36,6 +37,7 @@ class Budget:
     @classmethod
     def checked(cls, limit: int | None, shape: Shape, *designs: Design, training: bool = True) -> Self:
         """Return what is free, or refuse a job that needs more even in mini-batches."""
+        shape = shape._replace(plain=False)  # a GPU's rows are not in this memory
         allowed = limit or _USABLE * psutil.virtual_memory().total
         used = psutil.Process().memory_info().rss + _SLACK
         few = shape._replace(nodes=min(shape.nodes, _SMALLEST_SAMPLE), labelled=min(shape.labelled, _SMALLEST_SAMPLE))
@@ -61,9 +63,8 @@ class Budget:
 
     def given_to(self, task: Task) -> Task:
         task.inputs.allowance = self.for_hop_sets
-        if task.device.type == "cuda":
-            return replace(task, memory=_USABLE * torch.cuda.mem_get_info(task.device)[0])
-        return replace(task, memory=self.free - self.wiring)
+        on_gpu = _USABLE * torch.cuda.mem_get_info(task.device)[0] if task.device.type == "cuda" else math.inf
+        return replace(task, memory=min(self.free - self.wiring, on_gpu))
 
 
 def for_a_site(limit: int | None, sites: int, task: Task) -> Task:

@@ -30,11 +30,11 @@ class Resources:
     may_use_gpu: bool
 
     @classmethod
-    def plan(cls, task: Task, method: Method, options: Options) -> Self:
+    def plan(cls, task: Task, method: Method, options: Options, on_cluster: bool) -> Self:
         """Raise an `InputError` with the estimate if the job cannot fit."""
         cores, slots = min(options.jobs or 10**6, numba.config.NUMBA_NUM_THREADS), 1
         budget = Budget.checked(options.memory_limit, task.shape, method.smallest_design())
-        if method.name == "auto" and task.device.type == "cpu":
+        if method.name == "auto" and task.device.type == "cpu" and not on_cluster:
             each = _WORKER_BYTES + 2 * wiring_bytes(_USUAL, task.shape) + training_bytes(_USUAL, task.shape)
             slots = max(1, min(cores, _MOST_WORKERS, int(budget.free // each)))
         task = budget.shared(slots, _WORKER_BYTES).given_to(task)

@@ -20,6 +20,8 @@ from graphwright.training.model import Member, predictor_with
 from graphwright.training.task import Labelled, Standing, Task
 from graphwright.training.trees import boost
 
+FAILED = "failed: "  # how the status of a trial that raised begins
+
 
 @record
 class Recipe:

@@ -7,7 +7,7 @@ from graphwright.nn.architecture import Forest
 from graphwright.nn.parameters import derive_seed
 from graphwright.search.executors import Executor
 from graphwright.search.found import Found
-from graphwright.search.jobs import Job, Recipe, Result, Trial
+from graphwright.search.jobs import FAILED, Job, Recipe, Result, Trial
 from graphwright.training.control import Control
 from graphwright.training.task import Labelled
 
@@ -51,10 +51,9 @@ def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, contr
             seconds = control.remaining * (1.0 if afresh else 0.6 / (1 + len(waiting) // executor.capacity))
             if _seconds_afresh(result.trial) < control.remaining or not afresh:
                 executor.submit(_job(result, labelled, seed, afresh, seconds))
-        if control.interrupt.is_set():
-            executor.abandon()
+        executor.abandon_if_late(control)
         for trial, weights, _ in executor.collect():
-            why = "diverged" if trial.status == "diverged" else why
+            why = trial.status if trial.status.startswith(("diverged", FAILED)) else why
             if weights and (trial.status == "done" or (trial.status == "cut short" and trial.number in resumed)):
                 again[trial.number] = chosen[trial.number]._replace(weights=weights)
         control.report("refit", 1 - (len(waiting) + len(executor.running)) / len(chosen))
@@ -66,8 +65,9 @@ def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, contr
     elif resumed or len(again) < len(chosen):
         went_on = len(resumed & again.keys())
         control.shortened(
-            f"the refit: of {len(chosen)} models, {len(again) - went_on} started anew, {went_on} went on from the "
-            f"scored weights and {len(chosen) - len(again)} stayed as scored"
+            f"the refit: of {len(chosen)} models{', stand-ins included' * (len(chosen) > len(found.members))}, "
+            f"{len(again) - went_on} started anew, {went_on} went on from the scored weights and "
+            f"{len(chosen) - len(again)} stayed as scored"
         )
     members, stand_ins = (
         [(weight, again.get(result.trial.number, result)) for weight, result in mixture]

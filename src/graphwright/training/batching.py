@@ -23,7 +23,7 @@ class Batching(NamedTuple):
     def suiting(cls, network: Network, shape: Shape, memory: float, rows: int | None) -> Self | None:
         """Return None if full batches fit in ``memory`` bytes, unless a batch's ``rows`` are given."""
         operators = [list(block.operators) for block in network.layers]  # type: ignore[arg-type]
-        needed = training_bytes(network.architecture, shape, operators, plain=not network.input.weight.is_cpu)
+        needed = training_bytes(network.architecture, shape, operators)
         if rows is None and needed <= memory:
             return None
         nodes = int(min(MOST_NODES, shape.nodes, 0.5 * shape.nodes * memory / needed))

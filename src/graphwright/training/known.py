@@ -3,17 +3,26 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
 from graphwright.nn.inputs import Inputs
 
-_FEWEST_ALIKE = 0.9
+_LEAST_CORRELATION = 0.4
 
 
-def _row_hashes(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    matrix = scipy.sparse.csr_array(inputs.raw[rows], dtype=np.float32)
-    terms = matrix.data.view(np.uint32).astype(np.int64) * (2 * matrix.indices.astype(np.int64) + 1)
-    return np.diff(np.append(0, np.cumsum(terms))[matrix.indptr])
+def _marks(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    """Return two numbers for each node that change little as it ages: a signed sum of its features, and its degree."""
+    signs = np.sign(np.cos(np.arange(inputs.n_features, dtype=float) ** 2))
+    degrees = np.bincount(inputs.edges.ravel(), minlength=inputs.n_nodes)[rows]
+    return np.column_stack([inputs.raw[rows] @ signs, np.log1p(degrees)]).astype(np.float32)
+
+
+def _related(then: np.ndarray, now: np.ndarray) -> bool:
+    """Return whether the marks are those of the same nodes. Degrees decide only where the features are all alike."""
+    for old, new in zip(then.T, now.T, strict=True):
+        if np.ptp(old) and np.ptp(new):
+            ranks = [np.searchsorted(np.sort(x), x) for x in (old, new)]
+            return bool(np.corrcoef(ranks)[0, 1] >= _LEAST_CORRELATION)
+    return True
 
 
 class KnownLabels(NamedTuple):
@@ -21,20 +30,18 @@ class KnownLabels(NamedTuple):
 
     keys: np.ndarray  # the ids' hashes, sorted
     labels: np.ndarray
-    witnesses: np.ndarray  # the features' hashes where ids are mere row numbers, and else empty
+    marks: np.ndarray  # where ids merely count the rows, node 7 of another graph is another node: these tell
 
     @classmethod
-    def of(cls, inputs: Inputs, row_numbers: bool) -> Self:
+    def of(cls, inputs: Inputs) -> Self:
         rows, keys = np.flatnonzero(inputs.known >= 0), inputs.keys.view(np.int64)
         rows = rows[np.argsort(keys[rows])]
-        return cls(keys[rows], inputs.known[rows], _row_hashes(inputs, rows if row_numbers else rows[:0]))
+        return cls(keys[rows], inputs.known[rows], _marks(inputs, rows))
 
     def given_to(self, inputs: Inputs) -> Inputs:
         keys = inputs.keys.view(np.int64)
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         rows = np.flatnonzero(self.keys[places] == keys)
-        if len(self.witnesses) and len(rows):
-            # Row 7 of another graph is another node, even where a few rows are alike by chance.
-            alike = _row_hashes(inputs, rows) == self.witnesses[places[rows]]
-            rows = rows[alike & (alike.mean() >= _FEWEST_ALIKE)]
+        if len(rows) and not _related(self.marks[places[rows]], _marks(inputs, rows)):
+            rows = rows[:0]
         return inputs.knowing(rows, self.labels[places[rows]])

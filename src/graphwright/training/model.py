@@ -136,10 +136,15 @@ class Model:
         relations = {name for design in designs for name in design.relations}
         if relations and relations.isdisjoint(inputs.edge_type_names) and graph.n_edges:
             found.append("The model reads edge types that this graph lacks. Name their column with --relation.")
-        if self.known is not None and not self.stand_ins and not (inputs.known >= 0).any():
+        if self.known is not None and not (inputs.known >= 0).any():
             found.append(
-                "The model takes its training labels as input, and this graph has none of those nodes, so it will do "
-                "worse than its score. Fit it with --set labels=false."
+                "The model takes its training labels as input, and this graph has none of those nodes: its ids are "
+                "new, or belong to nodes with unrelated features. "
+                + (
+                    "Models that read no labels stand in, and may do worse than the score."
+                    if self.stand_ins
+                    else "It will do worse than its score. Fit it with --set labels=false."
+                )
             )
         return found
 

@@ -59,7 +59,7 @@ def gain(metric: Metric, labels: np.ndarray, *sides: tuple[Model, np.ndarray]) -
     samples = map(difference, np.random.default_rng(0).integers(0, len(labels), (_RESAMPLES, size)))
     half = _Z * float(np.std([x for x in samples if x is not None])) * math.sqrt(size / len(labels))
     verdict = "tie" if abs(value) <= half else "better" if value > 0 else "worse"
-    return {"difference": value, "interval": [value - half, value + half], "verdict": verdict}
+    return {"difference": value, "interval": [max(-1.0, value - half), min(1.0, value + half)], "verdict": verdict}
 
 
 def _per_class(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> list[dict[str, Any]]:

@@ -67,7 +67,7 @@ class Task:
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape.of(self.inputs, self.n_classes, len(self.train.rows))
+        return Shape.of(self.inputs, self.n_classes, len(self.train.rows))._replace(plain=self.device.type != "cpu")
 
     def to(self, device: torch.device) -> Self:
         return replace(self, train=self.train.to(device), validation=self.validation.to(device))

@@ -34,13 +34,14 @@ def test_test_labels_change_no_prediction():
     assert first.result_["scores"]["test"] != second.result_["scores"]["test"]
 
 
-def test_every_stage_runs_and_a_killed_search_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("edges", "trials", "stages"), [(None, 30, {"supernet"}), (0, 14, set())])
+def test_every_stage_runs_and_a_killed_search_ends_as_an_unbroken_one(edges, trials, stages, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "_INTERVAL", 0)
     monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", np.inf)
-    graph = small_graph()
-    unbroken = auto(30).fit(graph)
+    graph = replace(small_graph(), edges=small_graph().edges[:, :edges])
+    unbroken = auto(trials).fit(graph)
     board = unbroken.leaderboard()
-    assert len(board) == 30 and set(board["stage"]) == {"portfolio", "supernet", "refinement"}
+    assert len(board) == trials and set(board["stage"]) == {"portfolio", "refinement", *stages}
     assert board["weight"].sum() == pytest.approx(1) and (board["seconds"] > 0).all()
 
     def kill(step, done):
@@ -48,9 +49,9 @@ def test_every_stage_runs_and_a_killed_search_ends_as_an_unbroken_one(tmp_path, 
             raise SystemExit
 
     with pytest.raises(SystemExit):
-        auto(30).fit(graph, out=tmp_path, progress=kill)
+        auto(trials).fit(graph, out=tmp_path, progress=kill)
     shares = []
-    resumed = auto(30).fit(graph, out=tmp_path, resume=True, progress=lambda step, done: shares.append(done))
+    resumed = auto(trials).fit(graph, out=tmp_path, resume=True, progress=lambda step, done: shares.append(done))
     assert shares[0] > 0.8 and resumed.result_["refitted"]
     assert np.array_equal(resumed.predict_proba(graph), unbroken.predict_proba(graph))
     assert np.array_equal(NodeClassifier.load(tmp_path).predict_proba(graph), unbroken.predict_proba(graph))
@@ -70,7 +71,22 @@ def test_ctrl_c_in_the_first_trial_still_gives_a_model(tmp_path):
 
 def test_the_shortest_limit_gives_a_model_and_says_what_it_lacks():
     result = NodeClassifier(time_limit=0.001, jobs=1).fit(small_graph(400), 0).result_
-    assert result["trials"] == 1 and "no time for any model that reads the graph" in result["notes"][0]
+    assert result["trials"] == 1 and "No trial read the graph" in result["notes"][0]
+    assert "gain_from_graph" not in result
+
+
+def test_a_trial_that_raises_costs_only_itself(monkeypatch):
+    def missing(*_):
+        raise OSError("libomp is missing")
+
+    monkeypatch.setattr("graphwright.search.executors.base._SURVIVED", Exception)
+    monkeypatch.setattr("graphwright.search.jobs.boost", missing)
+    graph = small_graph()
+    result = auto(4).fit(replace(graph, edges=graph.edges[:, :0]), 0).result_
+    assert result["trials"] == 4 and "1 trial failed, the first with OSError: libomp is missing" in result["notes"]
+    monkeypatch.setattr("graphwright.search.jobs.train", missing)
+    with pytest.raises(RuntimeError, match="libomp is missing"):
+        auto(4).fit(graph, 0)
 
 
 def test_the_default_limit_grows_with_the_graph_and_is_announced(monkeypatch):
@@ -117,7 +133,16 @@ def test_another_graph_is_predicted_without_this_ones_labels():
     other = replace(other.subgraph(order), ids=graph.ids)  # the same row numbers, for other nodes
     model = auto(10).fit(graph)
     assert (model.inputs(graph).known >= 0).all() and not (model.inputs(other).known >= 0).any()
-    assert np.mean(model.predict(other) == other.labels) > 0.85
+    with pytest.warns(UserWarning, match="stand in"):
+        assert np.mean(model.predict(other) == other.labels) > 0.85
+
+
+@pytest.mark.parametrize("columns", [["id", "label"], slice(None)], ids=["no features", "features"])
+def test_a_table_with_the_same_ids_for_other_nodes_gets_none_of_the_labels(columns):
+    first, other = (Graph.from_tables(x.loc[:, columns], y) for x, y in (payment_network(400, k) for k in (0, 1)))
+    assert set(first.ids) == set(other.ids)
+    model = NodeClassifier("linear", jobs=1, settings={"epochs": 2}).fit(first)
+    assert (model.inputs(first).known >= 0).any() and not (model.inputs(other).known >= 0).any()
 
 
 def test_known_labels_follow_their_ids_into_a_changed_table():

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -62,6 +63,15 @@ def test_workers_come_and_go_and_no_finished_trial_is_lost(cluster):
     assert set(board.query("score.isna()")["status"]) <= {"lost"}
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert len(plugins) == 1 and not any("graphwright" in name for names in plugins.values() for name in names)
+
+
+def test_a_worker_that_is_busy_with_other_work_cannot_hold_a_run(cluster):
+    client, start_worker = cluster
+    start_worker()
+    client.wait_for_workers(1, timeout=120)
+    other_work = client.submit(time.sleep, 3600)
+    result = NodeClassifier(time_limit=2, jobs=1, cluster=client).fit(small_graph()).result_
+    assert result["trials"] == 1 and not result["refitted"] and not other_work.done()
 
 
 def test_an_address_where_nothing_answers_is_named():

@@ -38,6 +38,8 @@ class Refiner:
         self._studies = {trees: quiet_study("minimize") for trees in self._spaces}
 
     def _learn(self, trials: Sequence[Trial]) -> None:
+        if len(trials) < self._told:
+            self._told, self._studies = 0, {trees: quiet_study("minimize") for trees in self._spaces}
         for trial in trials[self._told :]:
             trees = isinstance(trial.architecture, Forest)
             space = self._spaces[trees]
@@ -56,7 +58,7 @@ class Refiner:
         return asked.params
 
     def vary(self, trials: Sequence[Trial], seed: int) -> tuple[str, Recipe]:
-        """Return a family's name and a new recipe. ``trials`` may only grow from call to call."""
+        """Return a family's name and a new recipe. ``trials`` are the first few of one growing list."""
         self._learn(trials)
         chance, leaders = random.Random(seed), dict[str, Trial]()
         for trial in sorted(trials, key=lambda trial: trial.loss):

@@ -1,10 +1,10 @@
 """The course of the default search: keep every worker busy until the time is up, then choose the ensembles."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 
 from graphwright.data.encoding import Encoder
+from graphwright.data.wording import counted
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.costs import Shape
 from graphwright.search.auto.ensemble import Mixture, select
@@ -13,7 +13,7 @@ from graphwright.search.auto.pool import Pool
 from graphwright.search.auto.traits import Traits
 from graphwright.search.executors import Executor
 from graphwright.search.found import Found
-from graphwright.search.jobs import Job, Result
+from graphwright.search.jobs import FAILED, Job, Result
 from graphwright.search.settings import AutoSettings
 from graphwright.training.control import Control
 from graphwright.training.task import Task
@@ -21,7 +21,7 @@ from graphwright.training.task import Task
 _MOST_MEMBERS, _MOST_STAND_INS = 24, 6
 _LAG = 8  # without a time limit, trial n learns only from those up to n - 8, so that timing decides nothing
 _MOST_TRIALS = 2000
-_GRACE = 2.0  # seconds for a worker to hand in its trial after the deadline
+_FAIR_TRY = 3  # trials that read the graph
 
 
 def default_time_limit(n_nodes: int, n_edges: int) -> float:
@@ -52,8 +52,8 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
             number += 1
         if not executor.running:
             return
-        if pool.kept and (control.interrupt.is_set() or time.monotonic() > control.deadline + _GRACE):
-            executor.abandon()
+        if pool.kept:
+            executor.abandon_if_late(control)
         early |= {result.trial.number: result for result in executor.collect()}
         for key in sorted(early):
             if timed or control.expired or key == len(pool.trials):
@@ -86,6 +86,8 @@ def auto(
         control.shortened(f"the search to {len(pool.trials)} trials")
     if lost := sum(trial.status == "lost" for trial in pool.trials):
         control.notes.append(f"Trials that were lost with their worker: {lost}.")
+    if failed := [trial.status for trial in pool.trials if trial.status.startswith(FAILED)]:
+        control.notes.append(f"{counted(len(failed), 'trial')} failed, the first with {failed[0].removeprefix(FAILED)}")
 
     def mixture(results: Sequence[Result], most: int) -> Mixture:
         if not settings.ensemble:
@@ -99,9 +101,12 @@ def auto(
         unlabelled = [result for result in pool.kept if result.trial.architecture.labels == "none"]
         reads_labels = any(result.trial.architecture.labels != "none" for _, result in members)
         stand_ins = mixture(unlabelled, _MOST_STAND_INS) if reads_labels else []
-        alone = mixture([x for x in pool.kept if not x.trial.architecture.reads_graph], _MOST_MEMBERS)
-    if traits.shape.edges and not any(result.trial.architecture.reads_graph for result in pool.kept):
-        control.notes.append("There was no time for any model that reads the graph. Raise --time-limit.")
+        tried = sum(trial.architecture.reads_graph for trial in pool.trials if trial.standing)
+        alone = mixture([x for x in pool.kept if tried and not x.trial.architecture.reads_graph], _MOST_MEMBERS)
+    if traits.shape.edges and tried < _FAIR_TRY and not control.interrupt.is_set():
+        remedy = "--set trials" if len(pool.trials) == settings.trials else "--time-limit or --memory-limit"
+        count = f"Only {tried} of the trials" if tried else "No trial"
+        control.notes.append(f"{count} read the graph, which may hold more than this run shows. Raise {remedy}.")
     record = {"traits": {"homophily": traits.homophily, "directed": traits.directed, "relations": traits.relations}}
     return Found(pool.trials, members, record, stand_ins, alone)
 

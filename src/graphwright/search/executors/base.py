@@ -1,20 +1,34 @@
 """The interface through which a search runs its jobs."""
 
+import textwrap
 import threading
+import time
 from abc import ABC, abstractmethod
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from graphwright.search.jobs import Job, Result, perform
+from graphwright.search.jobs import FAILED, Job, Result, perform
 from graphwright.training.control import Control
 from graphwright.training.task import Task
 
 _POLL = 0.1  # seconds
 _MOST_AT_ONCE = 1024
+_SURVIVED = Exception  # a missing library or a full GPU costs one trial, not the search
+_GRACE = 2.0  # seconds for a worker to hand in its trial after the deadline
+
+
+def _outcome(future: Future[Result | None], job: Job) -> Result | None:
+    try:
+        return future.result()
+    except _SURVIVED as error:
+        return job.failed(FAILED + textwrap.shorten(f"{type(error).__name__}: {error}", 200))
 
 
 class Executor(ABC):
-    """Runs several jobs on one task at once. A job whose worker dies comes back with the status ``lost``."""
+    """Runs several jobs on one task at once.
+
+    A job whose worker dies comes back with the status ``lost``, and one that raises with ``failed:`` and the error.
+    """
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_MOST_AT_ONCE, "trial")
@@ -46,13 +60,15 @@ class Executor(ABC):
     def collect(self) -> list[Result]:
         """Wait a moment for jobs to end, and return their results."""
         done = wait(self._running, _POLL, FIRST_COMPLETED).done
-        for future in done:
-            del self._running[future]
-        return [result for future in done if (result := future.result())]
+        return [result for future in done if (result := _outcome(future, self._running.pop(future)))]
 
     def abandon(self) -> None:
         """End the running jobs as soon as can be."""
         self._abandoned.set()
+
+    def abandon_if_late(self, control: Control) -> None:
+        if control.interrupt.is_set() or time.monotonic() > control.deadline + _GRACE:
+            self.abandon()
 
     def close(self) -> None:
         self.abandon()

@@ -43,7 +43,9 @@ class _Holder(distributed.WorkerPlugin):
     def task(self) -> Task:
         task, self._content = pickle.loads(self._content), b""
         if self._may_use_gpu and torch.cuda.is_available():
-            return replace(task.to(torch.device("cuda")), memory=_USABLE * torch.cuda.mem_get_info()[0])
+            return replace(
+                task.to(torch.device("cuda")), memory=min(task.memory, _USABLE * torch.cuda.mem_get_info()[0])
+            )
         limit = distributed.get_worker().memory_manager.memory_limit
         return replace(task, memory=min(task.memory, _USABLE * limit)) if limit else task
 
@@ -56,7 +58,10 @@ def _on_worker(name: str, content: bytes) -> bytes:
 
 
 class Cluster(Executor):
-    """While the cluster has no worker, or is out of reach, this process runs the trials."""
+    """This process runs the first trial, so that busy workers cannot keep a run from ending with a model.
+
+    While the cluster has no worker, or is out of reach, it runs the others too.
+    """
 
     def __init__(self, task: Task, cluster: Any, threads: int, may_use_gpu: bool, notes: list[str]) -> None:
         super().__init__()
@@ -100,9 +105,9 @@ class Cluster(Executor):
     def capacity(self) -> int:
         return max(1, len(self._present()))
 
-    def _claim(self, abandoned: threading.Event) -> str | None:
+    def _claim(self, here: bool, abandoned: threading.Event) -> str | None:
         while True:
-            present: list[Any] = self._present() or [None]
+            present: list[Any] = [None] if here else self._present() or [None]
             with self._lock:
                 for address in (*present, *[None] * abandoned.is_set()):
                     if address not in self._busy:
@@ -111,11 +116,12 @@ class Cluster(Executor):
             time.sleep(0.05)
 
     def _perform(self, job: Job, abandoned: threading.Event) -> Result | None:
-        address = self._claim(abandoned)
+        address = self._claim(job.warm_up, abandoned)
         try:
             if address is not None:
                 return self._remotely(job, address, abandoned)
-            self._notes.append("For some of the time the cluster had no worker, so trials ran on this machine.")
+            if not self._present():
+                self._notes.append("For some of the time the cluster had no worker, so trials ran on this machine.")
             with cores(self._cores):
                 return perform(job, self._task, Control(interrupt=abandoned))
         finally:
