@@ -22,14 +22,31 @@ def environment() -> dict[str, Any]:
     return {"processor": processor, "cores": os.cpu_count(), "python": platform.python_version(), **packages}
 
 
-def read(name: str) -> dict[str, Any]:
+def _groups(name: str) -> list[dict[str, Any]]:
+    """A file holds a group of results for each environment in which some were measured."""
     path = FOLDER / f"{name}.json"
-    return json.loads(path.read_text())["results"] if path.exists() else {}
+    return json.loads(path.read_text()) if path.exists() else []
+
+
+def read(name: str) -> dict[str, Any]:
+    return dict(sorted(pair for group in _groups(name) for pair in group["results"].items()))
+
+
+def write(name: str, groups: list[dict[str, Any]]) -> None:
+    texts = []
+    for group in filter(lambda group: group["results"], groups):
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(x)}" for key, x in sorted(group["results"].items()))
+        texts.append(f'{{\n "environment": {json.dumps(group["environment"])},\n "results": {{\n{lines}\n }}\n}}')
+    write_atomically(FOLDER / f"{name}.json", ("[" + ", ".join(texts) + "]\n").encode())
 
 
 def add(name: str, key: str, result: Any) -> None:
     """Store one result. A script that skips the keys it finds can be stopped and started again."""
-    results = dict(sorted((read(name) | {key: result}).items()))
-    lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in results.items())
-    text = f'{{\n "environment": {json.dumps(environment())},\n "results": {{\n{lines}\n }}\n}}\n'
-    write_atomically(FOLDER / f"{name}.json", text.encode())
+    here, groups = environment(), _groups(name)
+    if all(group["environment"] != here for group in groups):
+        groups.append({"environment": here, "results": {}})
+    for group in groups:
+        group["results"].pop(key, None)
+        if group["environment"] == here:
+            group["results"][key] = result
+    write(name, groups)

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform, get_args, get_type_hints
 
 import pydantic
 
@@ -55,5 +55,8 @@ def with_settings(defaults: T, changes: Mapping[str, Any]) -> T:
             close = difflib.get_close_matches(name, values, n=1)
             hint = f' Did you mean "{close[0]}"?' if close else ""
             raise InputError(f'unknown setting "{name}".{hint}\nThe settings here are: {", ".join(values)}.')
-        values[name] = None if isinstance(value, str) and value.lower() == "none" else value
+        words = get_args(get_type_hints(type(defaults))[name])
+        if isinstance(value, str) and value.lower() == "none":
+            value = "none" if "none" in words else None
+        values[name] = value
     return from_json(type(defaults), values, "the setting")
