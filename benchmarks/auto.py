@@ -9,7 +9,6 @@ FOLDER holds npz/ and tables/, with the sets that PyG does not have. Finished ru
 
 import argparse
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,32 +16,31 @@ import numpy as np
 
 from benchmarks import results
 from benchmarks.by_hand import by_hand
+from benchmarks.graphs import load
 from graphwright import Graph, NodeClassifier
 from graphwright.data.splits import Split, make_split
 from graphwright.training.metrics import Metric, score
 
 
 class Case(NamedTuple):
-    source: str
     seconds: int
     splits: int
     metric: Metric = "accuracy"
-    options: dict = {}  # noqa: RUF012
 
 
 CASES = {
-    "cornell_2020": Case("npz/cornell_2020.npz", 20, 10, options={"directed": True}),
-    "texas": Case("texas", 20, 10),
-    "wisconsin": Case("wisconsin", 20, 10),
-    "actor": Case("actor", 60, 10),
-    "cora": Case("cora", 60, 10),
-    "citeseer": Case("citeseer", 60, 10),
-    "pubmed": Case("pubmed", 90, 10),
-    "chameleon_filtered": Case("npz/chameleon_filtered.npz", 60, 10),
-    "minesweeper": Case("minesweeper", 900, 1, "roc_auc"),
-    "airports": Case("tables/airports", 60, 3, options={"label": "runways"}),
-    "reddit_banned": Case("npz/reddit_banned.npz", 60, 3, "roc_auc"),
-    "wordnet": Case("tables/wordnet", 600, 1),
+    "cornell_2020": Case(20, 10),
+    "texas": Case(20, 10),
+    "wisconsin": Case(20, 10),
+    "actor": Case(60, 10),
+    "cora": Case(60, 10),
+    "citeseer": Case(60, 10),
+    "pubmed": Case(90, 10),
+    "chameleon_filtered": Case(60, 10),
+    "minesweeper": Case(900, 1, "roc_auc"),
+    "airports": Case(60, 3),
+    "reddit_banned": Case(60, 3, "roc_auc"),
+    "wordnet": Case(600, 1),
 }
 BY_HAND = ("airports", "reddit_banned", "wordnet")
 ABLATED_ON = ("cora", "chameleon_filtered", "airports")
@@ -58,12 +56,6 @@ ABLATIONS = (
 )
 
 
-@cache
-def load(folder: Path, name: str) -> Graph:
-    case = CASES[name]
-    return Graph.load(folder / case.source if "/" in case.source else case.source, **case.options)
-
-
 def split_of(graph: Graph, number: int) -> Split:
     return make_split(graph, number if graph.splits else "0.6/0.2/0.2", number)
 
@@ -75,14 +67,15 @@ def with_parts(graph: Graph, *parts: np.ndarray) -> Graph:
 
 
 def fit(graph: Graph, metric: Metric, seconds: int, seed: int, jobs: int, settings: dict) -> dict:
-    result = (
-        NodeClassifier(time_limit=seconds, metric=metric, seed=seed, jobs=jobs, settings=settings).fit(graph, 0).result_
-    )
+    model = NodeClassifier(time_limit=seconds, metric=metric, seed=seed, jobs=jobs, settings=settings).fit(graph, 0)
+    result, board = model.result_, model.leaderboard()
     alone = result.get("baselines", {}).get("without_graph")
     return {
         **{part: round(100 * scores[metric], 2) for part, scores in result["scores"].items()},
         "without_graph": alone and round(100 * alone["test"][metric], 2),
         "trials": result["trials"],
+        "stopped_early": int((board["status"] == "stopped early").sum()),
+        "weights": board.groupby("stage")["weight"].sum().round(2).to_dict(),
         "seconds": round(result["seconds"]["total"], 1),
         "jobs": jobs,
     }
@@ -109,11 +102,15 @@ def ablate(folder: Path, name: str, number: int, jobs: int, change: str) -> dict
 def measure_by_hand(folder: Path, name: str, number: int) -> dict:
     graph = load(folder, name)
     split = split_of(graph, number)
-    likely = by_hand(graph, split, linear=graph.n_nodes > 100_000)[split.test]
     positive = 1 if len(graph.classes) == 2 else None
-    return {
-        "test": round(100 * score(CASES[name].metric, graph.labels[split.test], likely, likely.argmax(1), positive), 2)
-    }
+
+    def scored(likely: np.ndarray, rows: np.ndarray) -> float:
+        return round(
+            100 * score(CASES[name].metric, graph.labels[rows], likely[rows], likely[rows].argmax(1), positive), 2
+        )
+
+    best = max(by_hand(graph, split, linear=graph.n_nodes > 100_000), key=lambda x: scored(x, split.validation))
+    return {"validation": scored(best, split.validation), "test": scored(best, split.test)}
 
 
 def main() -> None:

@@ -1,66 +1,153 @@
-"""Auto-HeG's accuracy under its paper's protocol, `search-once`: search and tune on split 0, retrain on all ten.
+"""The tables of the Auto-HeG paper.
 
-python -m benchmarks.autoheg [--trials 20] [--set NAME=VALUE]... GRAPH...
+python -m benchmarks.autoheg FOLDER TABLE... [--sets NAME...] [--rows TITLE...]
 
-A GRAPH is a benchmark's name or an .npz file. Finished graphs are skipped, and an unfinished search resumes.
+FOLDER holds npz/cornell_2020.npz. Finished cells are skipped, and an unfinished search resumes.
 """
 
 import argparse
+import random
 import statistics
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks import results
+from benchmarks.graphs import HETEROPHILIC, HOMOPHILIC, SEVEN, WEBKB, load
 from graphwright import Graph, NodeClassifier
+from graphwright.nn.supernet import fill_in
+from graphwright.records import to_json
+from graphwright.search.autoheg import options_of
+from graphwright.search.fixed import NETWORKS
+from graphwright.search.jobs import Recipe
+from graphwright.search.settings import AutoHegSettings
+
+_LARGE = ("actor", "pubmed")
+_PAPERS_WAY = {"direction": "as-given", "hop_limit": None}
+_SAMPLED, _SAMPLED_ON = 20, 3  # architectures from each space, and the splits that each trains on
 
 
-def search_once(graph: Graph, folder: Path, settings: dict, seed: int, jobs: int, parts: tuple[str, ...]) -> dict:
-    found = NodeClassifier("autoheg", metric="accuracy", seed=seed, jobs=jobs, settings=settings)
-    found.fit(graph, 0, out=folder, resume=True)
-    scores = [
-        NodeClassifier(architecture=found.architecture_, metric="accuracy", seed=seed + split, jobs=jobs)
-        .fit(graph, split)
-        .result_["scores"]
-        for split in range(10)
-    ]
-    result = {
-        "protocol": "search-once",
-        "seed": seed,
-        "settings": settings,
-        "architecture": found.result_["architecture"],
-    }
-    for part in parts:
+class Row(NamedTuple):
+    changes: str  # to Auto-HeG's settings; `method`, `protocol` and `space` choose what else runs
+    sets: Sequence[str]  # unless others are asked for
+
+    def key(self, name: str) -> str:
+        return " ".join([name, *self.changes.split(), "seed=0"])
+
+
+_SMALL = (*WEBKB, "cora")
+TABLES = {
+    "accuracy": {
+        "Auto-HeG": Row("", SEVEN),
+        "SANE": Row("method=sane", _SMALL),
+        "SANE-hete": Row("method=sane-hete", _SMALL),
+        "GraphNAS": Row("method=graphnas iterations=5", _SMALL),
+        "SNAG": Row("method=snag iterations=5", _SMALL),
+        "H2GCN": Row("method=h2gcn", HETEROPHILIC),
+        "MixHop": Row("method=mixhop", HETEROPHILIC),
+        "GPR-GNN": Row("method=gprgnn", HETEROPHILIC),
+        "FAGCN": Row("method=fagcn", HETEROPHILIC),
+        "GCNII": Row("method=gcnii", (*WEBKB, *HOMOPHILIC)),
+        "GCN": Row("method=gcn", HOMOPHILIC),
+        "GAT": Row("method=gat", HOMOPHILIC),
+        "GraphSAGE": Row("method=sage", HOMOPHILIC),
+        "SGC": Row("method=sgc", HOMOPHILIC),
+        "MLP": Row("method=mlp", SEVEN),
+    },
+    "selection": {
+        "Heterophily": Row("recheck=0", WEBKB),
+        "Validation loss": Row("recheck=0 selection=validation-loss", WEBKB),
+        "Argmax": Row("recheck=0 selection=argmax", WEBKB),
+    },
+    "shrinking": {
+        "With shrinking": Row("recheck=0", WEBKB),
+        "Without": Row("recheck=0 shrink_rounds=0 final_epochs=1600", WEBKB),
+        "The released program's nine": Row("recheck=0 operators=heterophilic,sage,sage_sum shrink_rounds=0", ["texas"]),
+    },
+    "spaces": {
+        name.capitalize(): Row(f"space={name}", WEBKB) for name in ("all", "homophilic", "heterophilic", "mixed")
+    },
+    "times": {
+        "GraphNAS": Row("method=graphnas iterations=5", WEBKB),
+        "SANE": Row("method=sane", WEBKB),
+        "Auto-HeG": Row("recheck=0", WEBKB),
+    },
+    "protocols": {
+        "search-once": Row("", (*WEBKB, "cornell")),
+        "per-split": Row("protocol=per-split", WEBKB),
+    },
+}
+
+
+def _summary(scores: list[dict]) -> dict:
+    found = {}
+    for part in ("validation", "test"):
         percent = [round(100 * score[part]["accuracy"], 2) for score in scores]
-        result[part] = {
-            "mean": round(statistics.mean(percent), 2),
-            "deviation": round(statistics.pstdev(percent), 2),
-            "splits": percent,
-        }
-    return result | {"recipe": found.architecture_}
+        spread = {"mean": round(statistics.mean(percent), 2), "deviation": round(statistics.pstdev(percent), 2)}
+        found[part] = spread | {"splits": percent}
+    return found
+
+
+def _retrained(graph: Graph, recipe: dict, splits: int, jobs: int) -> list[dict]:
+    models = (NodeClassifier(architecture=recipe, metric="accuracy", seed=k, jobs=jobs) for k in range(splits))
+    return [model.fit(graph, split).result_["scores"] for split, model in enumerate(models)]
+
+
+def sampled(graph: Graph, space: str, jobs: int) -> dict:
+    """Figure 2: untuned random architectures. The mixed space is a random half of each group of operators."""
+    chance = random.Random(0)
+    groups = [AutoHegSettings(operators=name).operators for name in ("homophilic", "heterophilic")]
+    halves = [name for group in groups for name in chance.sample(group, -(-len(group) // 2))]
+    settings = AutoHegSettings(operators=halves if space == "mixed" else space, scaling="unit-sum", **_PAPERS_WAY)
+    options, means = options_of(settings), []
+    for _ in range(_SAMPLED):
+        chosen = {place: chance.choice(names) for place, names in options.items()}
+        chosen[f"skip_{chance.randint(1, settings.layers)}"] = "skip"
+        recipe = Recipe(fill_in(settings.template(), chosen), replace(settings.training, patience=50))
+        means.append(_summary(_retrained(graph, to_json(recipe), _SAMPLED_ON, jobs))["test"]["mean"])
+    return {"protocol": f"splits 0 to {_SAMPLED_ON - 1}", "seed": 0, "operators": settings.operators, "test": means}
+
+
+def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
+    changes = dict(change.split("=") for change in row.changes.split())
+    if "space" in changes:
+        return sampled(graph, changes["space"], jobs)
+    method, protocol = changes.pop("method", "autoheg"), changes.pop("protocol", "search-once")
+    trials = 5 if name in _LARGE and method != "autoheg" else 20
+    settings = {**({} if method in NETWORKS else _PAPERS_WAY), "trials": trials, **changes}
+
+    def search(split: int) -> NodeClassifier:
+        model = NodeClassifier(method, metric="accuracy", seed=split, jobs=jobs, settings=settings)
+        return model.fit(graph, split, out=Path("runs/benchmarks/autoheg") / row.key(name) / str(split), resume=True)
+
+    result = {"protocol": protocol, "seed": 0, "settings": settings, "jobs": jobs}
+    if protocol == "per-split":
+        return result | _summary([search(split).result_["scores"] for split in range(10)])
+    found = search(0)
+    seconds = found.result_["seconds"]
+    return result | {
+        "architecture": found.result_["architecture"],
+        "search_seconds": round(seconds.get("supernet") or seconds.get("search", 0), 1),
+        **_summary(_retrained(graph, found.architecture_, 10, jobs)),
+        "recipe": found.architecture_,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graphs", nargs="+")
-    parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--set", action="append", default=[], dest="changes")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tables", nargs="+", choices=TABLES)
+    parser.add_argument("--sets", nargs="+")
+    parser.add_argument("--rows", nargs="+")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument(
-        "--validation-only", action="store_true", help="for comparing designs: print, and store nothing"
-    )
     arguments = parser.parse_args()
-    settings = {"direction": "as-given", "hop_limit": None, "trials": arguments.trials}
-    settings |= dict(change.split("=", 1) for change in arguments.changes)
-    for name in arguments.graphs:
-        key = " ".join([Path(name).stem, *arguments.changes, f"seed={arguments.seed}"])
-        if key in results.read("autoheg") and not arguments.validation_only:
-            continue
-        parts = ("validation",) if arguments.validation_only else ("validation", "test")
-        folder = Path("runs/benchmarks/autoheg") / f"{key} trials={arguments.trials}"
-        result = search_once(Graph.load(name), folder, settings, arguments.seed, arguments.jobs, parts)
-        print(key, result["architecture"], {part: result[part]["mean"] for part in parts}, flush=True)
-        if not arguments.validation_only:
-            results.add("autoheg", key, result)
+    rows = [pair for table in arguments.tables for pair in TABLES[table].items()]
+    for row in (row for title, row in rows if title in (arguments.rows or [title])):
+        for name in arguments.sets or row.sets:
+            if row.key(name) not in results.read("autoheg"):
+                results.add("autoheg", row.key(name), measure(load(arguments.folder, name), name, row, arguments.jobs))
+                print(row.key(name), flush=True)
 
 
 if __name__ == "__main__":

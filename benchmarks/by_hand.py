@@ -1,5 +1,7 @@
 """What a practitioner gets by hand: a stock model on own and neighbours' features, degrees and training labels."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -19,8 +21,8 @@ def adjacencies(graph: Graph, chosen: np.ndarray) -> list[scipy.sparse.csr_matri
     return [scipy.sparse.csr_matrix(matrix > 0, dtype=np.float32) for matrix in matrices]
 
 
-def by_hand(graph: Graph, split: Split, linear: bool) -> np.ndarray:
-    """Return every node's probabilities, from boosted trees or a logistic regression with scikit-learn's defaults."""
+def by_hand(graph: Graph, split: Split, linear: bool) -> Iterator[np.ndarray]:
+    """Yield every node's probabilities from a few usual models: logistic regressions or boosted trees."""
     x = scipy.sparse.csr_matrix(Encoder.fit(graph).transform(graph))
     if not linear:  # trees need dense columns, so those that are nearly always zero go
         x = x[:, x.getnnz(0) >= 0.005 * graph.n_nodes]
@@ -33,8 +35,12 @@ def by_hand(graph: Graph, split: Split, linear: bool) -> np.ndarray:
         parts += [normalize(matrix @ known, "l1") for matrix in adjacencies(graph, graph.edge_types == number)]
     table = scipy.sparse.hstack([*map(scipy.sparse.csr_matrix, parts)], format="csr", dtype=np.float32)
     table = table if linear else table.toarray()
-    model = LogisticRegression(max_iter=300) if linear else HistGradientBoostingClassifier(random_state=0)
-    model.fit(table[split.train], graph.labels[split.train])
-    probabilities = np.zeros(shape)
-    probabilities[:, model.classes_] = model.predict_proba(table)
-    return probabilities
+    models = [LogisticRegression(C=strength, max_iter=300) for strength in (1, 10)]
+    if not linear:
+        gentle = {"learning_rate": 0.03, "max_depth": 4, "max_features": 0.3, "max_iter": 200, "l2_regularization": 1}
+        models = [HistGradientBoostingClassifier(random_state=0, **changes) for changes in ({}, gentle)]
+    for model in models:
+        model.fit(table[split.train], graph.labels[split.train])
+        probabilities = np.zeros(shape)
+        probabilities[:, model.classes_] = model.predict_proba(table)
+        yield probabilities

@@ -1,14 +1,18 @@
-"""The manual's examples run, and its tables of settings are complete."""
+"""The manual's examples run, its lists are complete, its links lead somewhere and its figures are the stored ones."""
 
 import dataclasses
+import inspect
 import re
 import shlex
 import sys
 from pathlib import Path
 
 import pytest
+import typer.main
 
-from graphwright.cli import main
+import graphwright
+from benchmarks import tables
+from graphwright.cli import app, main
 from graphwright.data.synthetic import payment_network
 from graphwright.federation.settings import FederationSettings
 from graphwright.nn.operators import OPERATORS
@@ -49,3 +53,28 @@ def test_every_setting_is_documented(page, kinds, names):
     text = (ROOT / "docs" / f"{page}.md").read_text()
     names = [*names, *(field.name for kind in kinds for field in dataclasses.fields(kind))]
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_the_reference_names_every_command_flag_member_and_keyword():
+    text = (ROOT / "docs" / "reference.md").read_text()
+    commands = typer.main.get_command(app).commands
+    names = {x for command in commands.values() for option in command.params for x in option.opts if x[0] == "-"}
+    for kind in (graphwright.Graph, graphwright.NodeClassifier, graphwright.FederatedClassifier):
+        names |= {name for name in dir(kind) if not name.startswith("_")} | set(inspect.signature(kind).parameters)
+    names |= {*commands, *graphwright.__all__, *inspect.signature(graphwright.TableOptions).parameters}
+    assert [name for name in sorted(names) if not re.search(rf"[` ]{name}[` (]", text)] == []
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.name)
+def test_the_tables_are_those_of_the_results_files(page):
+    assert tables.filled(page.read_text()) == page.read_text(), "run python -m benchmarks.tables"

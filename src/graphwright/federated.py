@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked, warn_of
+from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
 from graphwright.errors import InputError
@@ -121,7 +122,7 @@ class FederatedClassifier:
             self._fitted = lead(graphs, split, settings, self._asker(session), options, session, request)
             return self
         sites, whole = self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
-        request["data"] = {name: graph.fingerprint() for name, (graph, _) in sites.items()}
+        request["data"] = {name: fingerprint(graph) for name, (graph, _) in sites.items()}
         self._fitted = federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
         return self
 

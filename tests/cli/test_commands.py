@@ -164,6 +164,21 @@ def test_bad_input_gets_status_2_with_cause_and_remedy(cli, tmp_path, arguments,
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(
+    ("module", "arguments"),
+    [
+        ("distributed", "fit bank --cluster tcp://127.0.0.1:9"),
+        ("pymetis", "federate bank --partition metis"),
+        ("transformers", "fit bank --llm hf:any"),
+    ],
+)
+def test_a_missing_extra_gives_the_command_that_installs_it(cli, monkeypatch, module, arguments):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, "graphwright.search.executors.cluster", raising=False)
+    status, _, errors = cli(*arguments.split(), "--out", "run")
+    assert status == 2 and f"pip install {module}" in errors
+
+
 def test_nothing_is_overwritten_unasked(cli, tmp_path):
     cli("fit", "bank", "--out", "run", *GCN)
     read("run/predictions.csv").assign(verdict="mine").to_csv("checked.csv", index=False)

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
 from graphwright.errors import InputError
 
@@ -60,11 +61,11 @@ def test_a_subgraph_keeps_the_edges_among_its_nodes(npz):
 
 
 def test_the_fingerprint_follows_the_content(npz, table):
-    assert npz().fingerprint() == npz().fingerprint()
+    assert fingerprint(npz()) == fingerprint(npz())
     graphs = [npz(), npz(directed=True), *(npz(**{key: value[::-1]}) for key, value in ARRAYS.items())]
     graphs += [table(x=["a", "bc"]), table(x=["ab", "c"]), table(x=[1.5, 2]), table({"x": "text"}, x=[1.5, 2])]
     graphs += [table(x=[np.ones(2), None]), table(x=[np.zeros(2), None])]
-    assert len({graph.fingerprint() for graph in graphs}) == len(graphs)
+    assert len({fingerprint(graph) for graph in graphs}) == len(graphs)
 
 
 def test_direction_and_weights_come_from_the_content():
@@ -93,10 +94,10 @@ def test_benchmarks_load_from_a_cache_even_a_damaged_one(real_data, tmp_path, mo
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     graph = Graph.load(name)
     assert ((graph.n_nodes, graph.n_edges), graph.directed, len(graph.splits[0])) == (sizes, directed, 10)
-    assert Graph.load(name).fingerprint() == graph.fingerprint()
+    assert fingerprint(Graph.load(name)) == fingerprint(graph)
     (cached,) = (tmp_path / "graphwright").iterdir()
     cached.write_bytes(b"half")
-    assert Graph.load(name).fingerprint() == graph.fingerprint()
+    assert fingerprint(Graph.load(name)) == fingerprint(graph)
 
 
 def test_missing_raw_files_are_not_downloaded(real_data, tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
 from builders import small_graph
 
 from graphwright.federation.aggregation import average
-from graphwright.federation.partitions import PARTITIONS, partition
+from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.space import architecture_of, space_of
 from graphwright.federation.tally import Tally
@@ -39,7 +41,7 @@ def test_pooled_tallies_give_the_scores_of_the_pooled_nodes():
 
 
 @pytest.mark.parametrize("sites", [3, 20])
-@pytest.mark.parametrize("kind", PARTITIONS)
+@pytest.mark.parametrize("kind", get_args(Partition))
 def test_a_partition_gives_every_node_one_site_and_every_site_a_node(kind, sites):
     graph = small_graph(200)  # with repeated edges and self-loops
     parts = partition(graph, sites, kind, 0.2, 0)

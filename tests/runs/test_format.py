@@ -1,6 +1,7 @@
 """Run folders of every released format must keep opening.
 
 The folders in format-1/ were written by Graphwright 0.1.0 from `tables`, which are generated. Never write them anew.
+`ensemble` holds the default search's whole portfolio, narrow and briefly trained, with known labels and stand-ins.
 """
 
 from pathlib import Path
@@ -14,7 +15,7 @@ from graphwright import FederatedClassifier, Graph, NodeClassifier
 FORMAT_1 = Path(__file__).parent / "format-1"
 
 
-@pytest.mark.parametrize("folder", ["model", "federation/sites/1", "federation/sites/2"])
+@pytest.mark.parametrize("folder", ["model", "ensemble", "federation/sites/1", "federation/sites/2"])
 def test_a_model_of_format_1_predicts_as_it_did(folder):
     model = NodeClassifier.load(FORMAT_1 / folder)
     graph = Graph.load(FORMAT_1 / "tables")
@@ -24,7 +25,9 @@ def test_a_model_of_format_1_predicts_as_it_did(folder):
     assert [f"probability_{name}" for name in model.classes_] == list(then.columns[2:])
 
 
-@pytest.mark.parametrize(("kind", "folder"), [(NodeClassifier, "model"), (FederatedClassifier, "federation")])
+@pytest.mark.parametrize(
+    ("kind", "folder"), [(NodeClassifier, "model"), (NodeClassifier, "ensemble"), (FederatedClassifier, "federation")]
+)
 def test_a_run_of_format_1_opens_whole(kind, folder, tmp_path):
     model = kind.load(FORMAT_1 / folder)
     assert model.leaderboard()["score"].notna().all() and model.result_["scores"]["test"]["accuracy"] > 0

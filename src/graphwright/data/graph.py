@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,9 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
-from graphwright.data.cells import as_text, cell_text, holds_lists
 from graphwright.data.options import TableOptions
 from graphwright.errors import InputError
 
@@ -87,39 +83,6 @@ class Graph:
             splits=splits,
             notes=(),
         )
-
-    def fingerprint(self) -> str:
-        """Return a hash that changes when the graph's content does."""
-        digest = hashlib.sha256()
-
-        def add(part: Any) -> None:
-            if isinstance(part, np.ndarray):
-                add([part.dtype.str, part.shape])
-                digest.update(np.ascontiguousarray(part).tobytes())
-            else:
-                digest.update(json.dumps(part, sort_keys=True).encode())
-
-        add([self.ids.tolist(), self.classes, self.directed, self.edge_type_names])
-        add([self.reading.get("kinds", {}), self.reading.get("notation", {})])
-        for array in (self.edges, self.labels, self.edge_weights, self.edge_types, *(self.splits or ())):
-            add(array)
-        if isinstance(self.features, pd.DataFrame):
-            for name, column in self.features.items():
-                add(name)
-                if column.dtype.kind == "f":
-                    add(column.to_numpy(float, na_value=np.nan))
-                elif holds_lists(column):
-                    for cell in column.array:
-                        add(cell if isinstance(cell, np.ndarray) and cell.dtype != object else cell_text(cell))
-                else:
-                    add(as_text(column).to_pylist())
-        elif scipy.sparse.issparse(self.features):
-            matrix = self.features.tocsr().sorted_indices()
-            for array in (matrix.shape, matrix.indptr.astype(int), matrix.indices.astype(int), matrix.data):
-                add(array)
-        else:
-            add(self.features)
-        return digest.hexdigest()
 
     @staticmethod
     def from_tables(

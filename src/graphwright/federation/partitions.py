@@ -1,6 +1,6 @@
 """Cutting one graph into sites, to simulate a federation."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,7 +10,6 @@ from graphwright.data.hops import adjacency, hop_set
 from graphwright.errors import InputError
 
 Partition = Literal["dirichlet", "louvain", "metis"]
-PARTITIONS = get_args(Partition)
 
 
 def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int) -> list[np.ndarray]:

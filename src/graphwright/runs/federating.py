@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.data.encoding import giveaways
+from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split
 from graphwright.data.wording import listed
@@ -168,7 +169,7 @@ def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
     if not len(site.split.train):
         doubts.append(NO_TRAINING)
     for other in sites[: sites.index(site)]:
-        if np.array_equal(other.graph.ids, site.graph.ids) and other.graph.fingerprint() == site.graph.fingerprint():
+        if np.array_equal(other.graph.ids, site.graph.ids) and fingerprint(other.graph) == fingerprint(site.graph):
             doubts.append(f"It holds the same data as site {other.name}, which then counts twice.")
     return doubts
 

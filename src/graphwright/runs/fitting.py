@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from graphwright.data.encoding import Encoder, giveaways
+from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split, make_split
 from graphwright.data.wording import listed, quoted
@@ -152,7 +153,7 @@ def fit(
         return Run.of(model, graph, split, probabilities, result, search, explained)
 
     request = {
-        "data": graph.fingerprint(),
+        "data": fingerprint(graph),
         "method": method.name,
         "split": split_spec,
         "llm": method.llm,

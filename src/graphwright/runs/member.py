@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
+from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
 from graphwright.data.splits import make_split
 from graphwright.data.wording import counted
@@ -126,7 +127,7 @@ class Member:
     def _begin(self, request: messages.Begin) -> messages.Reply:
         self._site, self._leave_at = None, math.inf
         split = make_split(self._graph, request.split, request.seed)
-        file, purpose = self._out / CHECKPOINT, [request.run, self._graph.fingerprint()]
+        file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
         try:
             checkpoint = Checkpoint(file)
         except (SafetensorError, ValueError, KeyError):  # it holds only the baselines, which can be trained again

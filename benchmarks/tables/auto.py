@@ -1,0 +1,59 @@
+"""The default search."""
+
+import statistics
+from collections import defaultdict
+
+from benchmarks import results
+from benchmarks.tables.markdown import table
+
+AUTO_RIVALS = {
+    "cornell_2020": "Auto-HeG 83.51",
+    "texas": "Auto-HeG 86.76",
+    "wisconsin": "Auto-HeG 87.84",
+    "actor": "Auto-HeG 37.43",
+    "cora": "Auto-HeG 86.88",
+    "citeseer": "Auto-HeG 75.81",
+    "pubmed": "Auto-HeG 89.29",
+    "chameleon_filtered": "Tuned GCN 46.29",
+    "minesweeper": "Tuned GCN 97.86",
+    **dict.fromkeys(("airports", "reddit_banned", "wordnet"), ""),
+}
+
+
+def _by_name(file: str, position: int = 0) -> dict[str, list[dict]]:
+    runs = defaultdict(list)
+    for key, found in results.read(file).items():
+        runs[key.split()[position]].append(found)
+    return runs
+
+
+def _average(runs: list[dict], figure: str) -> float:
+    return statistics.mean(run[figure] for run in runs)
+
+
+def accuracy() -> str:
+    measured, by_hand, rows = _by_name("auto"), _by_name("by_hand"), []
+    for name in filter(measured.__contains__, AUTO_RIVALS):
+        runs = measured[name]
+        spread = f" ± {statistics.pstdev(run['test'] for run in runs):.2f}" * (len(runs) > 1)
+        rival = f"By hand {_average(by_hand[name], 'test'):.2f}" if name in by_hand else AUTO_RIVALS[name]
+        cost = [round(max(run["seconds"] for run in runs)), round(_average(runs, "trials")), runs[0]["jobs"]]
+        alone = f"{_average(runs, 'without_graph'):.2f}"
+        rows.append([name, len(runs), f"**{_average(runs, 'test'):.2f}**{spread}", rival, alone, *cost])
+    if all(name in measured for name in list(AUTO_RIVALS)[:7]):
+        seven = statistics.mean(_average(measured[name], "test") for name in list(AUTO_RIVALS)[:7])
+        rows.insert(7, ["Mean of these seven", "", f"**{seven:.2f}**", "Auto-HeG 78.22", *[""] * 4])
+    return table(["Graph", "Splits", "Test", "Beside", "Without the graph", "Most seconds", "Trials", "Cores"], rows)
+
+
+def ablations() -> str:
+    found, rows = results.read("auto_ablations"), []
+    names = list(dict.fromkeys(key.split()[0] for key in found))
+    for change in sorted(_by_name("auto_ablations", 2), key=lambda change: change != "search=tpe"):
+        runs = {key.rsplit(" ", 1)[0]: run for key, run in found.items() if key.endswith(change)}
+        scores = [_average([x for key, x in runs.items() if key.startswith(name)], "unseen") for name in names]
+        gaps = [run["unseen"] - found[f"{key} search=tpe"]["unseen"] for key, run in runs.items()]
+        gap = f"{statistics.mean(gaps):+.2f} ± {statistics.stdev(gaps) / len(gaps) ** 0.5:.2f}" if any(gaps) else ""
+        title = "Defaults" if change == "search=tpe" else f"`{change}`"
+        rows.append([title, *(f"{x:.2f}" for x in scores), gap, round(_average([*runs.values()], "trials"))])
+    return table(["Setting", *names, "Against the defaults", "Trials"], rows)

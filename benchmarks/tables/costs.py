@@ -1,0 +1,71 @@
+"""Speed, memory and scale."""
+
+from benchmarks import results
+from benchmarks.tables.markdown import table
+
+
+def timing(found: dict) -> list[str]:
+    return [f"{found['pyg_ms']:,.1f}", f"{found['graphwright_ms']:,.1f}", f"**{found['times_faster']}**"]
+
+
+def speed() -> str:
+    kinds = {
+        "supernet": "Supernet",
+        "gcn": "GCN, dense features in PyG",
+        "gcn_with_csr_features": "GCN, CSR features in PyG",
+    }
+    rows = [
+        [title, name, *timing(found[kind])]
+        for kind, title in kinds.items()
+        for name, found in results.read("speed").items()
+    ]
+    rows += [["Federated round", name, *timing(found)] for name, found in results.read("federated_round").items()]
+    return table(["Epoch or round", "Graph", "PyG, ms", "Graphwright, ms", "Times faster"], rows, 2)
+
+
+def memory() -> str:
+    rows = [
+        [
+            name,
+            *(
+                f"{found[f'{side}_memory'][kind]:,}"
+                for kind in ("peak_mib", "added_mib")
+                for side in ("pyg", "graphwright")
+            ),
+        ]
+        for name, found in results.read("speed").items()
+    ]
+    return table(["Supernet on", "PyG, peak", "Graphwright, peak", "PyG, added", "Graphwright, added"], rows)
+
+
+def transport() -> str:
+    rows = [
+        [
+            "A round's overhead" if "median_s" in found else f"A search of {found['exchanges']} exchanges",
+            *(found[name] for name in ("sites", "delay_ms")),
+            found.get("median_s") or found["seconds"],
+        ]
+        for found in sorted(results.read("transport").values(), key=lambda x: ("seconds" in x, x["sites"]))
+    ]
+    return table(["", "Sites", "Delay each way, ms", "Seconds"], rows)
+
+
+def large_runs() -> str:
+    titles = {"million": "1,000,000 nodes", "star": "A star of 100,000 leaves", "dense": "20,000 nodes of degree 200"}
+    figures = ("time_limit", "seconds", "peak_mib", "trials", "accuracy", "logistic_regression")
+    found = results.read("scale")
+    rows = [[title, *(f"{round(found[x][key], 1):,}" for key in figures)] for x, title in titles.items() if x in found]
+    return table(["Graph", "Limit, s", "Took, s", "Peak MiB", "Trials", "Accuracy", "Logistic regression"], rows)
+
+
+def phases() -> str:
+    sizes = results.read("scale")["phases"]
+    rows = [
+        [
+            phase.replace("_", " ").capitalize(),
+            *(f"{found[phase]['seconds']:.2f} s, {found[phase]['peak_mib']:,} MiB" for found in sizes.values()),
+            f"{sizes['1000000'][phase]['seconds'] / sizes['100000'][phase]['seconds']:.1f}",
+        ]
+        for phase in sizes["10000"]
+    ]
+    return table(["", *(f"{int(size):,} nodes" for size in sizes), "Last step, times as long"], rows)
