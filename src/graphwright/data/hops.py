@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from graphwright.kernels.lanes import prefetch
+
 Direction = Literal["undirected", "as-given", "apart"]  # apart: incoming and outgoing edges, each with its own weights
 Flow = Literal["undirected", "as-given", "reversed"]
 
@@ -73,20 +75,20 @@ def hop_set(
 
 
 @numba.njit(cache=True)
-def _keep_most_walks(nodes: np.ndarray, size: int, walks: np.ndarray, most: int, origin: int) -> int:
-    """Move the best-connected of ``nodes[:size]`` to the front, and return how many those are.
+def _keep_most_walks(nodes: np.ndarray, walks: np.ndarray, size: int, most: int, origin: int, n_nodes: int) -> int:
+    """Move the best-connected of ``nodes[:size]`` to the front with their walks, and return how many those are.
 
     Ties go to the nodes that follow ``origin`` in the cyclic order, so that no node is everybody's choice.
     """
     if size <= most:
         return size
-    n_nodes = len(walks)
     keys = np.empty(size, np.int64)
     for k in range(size):
-        keys[k] = (nodes[k] - origin) % n_nodes - min(walks[nodes[k]], 1 << 30) * n_nodes
+        ahead = nodes[k] - origin + (n_nodes if nodes[k] < origin else 0)
+        keys[k] = ahead - min(walks[k], 1 << 30) * n_nodes
     keys = np.partition(keys, most)
     for k in range(most):
-        nodes[k] = (keys[k] + origin) % n_nodes
+        nodes[k], walks[k] = (keys[k] + origin) % n_nodes, -(keys[k] // n_nodes)
     return most
 
 
@@ -94,40 +96,46 @@ def _keep_most_walks(nodes: np.ndarray, size: int, walks: np.ndarray, most: int,
 def _members(
     starts: np.ndarray, sources: np.ndarray, first: int, stop: int, hop: int, fewest: int, limit: int, fan_out: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sizes and the members of the hop sets of rows ``first`` to ``stop``."""
+    """Return the sizes and the members of the hop sets of rows ``first`` to ``stop``.
+
+    A hash table finds a node among those reached. Unlike an entry for every node, it stays in the cache.
+    """
     n_nodes = len(starts) - 1
-    walks, seen = np.empty(n_nodes, np.int64), np.zeros(n_nodes, np.int32)
-    reached, front, front_walks = (
-        np.empty(n_nodes, np.int64),
-        np.empty(fan_out, np.int64),
-        np.empty(fan_out, np.int64),
-    )
+    room = min(n_nodes, fan_out * fan_out)
+    mask = (1 << int(np.log2(room) + 2)) - 1
+    seen, places = np.zeros(mask + 1, np.int32), np.empty(mask + 1, np.int32)
+    reached, walks = np.empty(room, np.int64), np.empty(room, np.int64)
+    begins, ends, front_walks = np.empty(fan_out, np.int64), np.empty(fan_out, np.int64), np.empty(fan_out, np.int64)
     sizes, members, visit = np.empty(stop - first, np.int64), [np.int32(0)][:0], 0
     for origin in range(first, stop):
-        reached[0], walks[origin], size = origin, 1, 1
+        reached[0], walks[0], size = origin, 1, 1
         for _ in range(hop):
-            width = _keep_most_walks(reached, size, walks, fan_out, origin)
+            width = _keep_most_walks(reached, walks, size, fan_out, origin, n_nodes)
             for k in range(width):
-                front[k], front_walks[k] = reached[k], walks[reached[k]]
+                begins[k], ends[k], front_walks[k] = starts[reached[k]], starts[reached[k] + 1], walks[k]
+                prefetch(sources, begins[k])
             size, visit = 0, visit + 1
             for k in range(width):
-                row = sources[starts[front[k]] : starts[front[k] + 1]]
+                row = sources[begins[k] : ends[k]]
                 # Every hub is sampled from the origin on. Samples of two hubs then overlap where the hubs do.
                 place = np.searchsorted(row, origin) if len(row) > fan_out else 0
                 for _ in range(min(len(row), fan_out)):
                     place = 0 if place == len(row) else place
                     node = row[place]
-                    if seen[node] != visit:
-                        seen[node], walks[node], reached[size] = visit, 0, node
+                    slot = (node * 2654435761 >> 16) & mask
+                    while seen[slot] == visit and reached[places[slot]] != node:
+                        slot = (slot + 1) & mask
+                    if seen[slot] != visit:
+                        seen[slot], places[slot], reached[size], walks[size] = visit, size, node, 0
                         size += 1
-                    walks[node] += front_walks[k]
+                    walks[places[slot]] += front_walks[k]
                     place += 1
         kept = 0
         for k in range(size):
-            if reached[k] != origin and walks[reached[k]] >= fewest:
-                reached[kept] = reached[k]
+            if reached[k] != origin and walks[k] >= fewest:
+                reached[kept], walks[kept] = reached[k], walks[k]
                 kept += 1
-        sizes[origin - first] = _keep_most_walks(reached, kept, walks, limit, origin)
+        sizes[origin - first] = _keep_most_walks(reached, walks, kept, limit, origin, n_nodes)
         for k in range(sizes[origin - first]):
             members.append(np.int32(reached[k]))
     return sizes, np.array(members)

@@ -103,6 +103,21 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start fetching ``array.flat[position]`` into the cache. A position past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.gep(data, [context.cast(builder, values[1], position, types.intp)])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.none(array, position), emit
+
+
+@intrinsic
 def full(_: Any, number: Any) -> Any:
     """Return the number in every lane."""
     return _lanes(number), _lanewise(lambda _, vector: vector)

@@ -12,8 +12,11 @@ from torch import Tensor
 
 from graphwright.kernels.blocks import blocks_for, empty, kernel, sparse_share
 from graphwright.kernels.elementwise import NO_DROPOUT, Dropout
-from graphwright.kernels.lanes import LANES, add_to, full, load, scramble, store, where_greater
+from graphwright.kernels.lanes import LANES, add_to, full, load, prefetch, scramble, store, where_greater
 from graphwright.kernels.tape import Backward, M, Matrix, is_tuned, run
+
+_CACHED = 2**21  # values; the rows of a larger matrix are fetched before they are needed
+_AHEAD = 12  # entries
 
 
 class Sparse:
@@ -90,6 +93,7 @@ def _multiply(
 ) -> None:
     last = x.shape[1] - LANES
     kept = np.float32(256 / (256 - cut))
+    fetched_until = len(columns) - _AHEAD if x.size > _CACHED else 0
     for row in sparse_share(block, blocks, starts):
         for c0 in range(0, x.shape[1], 4 * LANES):
             # Four sums stay in registers. In a narrower matrix the spare ones repeat the last columns.
@@ -97,6 +101,11 @@ def _multiply(
             s0 = s1 = s2 = s3 = full(0.0)
             for entry in range(starts[row], starts[row + 1]):
                 column, value = columns[entry], values[entry]
+                if entry < fetched_until:
+                    place = columns[entry + _AHEAD] * x.shape[1] + c0
+                    prefetch(x, place)
+                    prefetch(x, place + 2 * LANES)
+                    prefetch(x, place + 4 * LANES - 1)
                 if cut:
                     bits = scramble(seed, column, row) if transposed else scramble(seed, row, column)
                     value *= kept * np.float32(np.int64(bits & np.uint64(255)) >= cut)

@@ -145,6 +145,9 @@ class Inputs:
         weights = self.edge_weights[chosen] if weighted and self.edge_weights is not None else None
         return adjacency(self.edges[:, chosen], self.n_nodes, flow, weights)
 
+    def _self_loops(self) -> scipy.sparse.csr_array:
+        return self._adjacency("as-given", chosen=self.edges[0] == self.edges[1])
+
     def _hop_set(self, matrix: scipy.sparse.csr_array, hop: int, limit: int | None, walks: int) -> Any:
         order = self.kept("order", lambda: np.argsort(self.keys, kind="stable"))
         return hop_set(matrix, hop, limit, order, walks)
@@ -159,7 +162,8 @@ class Inputs:
             if self_loops:
                 plain = self.neighbourhood(hop, flow, limit, False, weighted)
                 return plain.with_loops(plain.loop_strengths)
-            return Neighbourhood(self._hop_set(self._adjacency(flow, weighted), hop, limit, hop))
+            matrix = self._adjacency(flow, weighted) if hop == 1 else self.near(flow).members + self._self_loops()
+            return Neighbourhood(self._hop_set(matrix, hop, limit, hop))
 
         return self.kept(("hop set", hop, flow, limit if hop > 1 else None, self_loops, weighted), build)
 
