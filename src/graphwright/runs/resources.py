@@ -17,7 +17,7 @@ from graphwright.training.control import Control
 from graphwright.training.task import Task
 
 _MOST_WORKERS = 16  # beyond this, cores go to the kernels of each
-_WORKER_BYTES = 0.6 * GIB  # the libraries
+_LIBRARIES = 0.6 * GIB
 _WORTH_A_WORKER = 6.0  # seconds of search; starting one takes about half of this
 _USUAL = Architecture((Layer("sage_mean"),) * 2, width=64, direction="apart", join="last")
 
@@ -34,10 +34,13 @@ class Resources:
         """Raise an `InputError` with the estimate if the job cannot fit."""
         cores, slots = min(options.jobs or 10**6, numba.config.NUMBA_NUM_THREADS), 1
         budget = Budget.checked(options.memory_limit, task.shape, method.smallest_design())
+        shape = task.shape
+        graph = 4 * shape.nodes * (4 + shape.stored * (1 + shape.sparse)) + 8 * shape.edges
+        worker = _LIBRARIES + 2 * graph  # its own copy, and the one that is kept for its replacement
         if method.name == "auto" and task.device.type == "cpu" and not on_cluster:
-            each = _WORKER_BYTES + 2 * wiring_bytes(_USUAL, task.shape) + training_bytes(_USUAL, task.shape)
+            each = worker + 2 * wiring_bytes(_USUAL, shape) + training_bytes(_USUAL, shape)
             slots = max(1, min(cores, _MOST_WORKERS, int(budget.free // each)))
-        task = budget.shared(slots, _WORKER_BYTES).given_to(task)
+        task = budget.shared(slots, worker).given_to(task)
         return cls(task, slots * (method.name == "auto"), cores // slots, options.device != "cpu")
 
     def executor(self, control: Control, cluster: Any) -> Executor:

@@ -1,8 +1,10 @@
+import pickle
 import subprocess
 import sys
 import time
 from contextlib import closing
 
+import numpy as np
 import psutil
 import torch
 from builders import small_graph, task_of
@@ -48,6 +50,15 @@ def test_a_worker_gives_the_same_result_and_its_death_costs_only_its_trial():
         assert survivor.trial.status == "cut short" and survivor.weights
         until(lambda: executor.capacity == 2)
     assert all(worker.process.poll() is not None for worker in executor._started)
+
+
+def test_a_worker_gets_the_task_as_it_was_before_any_trial():
+    task = task_of(small_graph())
+    with closing(Local(task, 2, 1)) as executor:
+        task.inputs.raw *= np.nan
+        executor._start_worker()
+        until(lambda: executor.capacity == 3)
+        assert [worker.call(pickle.dumps(job(0, 2))).trial.status for worker in executor._ready] == ["done"] * 2
 
 
 def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):

@@ -33,9 +33,9 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is for the parent
         )
 
-    def call(self, message: object) -> Any:
+    def call(self, pickled: bytes) -> Any:
         assert self.process.stdin and self.process.stdout
-        pickle.dump(message, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+        self.process.stdin.write(pickled)
         self.process.stdin.flush()
         return pickle.load(self.process.stdout)
 
@@ -53,6 +53,8 @@ class Local(Executor):
     def __init__(self, task: Task, slots: int, threads: int) -> None:
         super().__init__()
         self._task, self._cores, self._closing = task, threads, False
+        # Pickled before any trial begins, as one in this process changes the task's caches.
+        self._pickled = pickle.dumps(task, pickle.HIGHEST_PROTOCOL) if slots > 1 else b""
         self._free: SimpleQueue[_Worker | None] = SimpleQueue()  # None stands for this process
         self._free.put(None)
         self._ready: list[_Worker] = []
@@ -68,7 +70,7 @@ class Local(Executor):
     def _start_worker(self) -> None:
         def introduce() -> None:
             with suppress(*_GONE):
-                worker.call(self._task)
+                worker.call(self._pickled)
                 self._free.put(worker)
                 self._ready.append(worker)
 
@@ -84,7 +86,7 @@ class Local(Executor):
                     return perform(job, self._task, Control(interrupt=abandoned))
             finally:
                 self._free.put(None)
-        reply = self._pipes.submit(worker.call, job)
+        reply = self._pipes.submit(worker.call, pickle.dumps(job))
         while not wait([reply], 0.1).done:
             if abandoned.is_set():
                 worker.process.kill()
