@@ -160,7 +160,7 @@ def test_a_killed_coordinator_resumes_to_the_results_of_one_process(machines, mo
         assert machines.running[site].wait(60) == 0
         folders = machines.remote / site / "first", machines.remote / "expected" / "sites" / site
         assert len({(folder / "predictions.csv").read_bytes() for folder in folders}) == 1
-    assert {path.name for path in out.iterdir()} == {"result.json", "search.json", "run.json"}
+    assert {path.name for path in out.iterdir()} == {"report.html", "result.json", "search.json", "run.json"}
     machines.assert_no_marker("first")
 
 
