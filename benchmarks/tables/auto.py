@@ -57,3 +57,14 @@ def ablations() -> str:
         title = "Defaults" if change == "search=tpe" else f"`{change}`"
         rows.append([title, *(f"{x:.2f}" for x in scores), gap, round(_average([*runs.values()], "trials"))])
     return table(["Setting", *names, "Against the defaults", "Trials"], rows)
+
+
+def stages() -> str:
+    runs = list(results.read("auto").values())
+    titles = {"portfolio": "the portfolio", "refinement": "refinements", "supernet": "the supernet's find"}
+    rows = [
+        [f"The ensemble's weight on {title}", f"{statistics.mean(x['weights'].get(stage, 0) for x in runs):.0%}"]
+        for stage, title in titles.items()
+    ]
+    rows.append(["Trials stopped early", f"{_average(runs, 'stopped_early') / _average(runs, 'trials'):.0%}"])
+    return table(["", f"Mean of {len(runs)} runs"], rows)

@@ -60,6 +60,9 @@ def large_runs() -> str:
 
 def phases() -> str:
     sizes = results.read("scale")["phases"]
+    for found in sizes.values():
+        parts = list(found.values())
+        found["all_four"] = {"seconds": sum(x["seconds"] for x in parts), "peak_mib": max(x["peak_mib"] for x in parts)}
     rows = [
         [
             phase.replace("_", " ").capitalize(),
@@ -69,3 +72,15 @@ def phases() -> str:
         for phase in sizes["10000"]
     ]
     return table(["", *(f"{int(size):,} nodes" for size in sizes), "Last step, times as long"], rows)
+
+
+def batches_and_workers() -> str:
+    batches, workers = (results.read("scale")[part] for part in ("batches", "workers"))
+    rows = [
+        ["GraphSAGE on three splits of Pubmed: accuracy with full batches", batches["full"]],
+        ["The same with mini-batches", batches["mini"]],
+        ["Largest gap in a probability, layer-wise against full-batch", f"{batches['largest_difference']:.0e}"],
+        ["120 trials on Cora: seconds with one single-thread worker", round(workers["seconds_1"])],
+        ["The same trials with two", f"{round(workers['seconds_2'])}, **{workers['ratio']}** times as fast"],
+    ]
+    return table(["Mini-batches and workers", ""], rows)

@@ -87,6 +87,10 @@ def _entries(traits: Traits, labels: bool) -> list[Entry]:
         Entry("mlp", network(traits, "mlp", output_activation="relu"), (2.5, 6)),
         Entry("lightgbm without the graph", forest(traits), (1.5, 3)),
     ]
+    # Where many words each say little of the label, the usual weight decay lets a network memorise them.
+    strict: dict[str, Any] = {"decay": 3.5, "scaling": "as-given"}
+    if traits.wordy:
+        alone.append(Entry("strict mlp", network(traits, "mlp", output_activation="relu", **strict), (2, 7)))
     if not traits.shape.edges:
         return alone
     means, residual = 1 if traits.wordy else 2, {"residual": True}
@@ -117,6 +121,7 @@ def _entries(traits: Traits, labels: bool) -> list[Entry]:
         Entry(
             "deep sage with labels", network(traits, "sage", 8, 0.01, **slim, **masked), (2, 2 if traits.wordy else 8)
         ),
+        *([Entry("strict sage", network(traits, "sage", 1, **strict, **apart), (2, 6))] if traits.wordy else []),
         *([Entry("relational", related, (8, 8))] if traits.relations else []),
     ]
 
