@@ -4,7 +4,8 @@ import statistics
 from collections import defaultdict
 
 from benchmarks import results
-from benchmarks.tables.markdown import table
+from benchmarks.graphs import SEVEN
+from benchmarks.tables.markdown import spread, table
 
 AUTO_RIVALS = {
     "cornell_2020": "Auto-HeG 83.51",
@@ -35,14 +36,13 @@ def accuracy() -> str:
     measured, by_hand, rows = _by_name("auto"), _by_name("by_hand"), []
     for name in filter(measured.__contains__, AUTO_RIVALS):
         runs = measured[name]
-        spread = f" ± {statistics.pstdev(run['test'] for run in runs):.2f}" * (len(runs) > 1)
         rival = f"By hand {_average(by_hand[name], 'test'):.2f}" if name in by_hand else AUTO_RIVALS[name]
         cost = [round(max(run["seconds"] for run in runs)), round(_average(runs, "trials")), runs[0]["jobs"]]
         alone = f"{_average(runs, 'without_graph'):.2f}"
-        rows.append([name, len(runs), f"**{_average(runs, 'test'):.2f}**{spread}", rival, alone, *cost])
-    if all(name in measured for name in list(AUTO_RIVALS)[:7]):
-        seven = statistics.mean(_average(measured[name], "test") for name in list(AUTO_RIVALS)[:7])
-        rows.insert(7, ["Mean of these seven", "", f"**{seven:.2f}**", "Auto-HeG 78.22", *[""] * 4])
+        rows.append([name, len(runs), spread([run["test"] for run in runs], "**"), rival, alone, *cost])
+    if all(name in measured for name in SEVEN):
+        seven = statistics.mean(_average(measured[name], "test") for name in SEVEN)
+        rows.insert(len(SEVEN), ["Mean of these seven", "", f"**{seven:.2f}**", "Auto-HeG 78.22", *[""] * 4])
     return table(["Graph", "Splits", "Test", "Beside", "Without the graph", "Most seconds", "Trials", "Cores"], rows)
 
 

@@ -11,8 +11,10 @@ def table(header: list[str], rows: list[list[object]], left: int = 1) -> str:
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, rule, *rows])
 
 
-def spread(values: Sequence[float]) -> str:
+def spread(values: Sequence[float], emphasis: str = "") -> str:
     """Return the mean, with the deviation if there are several."""
     if not values:
         return NOT_RUN
-    return f"{statistics.mean(values):.2f}" + f" ± {statistics.pstdev(values):.2f}" * (len(values) > 1)
+    return f"{emphasis}{statistics.mean(values):.2f}{emphasis}" + f" ± {statistics.pstdev(values):.2f}" * (
+        len(values) > 1
+    )

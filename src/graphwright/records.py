@@ -55,8 +55,8 @@ def with_settings(defaults: T, changes: Mapping[str, Any]) -> T:
             close = difflib.get_close_matches(name, values, n=1)
             hint = f' Did you mean "{close[0]}"?' if close else ""
             raise InputError(f'unknown setting "{name}".{hint}\nThe settings here are: {", ".join(values)}.')
-        words = get_args(get_type_hints(type(defaults))[name])
         if isinstance(value, str) and value.lower() == "none":
+            words = get_args(get_type_hints(type(defaults))[name])
             value = "none" if "none" in words else None
         values[name] = value
     return from_json(type(defaults), values, "the setting")

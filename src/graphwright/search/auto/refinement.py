@@ -33,13 +33,17 @@ class Refiner:
     """A family is a member of the portfolio with all that descend from it. Its best trial is what gets varied."""
 
     def __init__(self, traits: Traits, labels: bool) -> None:
-        self._traits, self._told = traits, 0
+        self._traits = traits
         self._spaces = {False: network_space(traits, labels), True: forest_space(traits, labels)}
+        self._forget()
+
+    def _forget(self) -> None:
+        self._told = 0
         self._studies = {trees: quiet_study("minimize") for trees in self._spaces}
 
     def _learn(self, trials: Sequence[Trial]) -> None:
         if len(trials) < self._told:
-            self._told, self._studies = 0, {trees: quiet_study("minimize") for trees in self._spaces}
+            self._forget()
         for trial in trials[self._told :]:
             trees = isinstance(trial.architecture, Forest)
             space = self._spaces[trees]
