@@ -160,8 +160,6 @@ class Prompt:
             scores = f"score {_percent(feedback.score)}, {scores}"
         if feedback.auc is not None:
             scores += f", AUC {_percent(feedback.auc)}"
-        if feedback.score != feedback.accuracy:
-            scores = f"score {_percent(feedback.score)}, {scores}"
         if self.space.sites == 1:
             return f"{scores}: {self._row(candidate)}"
         local = [f"({'/'.join(map(_percent, feedback.at(site)))})" for site in range(self.space.sites)]
