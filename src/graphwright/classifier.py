@@ -167,12 +167,12 @@ class NodeClassifier:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Open a run folder, or a site's folder in a federated run."""
-        return cls._of(Run.load(Path(path)))
+        return cls._of(Run.load(Path(path)), Options())
 
     @classmethod
-    def _of(cls, run: Run) -> Self:
-        """Return a fitted estimator whose `fit` trains the run's architecture anew."""
-        estimator = cls(architecture=recipe_of(run.model))
+    def _of(cls, run: Run, options: Options) -> Self:
+        """Return a fitted estimator with these cores and memory, whose `fit` trains the architecture anew."""
+        estimator = cls(architecture=recipe_of(run.model), jobs=options.jobs, memory_limit=options.memory_limit)
         estimator._fitted = run
         return estimator
 

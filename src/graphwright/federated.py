@@ -147,12 +147,16 @@ class FederatedClassifier:
         named = dict(graphs) if isinstance(graphs, Mapping) else {str(k): graph for k, graph in enumerate(graphs, 1)}
         if not 1 <= len(named) <= _MOST_SITES:
             raise InputError(f"a federation has 1 to {_MOST_SITES} sites, not {len(named)}.\nGive one graph for each.")
-        sites = {}
+        sites: dict[str, Labelling] = {}
         for name, graph in named.items():
             check_graph(graph)
             if not isinstance(name, str) or not _SITE_NAME.fullmatch(name):
                 raise InputError(
                     f"the site name {name!r} cannot name a folder.\nUse letters, digits, spaces, . + - and _."
+                )
+            if twin := next((other for other in sites if other.casefold() == name.casefold()), None):
+                raise InputError(
+                    f"the site names {twin!r} and {name!r} would share a folder on some systems.\nRename one of them."
                 )
             try:
                 sites[name] = graph, make_split(graph, spec, self._options.seed)
@@ -188,7 +192,7 @@ class FederatedClassifier:
     @property
     def sites_(self) -> dict[str, NodeClassifier]:
         """Each site's fitted model."""
-        return {name: NodeClassifier._of(run) for name, run in self._run.sites.items()}
+        return {name: NodeClassifier._of(run, self._options) for name, run in self._run.sites.items()}
 
     @property
     def result_(self) -> dict[str, Any]:
@@ -200,7 +204,7 @@ class FederatedClassifier:
             raise InputError("each site of this run keeps its own model.\nOpen it there, with NodeClassifier.load.")
         if str(name) not in self._run.sites:
             raise InputError(f"there is no site {name!r}.\nThe sites are: {', '.join(self._run.sites)}.")
-        return NodeClassifier._of(self._run.sites[str(name)])
+        return NodeClassifier._of(self._run.sites[str(name)], self._options)
 
     @property
     def _run(self) -> FederatedRun:

@@ -218,12 +218,20 @@ def test_a_time_limit_covers_the_baselines_and_still_gives_models():
         ({"clients": 90}, SITES[0], "Lower --clients"),
         ({"settings": {"beta": 1}}, SITES[0], "--partition dirichlet"),
         ({}, {"../up": SITES[0]}, "site name"),
+        ({}, {"Bank": SITES[0], "bank": SITES[1]}, "share a folder"),
         ({}, [replace(graph, labels=0 * graph.labels) for graph in SITES], "fewer than two classes"),
     ],
 )
 def test_wrong_choices_are_refused(arguments, graphs, cause):
     with pytest.raises(InputError, match=cause):
         quick(**arguments).fit(graphs)
+
+
+def test_a_site_predicts_within_the_memory_limit_of_its_federation(monkeypatch):
+    model = quick(memory_limit=64).fit(SITES, 0)
+    monkeypatch.setattr("graphwright.runs.memory._SLACK", 64 * 2**30)
+    with pytest.raises(InputError, match=r"the limit is 64\.0 GiB"):
+        model.predict(SITES[0], "1")
 
 
 @pytest.mark.llm

@@ -17,5 +17,6 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(2)
     except OSError as error:
-        say(f"error: {error.strerror or error}: {error.filename}.\nCheck the path, its permissions and the free space.")
+        where = f": {error.filename}" if error.filename else ""
+        say(f"error: {error.strerror or error}{where}.\nCheck the path, its permissions and the free space.")
         sys.exit(2)
