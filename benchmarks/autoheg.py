@@ -23,7 +23,6 @@ from graphwright.search.fixed import NETWORKS
 from graphwright.search.jobs import Recipe
 from graphwright.search.settings import AutoHegSettings
 
-_LARGE = ("actor", "pubmed")
 _PAPERS_WAY = {"direction": "as-given", "hop_limit": None}
 _SAMPLED, _SAMPLED_ON = 20, 3  # architectures from each space, and the splits that each trains on
 
@@ -68,11 +67,7 @@ TABLES = {
     "spaces": {
         name.capitalize(): Row(f"space={name}", WEBKB) for name in ("all", "homophilic", "heterophilic", "mixed")
     },
-    "times": {
-        "GraphNAS": Row("method=graphnas iterations=5", WEBKB),
-        "SANE": Row("method=sane", WEBKB),
-        "Auto-HeG": Row("recheck=0", WEBKB),
-    },
+    "times": {"Five epochs": Row("times", HETEROPHILIC)},
     "protocols": {
         "search-once": Row("", (*WEBKB, "cornell")),
         "per-split": Row("protocol=per-split", WEBKB),
@@ -109,12 +104,31 @@ def sampled(graph: Graph, space: str, jobs: int) -> dict:
     return {"protocol": f"splits 0 to {_SAMPLED_ON - 1}", "seed": 0, "operators": settings.operators, "test": means}
 
 
+def five_epochs(graph: Graph, jobs: int) -> dict:
+    """Table A3: the seconds of five epochs of each search. An epoch of GraphNAS trains one candidate."""
+    supernet = {"shrink_rounds": 0, "final_epochs": 50, "selection": "argmax", "recheck": 0, "epochs": 1}
+    plans = {
+        "graphnas": ({"iterations": 1, "candidates": 10}, "search", 10),
+        "sane": (supernet, "supernet", 50),
+        "autoheg": (supernet, "supernet", 50),
+    }
+    seconds: dict[str, list[float]] = {method: [] for method in plans}
+    for seed in range(3):  # the median leaves out the turn in which the kernels load
+        for method, (changes, phase, epochs) in plans.items():
+            model = NodeClassifier(method, seed=seed, jobs=jobs, settings={**_PAPERS_WAY, "trials": 0, **changes})
+            seconds[method].append(5 * model.fit(graph, 0).result_["seconds"][phase] / epochs)
+    medians = {method: round(statistics.median(turns), 3) for method, turns in seconds.items()}
+    return {"protocol": "split 0, in turn in one process", "seeds": [0, 1, 2], "jobs": jobs, "seconds": medians}
+
+
 def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
+    if row.changes == "times":
+        return five_epochs(graph, jobs)
     changes = dict(change.split("=") for change in row.changes.split())
     if "space" in changes:
         return sampled(graph, changes["space"], jobs)
     method, protocol = changes.pop("method", "autoheg"), changes.pop("protocol", "search-once")
-    trials = 5 if name in _LARGE and method != "autoheg" else 20
+    trials = 20 if method == "autoheg" or name in WEBKB else 5
     settings = {**({} if method in NETWORKS else _PAPERS_WAY), "trials": trials, **changes}
 
     def search(split: int) -> NodeClassifier:

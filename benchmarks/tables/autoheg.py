@@ -48,7 +48,13 @@ def spaces() -> str:
 
 
 def times() -> str:
-    return _grid("times", WEBKB, lambda found: round(found["search_seconds"]))
+    runs, (row,) = results.read("autoheg"), TABLES["times"].values()
+    timed = [runs.get(row.key(name), {}).get("seconds") for name in HETEROPHILIC]
+    rows = [
+        [title, *(f"{x[method]:.2f} ({x[method] / x['sane']:.1f})" if x else NOT_RUN for x in timed)]
+        for title, method in {"GraphNAS": "graphnas", "SANE": "sane", "Auto-HeG": "autoheg"}.items()
+    ]
+    return table(["", *HETEROPHILIC], rows)
 
 
 def protocols() -> str:
