@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 from builders import QUICK, small_graph, with_other_test_labels
 from hypothesis import given, settings
@@ -219,3 +220,29 @@ def test_a_rare_class_is_flagged_better_than_by_flagging_all(real_data):
 def test_wrong_choices_are_refused_at_once(arguments, cause):
     with pytest.raises(InputError, match=cause):
         NodeClassifier(**arguments)
+
+
+@pytest.mark.parametrize("dtype", [object, "boolean", bool, "array"])
+def test_boolean_labels_come_back_as_booleans(dtype, tmp_path):
+    graph = small_graph()
+    truth = graph.labels < 2
+    if dtype == "array":
+        graph = Graph.from_scipy(scipy.sparse.eye_array(120), truth[:, None] * 1.0, truth)
+    else:
+        labels = pd.Series([*truth[:-1].tolist(), None if dtype is not bool else truth[-1]], dtype=dtype)
+        nodes = pd.DataFrame({"id": range(120), "x": truth * 1.0, "label": labels})
+        graph = Graph.from_tables(nodes, pd.DataFrame(graph.edges.T, columns=["source", "target"]))
+    NodeClassifier("mlp", jobs=1, settings={"epochs": 40}).fit(graph, out=tmp_path)
+    predicted = NodeClassifier.load(tmp_path).predict(graph)
+    assert predicted.dtype == bool and predicted.tolist() == truth.tolist()
+
+
+def test_a_loaded_model_trains_anew_with_its_metric_and_seed(tmp_path):
+    NodeClassifier("gcn", metric="macro_f1", seed=7, settings={"epochs": 2}).fit(small_graph(), 0, out=tmp_path)
+    result = NodeClassifier.load(tmp_path, jobs=1).fit(small_graph(), 0).result_
+    assert (result["metric"], result["request"]["seed"]) == ("macro_f1", 7)
+
+
+def test_a_subgraph_of_ids_is_refused_with_the_way_to_get_it():
+    with pytest.raises(InputError, match="isin"):
+        small_graph().subgraph(["A-1"])

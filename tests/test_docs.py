@@ -41,6 +41,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert list(tmp_path.rglob("predictions.csv"))
 
 
+def test_the_readmes_two_files_load_as_printed(tmp_path):
+    _, *lines = re.search(r"```\n(shop/nodes.csv.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1].splitlines()
+    for name, rows in zip(("nodes.csv", "edges.csv"), zip(*map(str.split, lines), strict=True), strict=True):
+        (tmp_path / name).write_text("\n".join(rows))
+    graph = graphwright.Graph.load(tmp_path)
+    assert graph.classes == ("fraud", "honest") and graph.n_edges == 3
+
+
 @pytest.mark.parametrize(
     ("page", "kinds", "names"),
     [

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from graphwright.data.graph import Graph
+from graphwright.data.labels import typed_classes
 from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
 from graphwright.nn.inputs import Inputs
@@ -165,22 +166,23 @@ class NodeClassifier:
         write_folder(Path(path), self._run.files())
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike, *, jobs: int | None = None, memory_limit: float | str | None = None) -> Self:
         """Open a run folder, or a site's folder in a federated run."""
-        return cls._of(Run.load(Path(path)), Options())
+        return cls._of(Run.load(Path(path)), jobs, memory_limit)
 
     @classmethod
-    def _of(cls, run: Run, options: Options) -> Self:
-        """Return a fitted estimator with these cores and memory, whose `fit` trains the architecture anew."""
-        estimator = cls(architecture=recipe_of(run.model), jobs=options.jobs, memory_limit=options.memory_limit)
+    def _of(cls, run: Run, jobs: int | None, memory_limit: float | str | None) -> Self:
+        """Return a fitted estimator whose `fit` trains the run's architecture anew, with its metric and seed."""
+        asked = run.result.get("request", {"metric": run.result["metric"], "seed": 0})  # a site's run has none
+        choices = {"metric": asked["metric"], "seed": asked["seed"], "jobs": jobs, "memory_limit": memory_limit}
+        estimator = cls(architecture=recipe_of(run.model), **choices)
         estimator._fitted = run
         return estimator
 
     @property
     def classes_(self) -> np.ndarray:
-        """The class names: integers if the labels came as integers in an array or a DataFrame, and else text."""
-        model = self._run.model
-        return np.array(model.classes, dtype=np.int64 if model.reading.get("integer_labels") else object)
+        """The class names: integers or booleans if the labels came so in an array or a DataFrame, and else text."""
+        return typed_classes(self._run.model.classes, self._run.model.reading)
 
     @property
     def result_(self) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The estimator for a federation."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -22,12 +21,12 @@ from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import check_free, write_folder
 from graphwright.runs.leading import lead
 from graphwright.runs.session import Options, Session, SplitSpec, split_text
+from graphwright.runs.site_names import check_site_names
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import connect
 from graphwright.training.control import Progress
 
 _MOST_SITES = 100
-_SITE_NAME = re.compile(r"\w[\w .+-]{0,99}")
 
 
 @record
@@ -40,14 +39,6 @@ class _Layout:
 def _restricted(split: Split, rows: np.ndarray) -> Split:
     train, validation, test = (np.flatnonzero(np.isin(rows, x)) for x in (split.train, split.validation, split.test))
     return Split(train, validation, test, split.column)
-
-
-def site_names(sources: Sequence[str]) -> list[str]:
-    """Name sites after their files or folders or, if those names are not distinct and usable, by number."""
-    names = [path.name if path.is_dir() else path.stem for path in (Path(source).resolve() for source in sources)]
-    if len({name.casefold() for name in names}) == len(names) and all(map(_SITE_NAME.fullmatch, names)):
-        return names
-    return [str(k) for k in range(1, len(names) + 1)]
 
 
 class FederatedClassifier:
@@ -147,17 +138,10 @@ class FederatedClassifier:
         named = dict(graphs) if isinstance(graphs, Mapping) else {str(k): graph for k, graph in enumerate(graphs, 1)}
         if not 1 <= len(named) <= _MOST_SITES:
             raise InputError(f"a federation has 1 to {_MOST_SITES} sites, not {len(named)}.\nGive one graph for each.")
-        sites: dict[str, Labelling] = {}
+        check_site_names(named)
+        sites = {}
         for name, graph in named.items():
             check_graph(graph)
-            if not isinstance(name, str) or not _SITE_NAME.fullmatch(name):
-                raise InputError(
-                    f"the site name {name!r} cannot name a folder.\nUse letters, digits, spaces, . + - and _."
-                )
-            if twin := next((other for other in sites if other.casefold() == name.casefold()), None):
-                raise InputError(
-                    f"the site names {twin!r} and {name!r} would share a folder on some systems.\nRename one of them."
-                )
             try:
                 sites[name] = graph, make_split(graph, spec, self._options.seed)
             except InputError as error:
@@ -183,16 +167,16 @@ class FederatedClassifier:
         write_folder(Path(path), self._run.files())
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike, *, jobs: int | None = None, memory_limit: float | str | None = None) -> Self:
         """Open a federated run's folder."""
-        estimator = cls()
+        estimator = cls(jobs=jobs, memory_limit=memory_limit)
         estimator._fitted = FederatedRun.load(Path(path))
         return estimator
 
     @property
     def sites_(self) -> dict[str, NodeClassifier]:
         """Each site's fitted model."""
-        return {name: NodeClassifier._of(run, self._options) for name, run in self._run.sites.items()}
+        return {name: self._site(name) for name in self._run.sites}
 
     @property
     def result_(self) -> dict[str, Any]:
@@ -204,7 +188,7 @@ class FederatedClassifier:
             raise InputError("each site of this run keeps its own model.\nOpen it there, with NodeClassifier.load.")
         if str(name) not in self._run.sites:
             raise InputError(f"there is no site {name!r}.\nThe sites are: {', '.join(self._run.sites)}.")
-        return NodeClassifier._of(self._run.sites[str(name)], self._options)
+        return NodeClassifier._of(self._run.sites[str(name)], self._options.jobs, self._options.memory_limit)
 
     @property
     def _run(self) -> FederatedRun:

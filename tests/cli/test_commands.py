@@ -125,6 +125,26 @@ def test_federate_gives_each_site_a_folder_that_predicts(cli, tmp_path):
     assert status == 2 and "run/sites" in errors
 
 
+def test_federate_says_which_site_a_renamed_graph_became(cli, tmp_path):
+    write(tmp_path / "south" / "bank", *payment_network(200, seed=1))
+    flags = ["--metric", "roc_auc", *as_flags(QUICK_FEDERATION)]
+    status, output, errors = cli("federate", "bank", "south/bank", "--out", "run", *flags)
+    low, high = json.loads((tmp_path / "run" / "result.json").read_text())["details"]["interval"]
+    assert status == 0 and "Site south-bank is south/bank." in errors
+    assert f"pooled ROC AUC is {low:.3f} to {high:.3f}" in output
+    assert f"expect {low:.3f} to {high:.3f}" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+
+
+def test_report_does_not_replace_a_page_with_a_poorer_one(cli, tmp_path):
+    cli("fit", "bank", "--out", "run", *GCN)
+    page = (tmp_path / "run" / "report.html").read_bytes()
+    (tmp_path / "run" / "insights.json").write_text("{}")
+    status, _, errors = cli("report", "run")
+    assert status == 2 and "insights.json" in errors and (tmp_path / "run" / "report.html").read_bytes() == page
+    (tmp_path / "run" / "report.html").unlink()
+    assert cli("report", "run")[0] == 0
+
+
 def test_demo(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "_DEMO_SECONDS", 1)
     status, output, errors = cli("demo")

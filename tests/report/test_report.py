@@ -61,13 +61,14 @@ def test_users_text_stays_text_and_nothing_is_fetched(runs, run):
 
 def test_a_federation_shows_each_site_and_the_llms_words_as_text(runs):
     result, search = (json.loads((runs / "federation" / f"{x}.json").read_text()) for x in ("result", "search"))
-    search["transcript"][0]["reply"] = HOSTILE
+    search["transcript"][0] |= {"reply": HOSTILE, "error": "too few"}
     soup = BeautifulSoup(federation_page(result, search), "html.parser")
     quoted = [block.text for block in soup.select("pre")]
-    assert HOSTILE in quoted and search["transcript"][0]["messages"][-1]["content"].strip() in map(str.strip, quoted)
+    assert HOSTILE in quoted and "too few" in quoted
+    assert search["transcript"][0]["messages"][-1]["content"].strip() in map(str.strip, quoted)
     site, row = result["sites"]["south"], soup.select("tbody")[0].select("tr")[1].text
     gain = site["scores"]["test"][result["metric"]] - site["baselines"]["local"]["test"][result["metric"]]
-    assert site["architecture"] in row and f"{100 * gain:+.1f} points" in row
+    assert all(name in row for name in site["architecture"].split(" + ")) and f"{100 * gain:+.1f} points" in row
     assert f"{site['classes']['honest'] / sum(site['classes'].values()):.0%}" in soup.select("tbody")[1].text
 
 
@@ -75,6 +76,8 @@ def test_autoheg_shows_the_operators_that_each_round_dropped(runs):
     table = next(x for x in page(runs / "autoheg").select("table") if x.th.text == "layer 1")
     filled = np.array([[bool(cell.text) for cell in row.select("td")] for row in table.select("tbody tr")])
     assert filled.sum(0).tolist() == [18, 15, 12, 9]
+    kept = json.loads((runs / "autoheg" / "search.json").read_text())["searches"][0]["architecture"]["layers"][0]
+    assert [x.text for x in table.select("tbody th") if "✓" in x.text] == [f"{kept['operator']} ✓"]
 
 
 def test_the_figures_equal_those_worked_out_from_the_predictions(runs):
@@ -94,6 +97,30 @@ def test_the_figures_equal_those_worked_out_from_the_predictions(runs):
         ("by_homophily", "80% or more", alike >= 0.8),
     ]:
         assert {"group": name, "nodes": (test & group).sum(), "accuracy": right[test & group].mean()} in found[table]
+
+
+def test_errors_into_classes_that_are_not_shown_still_count(tmp_path):
+    graph = small_graph(600)
+    graph = replace(graph, labels=np.arange(600) % 25, classes=tuple(f"a long class name {k}" for k in range(25)))
+    result = NodeClassifier("mlp", jobs=1, settings={"epochs": 3}).fit(graph, 0, out=tmp_path).result_
+    found, sizes = json.loads((tmp_path / "insights.json").read_text()), result["details"]["per_class"]
+    counts = np.array(found["confusion"])
+    assert counts.shape == (20, 21) and counts[:, -1].any()
+    assert counts.sum(1).tolist() == [row["nodes"] for row in sizes if row["class"] in found["classes"]]
+    np.testing.assert_allclose(np.sum(found["connections"]["true"], 1), 1, atol=1e-2)
+    table = page(tmp_path).select_one(".matrix")
+    assert [x.text for x in table.select("thead th")] == ["", *map(str, range(1, 21)), "others"]
+    assert table.select_one("tbody th").text == f"1. {found['classes'][0]}"
+
+
+def test_a_ranking_metric_names_its_class_its_chance_level_and_how_few_nodes_it_rests_on(tmp_path):
+    model = NodeClassifier("gcn", metric="average_precision", jobs=1, settings={"epochs": 5})
+    result = model.fit(Graph.from_tables(*payment_network(300)), out=tmp_path).result_
+    fraud, honest = (row["nodes"] for row in result["details"]["per_class"])
+    chance, soup = result["baselines"]["majority"]["test"], page(tmp_path)
+    assert chance["average_precision"] == pytest.approx(fraud / (fraud + honest)) == 1 - chance["accuracy"]
+    assert "for “fraud”" in soup.h1.text and f"{chance['average_precision']:.3f}" in soup.select_one(".bars").text
+    assert f"“fraud” has only {fraud} test nodes" in soup.text and "the column “label” of 300 nodes" in soup.text
 
 
 @pytest.mark.parametrize("sparse", [False, True])

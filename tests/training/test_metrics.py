@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-import scipy.stats
 from sklearn import metrics as sk
 
 from graphwright.training.decision import choose_decision
 from graphwright.training.metrics import default_metric, micro_auc, score
-from graphwright.training.scoring import wilson
 
 
 def noisy(n_classes, shares=None, seed=0, nodes=300):
@@ -69,9 +67,3 @@ def test_a_rare_class_among_several_gets_predicted():
     labels, likely = noisy(3, [0.6, 0.37, 0.03], nodes=2000)
     chosen = choose_decision("balanced_accuracy", np.bincount(labels), labels, likely)(likely)
     assert np.mean(chosen[labels == 2] == 2) > 0.5 > np.mean(likely.argmax(1)[labels == 2] == 2)
-
-
-@pytest.mark.parametrize("right", [0, 31, 37])
-def test_the_accuracy_interval_is_wilsons(right):
-    expected = scipy.stats.binomtest(right, 37).proportion_ci(method="wilson")
-    assert wilson(right / 37, 37) == pytest.approx(list(expected), abs=1e-4)

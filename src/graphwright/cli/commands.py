@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import graphwright
 from graphwright.cli import federation, flags, summaries
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.cli.terminal import say, show
@@ -15,16 +16,19 @@ from graphwright.data.options import TableOptions
 from graphwright.errors import InputError
 from graphwright.files import write_atomically
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 _DEMO_SECONDS = 40
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        show(f"graphwright {version('graphwright')}")
+        show(f"graphwright {graphwright.__version__}")
         raise typer.Exit
 
 
@@ -178,12 +182,19 @@ def report(run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")]) 
     """Write a run's report.html anew, and print where it is."""
     from graphwright.runs.federating import FederatedRun
     from graphwright.runs.folder import kind_of
-    from graphwright.runs.run import REPORT, Run
+    from graphwright.runs.run import INSIGHTS, REPORT, Run
 
     saved = Run.load(run) if kind_of(run) == "model" else FederatedRun.load(run)
-    for name, site in getattr(saved, "sites", {}).items():
-        write_atomically(run / "sites" / name / REPORT, site.report())
-    write_atomically(run / REPORT, saved.report())
+    pages: dict[Path, Run | FederatedRun] = {run / "sites" / x: site for x, site in getattr(saved, "sites", {}).items()}
+    pages[run] = saved
+    for folder, page in pages.items():
+        if isinstance(page, Run) and INSIGHTS not in page.extras and (folder / REPORT).exists():
+            raise InputError(
+                f"{folder / INSIGHTS} is missing or was changed, so a new report would lack its figures.\n"
+                f"Restore it, or delete {folder / REPORT} to get a report without them."
+            )
+    for folder, page in pages.items():
+        write_atomically(folder / REPORT, page.report())
     show(str(run / REPORT))
 
 

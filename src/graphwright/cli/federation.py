@@ -10,6 +10,7 @@ from typer import Argument, Option
 from graphwright.cli import consortium, flags
 from graphwright.cli.federation_summary import federated
 from graphwright.cli.running import load_graph, run_estimator
+from graphwright.cli.terminal import say
 from graphwright.data.options import TableOptions
 from graphwright.errors import InputError
 
@@ -77,7 +78,8 @@ def federate(
             "with --kit, each site names and reads its own graph.\n"
             "Leave out GRAPH, --clients and --partition, and give the flags for reading to graphwright join."
         )
-    from graphwright.federated import FederatedClassifier, site_names
+    from graphwright.federated import FederatedClassifier
+    from graphwright.runs.site_names import site_names
 
     estimator = FederatedClassifier(
         controller,
@@ -96,10 +98,10 @@ def federate(
     def load() -> "Graph | dict[str, Graph]":
         if not graphs or len(graphs) == 1:
             return load_graph(graphs[0] if graphs else None, nodes, edges, options)
-        return {
-            name: load_graph(graph, nodes, edges, options)
-            for name, graph in zip(site_names(graphs), graphs, strict=True)
-        }
+        sources = dict(zip(site_names(graphs), graphs, strict=True))
+        if any(name not in (Path(graph).name, Path(graph).stem) for name, graph in sources.items()):
+            say("\n".join(f"Site {name} is {graph}." for name, graph in sources.items()))
+        return {name: load_graph(graph, nodes, edges, options) for name, graph in sources.items()}
 
     summarise = None if as_json else federated
     if kit is None:

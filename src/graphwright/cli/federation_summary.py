@@ -6,7 +6,16 @@ from typing import Any
 
 from graphwright.cli.terminal import remarks_of, table
 from graphwright.data.wording import counted
-from graphwright.report.phrases import METRIC_NAMES, NO_TEST, REFITTED, decimal, duration, percent, shown_score
+from graphwright.report.phrases import (
+    METRIC_NAMES,
+    NO_TEST,
+    REFITTED,
+    decimal,
+    duration,
+    shown_score,
+    sources,
+    verdict_on_federation,
+)
 
 _BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub": "FED-PUB", "majority": "majority"}
 
@@ -26,10 +35,9 @@ def federated(result: dict[str, Any], out: Path) -> str:
     rows.append(row("pooled", f"{sum(site['nodes'][part] for site in sites.values()):,}", result, part))
     if result["scores"].get("whole_graph"):
         rows.append(row("whole graph", "", result, "whole_graph"))
-    origins = ", ".join(f"{count} by {origin}" for origin, count in result["origins"].items()) or "none"
     facts = [
         ("Method", f"PFGNAS with the {result['controller']} controller, in {duration(result['seconds']['total'])}"),
-        ("Candidates", origins),
+        ("Candidates", sources(result)),
         ("Sent", f"{sum(result['bytes'].values()) / 1e6:,.1f} MB between the sites and the coordinator"),
     ]
     lines = [
@@ -42,13 +50,11 @@ def federated(result: dict[str, Any], out: Path) -> str:
     ]
     lines += [*table(rows), ""]
 
-    pooled = (result["scores"][part] or {}).get(metric, 0)
-    if level := [name for name in baselines if (result["baselines"][name][part] or {}).get(metric, 0) >= pooled]:
-        lines.append(f"Pooled, the result is no better than: {', '.join(map(_BASELINES.__getitem__, level))}.")
-    if result["accuracy_interval"] and metric == "accuracy":
-        lines.append(
-            "The pooled accuracy's 95% interval is {} to {}.".format(*map(percent, result["accuracy_interval"]))
-        )
+    if verdict := verdict_on_federation(result, part):
+        lines.append(verdict)
+    if ends := result["details"]["interval"]:
+        low, high = (shown_score(metric, end) for end in ends)
+        lines.append(f"The 95% interval of the pooled {METRIC_NAMES[metric]} is {low} to {high}.")
     if part != "test":
         lines.append(NO_TEST)
     if result["refitted"]:

@@ -1,7 +1,6 @@
 """What the commands print at the end, in words that a newcomer can read."""
 
 import textwrap
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ from graphwright.report.phrases import (
     REFITTED,
     decimal,
     duration,
+    leaders,
     percent,
     shown_score,
     verdict_on_graph,
 )
 
-_MOST_MEMBERS = 3
 _MOST_CLASSES = 12  # shown in a table
 
 
@@ -62,11 +61,8 @@ def _model(result: dict[str, Any]) -> list[tuple[str, str]]:
     members = result.get("members", ())
     if len(members) < 2:
         return [("Model", result["architecture"])]
-    shares = Counter[str]()
-    for member in members:
-        shares[member["architecture"]] += member["weight"]
-    leaders = [("", f"{share:4.0%}  {name}") for name, share in shares.most_common(_MOST_MEMBERS)]
-    return [("Model", f"an ensemble of {len(members)}, led by"), *leaders]
+    rows = [("", f"{share:4.0%}  {name}") for name, share in leaders(result)]
+    return [("Model", f"an ensemble of {len(members)}, led by"), *rows]
 
 
 def _without_graph(result: dict[str, Any]) -> list[tuple[str, str]]:

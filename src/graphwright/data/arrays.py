@@ -12,7 +12,7 @@ import scipy.sparse
 
 from graphwright.data.edges import edge_notes, is_symmetric
 from graphwright.data.graph import Graph
-from graphwright.data.labels import are_integers, array_labels
+from graphwright.data.labels import array_labels, label_types
 from graphwright.data.limits import check_limit
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
@@ -54,7 +54,7 @@ def from_arrays(
         directed=directed,
         splits=_checked_masks(masks, n_nodes, where),
         notes=(*notes, *edge_notes(edges, n_nodes)),
-        reading={"directed": directed, "integer_labels": are_integers(labels)},
+        reading={"directed": directed, **label_types(labels)},
     )
 
 

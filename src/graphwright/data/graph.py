@@ -63,7 +63,13 @@ class Graph:
 
     def subgraph(self, rows: Sequence[int] | np.ndarray) -> Graph:
         """Return the given nodes (row numbers or a mask), in that order, with the edges among them."""
-        rows = np.arange(self.n_nodes)[np.asarray(rows) if len(rows) else slice(0)]
+        try:
+            rows = np.arange(self.n_nodes)[np.asarray(rows) if len(rows) else slice(0)]
+        except IndexError as error:
+            raise InputError(
+                f"A subgraph takes row numbers below {self.n_nodes:,}, or a mask of that length. "
+                "For ids, pass numpy.isin(graph.ids, ids)."
+            ) from error
         position = np.full(self.n_nodes, -1, np.int64)
         position[rows] = np.arange(len(rows))
         if (position >= 0).sum() != len(rows):
@@ -93,6 +99,8 @@ class Graph:
         id: str | None = None,
         source: str | None = None,
         target: str | None = None,
+        weight: str | None = None,
+        relation: str | None = None,
         ignore: Sequence[str] | None = None,
         kinds: Mapping[str, str] | None = None,
         directed: bool | None = None,
@@ -110,7 +118,7 @@ class Graph:
         from graphwright.data.tables import read_tables
 
         given = {"label": label, "id": id, "source": source, "target": target, "directed": directed}
-        options = _override(options, given | {"ignore": ignore, "kinds": kinds})
+        options = _override(options, given | {"weight": weight, "relation": relation, "ignore": ignore, "kinds": kinds})
         return read_tables(nodes, edges, options, reading or {})
 
     @staticmethod

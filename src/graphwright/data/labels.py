@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,13 +49,23 @@ def lookalikes(classes: Iterable[str]) -> list[list[str]]:
     return [names for names in spellings.values() if len(names) > 1]
 
 
-def are_integers(labels: object) -> bool:
-    """Say whether labels are stored as whole numbers, with or without gaps, and not as text or booleans."""
-    if labels is None:
-        return False
+def label_types(labels: object) -> dict[str, bool]:
+    """Return the entries of `Graph.reading` that say how the labels, with or without gaps, were stored."""
     values = (labels if isinstance(labels, pd.Series) else pd.Series(np.asarray(labels).ravel().tolist())).dropna()
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
+    return {"integer_labels": _are_whole(values), "boolean_labels": pd.api.types.infer_dtype(values) == "boolean"}
+
+
+def typed_classes(classes: Sequence[str], reading: Mapping[str, Any]) -> np.ndarray:
+    """Return the classes in the type that the labels had, unless another site of a federation added names."""
+    if reading.get("boolean_labels") and (set(classes) <= {"False", "True"} or set(classes) <= {"0", "1"}):
+        return np.isin(classes, ["True", "1"])
+    whole = reading.get("integer_labels") and all(re.fullmatch("-?[0-9]+", name) for name in classes)
+    return np.array(classes, np.int64 if whole else object)
+
+
+def _are_whole(values: pd.Series) -> bool:
     if pd.api.types.infer_dtype(values) not in ("integer", "floating", "mixed-integer-float") or values.empty:
         return False
     numbers = values.to_numpy(np.float64)

@@ -37,7 +37,9 @@ class TableOptions:
         metadata=_flag("--kind", f"COLUMN=KIND overrides a guess: {', '.join(KINDS)}. Repeatable."),
     )
     weight: str | None = field(default=None, metadata=_flag("--weight", "Column of edge weights: weight."))
-    relation: str | None = field(default=None, metadata=_flag("--relation", "Column of edge types: relation or type."))
+    relation: str | None = field(
+        default=None, metadata=_flag("--relation", "Column of edge types: relation, type or label.")
+    )
     directed: bool | None = field(
         default=None,
         metadata=_flag("--directed/--undirected", "Tables are directed by default; .npz files are not."),

@@ -15,7 +15,7 @@ from graphwright.data.edges import edge_notes
 from graphwright.data.files import TableSource, open_table
 from graphwright.data.graph import Graph
 from graphwright.data.grid import UNNAMED, Grid, Table
-from graphwright.data.labels import are_integers, array_labels, code_text, text_labels
+from graphwright.data.labels import array_labels, code_text, label_types, text_labels
 from graphwright.data.limits import check_limit
 from graphwright.data.names import Names, role_key
 from graphwright.data.notation import flagged_ways, settle_notation
@@ -100,7 +100,7 @@ def read_tables(
             **{"weight": weight, "relation": relation, "directed": directed, "ignore": ignored},
             **{"unknown_nodes": unknown_nodes, "duplicate_ids": duplicate_ids, "weight_mark": weight_mark},
             **{"notation": notation.ways, "unsettled": notation.unsettled, "flagged": flagged_ways(options)},
-            "integer_labels": label is not None and are_integers(nodes.frame[label]),
+            **label_types(None if label is None else nodes.frame[label]),
             "kinds": {name: kinds[name] for name in features if name in kinds},
         },
     )

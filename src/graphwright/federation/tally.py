@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import scipy.special
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from graphwright.records import record
 from graphwright.training.decision import Decision, best_threshold
+from graphwright.training.intervals import RESAMPLES, from_bootstrap, wilson
 from graphwright.training.metrics import METRICS, RANKING, Metric, confusion, from_confusion, from_curve
 from graphwright.training.task import Standing
 
@@ -76,6 +78,16 @@ class Tally:
     def scores(self, positive: int | None) -> dict[str, float] | None:
         scores = {str(metric): self.score(metric, positive) for metric in METRICS} | {"micro_auc": self.micro_auc}
         return {name: value for name, value in scores.items() if value is not None} or None
+
+    def interval(self, metric: Metric, positive: int | None) -> list[float] | None:
+        """As `scoring.interval`. Drawing each count from a Poisson distribution stands for resampling the nodes."""
+        value = self.score(metric, positive)
+        if value is None or metric == "accuracy":
+            return None if value is None else wilson(value, self.nodes)
+        random, name = np.random.default_rng(0), "histogram" if metric in RANKING else "confusion"
+        drawn: Any = ({name: torch.tensor(random.poisson(getattr(self, name).numpy()))} for _ in range(RESAMPLES))
+        scores = [replace(self, **counts).score(metric, positive) for counts in drawn]
+        return from_bootstrap(metric, value, scores, self.confusion.numpy().sum(1))
 
     def decision(self, metric: Metric, positive: int) -> Decision | None:
         """Return the best threshold for these nodes, or None if they are all of one class."""

@@ -52,6 +52,13 @@ def boxes(design: Design) -> list[Box]:
     ]
 
 
+def headings(classes: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return a matrix's row and column headings. Names that would not fit side by side are numbered."""
+    if max(map(len, classes)) <= 3 or sum(map(len, classes)) <= 32:
+        return list(classes), list(classes)
+    return [f"{k}. {name}" for k, name in enumerate(classes, 1)], [str(k) for k in range(1, len(classes) + 1)]
+
+
 def _ticks(low: float, high: float) -> list[float]:
     """Return a few round numbers that enclose a range."""
     rough = max(high - low, 4e-3) / 4
@@ -85,8 +92,9 @@ def progress(points: Sequence[tuple[float, float]]) -> dict[str, Any] | None:
     }
 
 
-def operator_weights(stages: Sequence[dict[str, Any]]) -> dict[str, list[tuple[str, list[Any]]]]:
-    """Return, for each layer, each operator's weight and shade after each stage, or None once it is dropped."""
+def operator_weights(search: dict[str, Any]) -> dict[str, list[tuple[str, bool, list[Any]]]]:
+    """Return each layer's operators: whether selection kept it, and its weight and shade after each stage it lasted."""
+    stages, layers = search["stages"], search["architecture"]["layers"]
     tables = {}
     for place in (name for name in stages[0]["alpha"] if name.startswith("layer")):
         columns = [stage["alpha"].get(place, {}) for stage in stages]
@@ -96,5 +104,8 @@ def operator_weights(stages: Sequence[dict[str, Any]]) -> dict[str, list[tuple[s
             return (column[name], (column[name] - low) / (high - low or 1)) if name in column else None
 
         names = dict.fromkeys(name for column in reversed(columns) for name in column)
-        tables[place.replace("_", " ")] = [(name, [cell(name, column) for column in columns]) for name in names]
+        kept = [layer["operator"] for layer in layers][int(place.removeprefix("layer_")) - 1 :][:1]
+        tables[place.replace("_", " ")] = [
+            (name, name in kept, [cell(name, column) for column in columns]) for name in names
+        ]
     return tables

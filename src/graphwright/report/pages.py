@@ -7,10 +7,13 @@ from typing import Any
 
 import jinja2
 
-from graphwright.nn.architecture import Design
+from graphwright.data.wording import counted
 from graphwright.records import from_json
 from graphwright.report import figures, phrases
 from graphwright.search.jobs import Trial
+from graphwright.training.intervals import FEW
+from graphwright.training.metrics import RANKING
+from graphwright.training.model import Model
 
 _MOST_LISTED = 25
 
@@ -20,7 +23,14 @@ def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("graphwright.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.globals.update(phrases=phrases, zip=zip, size=(figures.WIDTH, figures.HEIGHT))
+    environment.globals.update(
+        phrases=phrases,
+        headings=figures.headings,
+        counted=counted,
+        few=FEW,
+        ranking=RANKING,
+        size=(figures.WIDTH, figures.HEIGHT),
+    )
     environment.filters.update(percent=phrases.percent, count="{:,}".format)
     return environment
 
@@ -33,7 +43,7 @@ def _render(name: str, result: Mapping[str, Any], **context: Any) -> bytes:
 
 
 def model_page(
-    result: Mapping[str, Any], search: Mapping[str, Any], insights: Mapping[str, Any] | None, leader: Design
+    result: Mapping[str, Any], search: Mapping[str, Any], insights: Mapping[str, Any] | None, model: Model
 ) -> bytes:
     trials = [from_json(Trial, trial, "the saved") for trial in search["trials"]]
     ends = accumulate(trial.seconds for trial in trials)
@@ -44,12 +54,14 @@ def model_page(
         "model.html",
         result,
         insights=insights,
-        boxes=figures.boxes(leader),
+        label=model.reading.get("label"),
+        members=len(model.members),
+        boxes=figures.boxes(model.members[0].predictor.architecture),
         chart=figures.progress(points),
         trials=len(trials),
         leaderboard=[x for k, x in enumerate(ranked) if k < _MOST_LISTED or x.number in weights],
         weights=weights,
-        supernets=[figures.operator_weights(found["stages"]) for found in search.get("searches", ())],
+        supernets=[figures.operator_weights(found) for found in search.get("searches", ())],
         transcript=search.get("transcript", ()),
     )
 
@@ -65,5 +77,6 @@ def federation_page(result: Mapping[str, Any], search: Mapping[str, Any]) -> byt
         classes=list(dict.fromkeys(name for site in result["sites"].values() for name in site.get("classes", ()))),
         chart=figures.progress([(end, entry["score"]) for end, entry in scored]),
         leaderboard=sorted((entry for _, entry in scored), key=lambda entry: -entry["score"])[:_MOST_LISTED],
+        finalists=search["finalists"],
         transcript=search["transcript"],
     )

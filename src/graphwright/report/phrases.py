@@ -1,5 +1,7 @@
 """Scores, times and verdicts, as the terminal and the report word them."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 METRIC_NAMES = {
@@ -8,6 +10,13 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
+}
+METRIC_MEANINGS = {
+    "balanced_accuracy": "Balanced accuracy is the share of a class's nodes that are found, averaged over the classes.",
+    "macro_f1": "Macro-F1 weighs precision and recall alike, and averages over the classes. 1 is perfect.",
+    "roc_auc": "ROC AUC is the chance that a node of a class is ranked above one outside it. Guessing scores 0.5.",
+    "average_precision": "Average precision tells how well a class's nodes are ranked first. 1 is perfect, and "
+    "guessing scores the class's share of the nodes.",
 }
 BASELINE_TITLES = {
     "without_graph": "Best without the graph",
@@ -46,3 +55,23 @@ def verdict_on_graph(metric: str, gain: dict[str, Any]) -> str:
     low, high = (change(metric, end).removesuffix(" points") for end in gain["interval"])
     verdicts = {"better": "helped", "tie": "made no clear difference, so it is a tie", "worse": "did harm"}
     return f"{verdicts[gain['verdict']]} ({change(metric, gain['difference'])}, 95% interval {low} to {high})"
+
+
+def leaders(result: Mapping[str, Any]) -> list[tuple[str, float]]:
+    """Return the three designs with the most weight in an ensemble. Members may differ in their settings alone."""
+    shares = Counter[str]()
+    for member in result["members"]:
+        shares[member["architecture"]] += member["weight"]
+    return [*shares.most_common(3)]
+
+
+def sources(result: Mapping[str, Any]) -> str:
+    return ", ".join(f"{count} by {origin}" for origin, count in result["origins"].items()) or "none"
+
+
+def verdict_on_federation(result: Mapping[str, Any], part: str) -> str:
+    """Name the baselines that the result does not beat, if any."""
+    metric = result["metric"]
+    own = (result["scores"][part] or {}).get(metric, 0)
+    level = [BASELINE_TITLES[name] for name, x in result["baselines"].items() if (x[part] or {}).get(metric, 0) >= own]
+    return f"Pooled, the result is no better than: {', '.join(level)}." if level else ""

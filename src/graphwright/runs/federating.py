@@ -32,7 +32,7 @@ from graphwright.search.asking import Asker
 from graphwright.training.control import Control
 from graphwright.training.insights import insights
 from graphwright.training.metrics import positive_class
-from graphwright.training.scoring import all_scores, assess, wilson
+from graphwright.training.scoring import all_scores, assess
 
 Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
@@ -130,7 +130,8 @@ def result_of(
     coordinator: Coordinator, conclusion: Conclusion, sites: Mapping[str, Mapping[str, Any]], warnings: list[str]
 ) -> dict[str, Any]:
     scores = {name: _pooled(conclusion, name) for name in conclusion.tallies[0].test}
-    tested = sum(tallies.test["result"].nodes for tallies in conclusion.tallies)
+    on = "test" if scores["result"]["test"] else "validation"
+    pooled = Tally.pooled([getattr(site, on)["result"] for site in conclusion.tallies])
     shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
     return {
         "method": "pfgnas",
@@ -138,7 +139,8 @@ def result_of(
         "optimiser_at": coordinator.settings.optimiser_at,
         "metric": conclusion.metric,
         "scores": scores["result"],
-        "accuracy_interval": wilson(scores["result"]["test"]["accuracy"], tested) if tested else None,
+        "positive_class": None if conclusion.positive is None else coordinator.classes[conclusion.positive],
+        "details": {"on": on, "interval": pooled.interval(conclusion.metric, conclusion.positive)},
         "baselines": {name: found for name, found in scores.items() if name != "result"},
         "chosen": conclusion.record["finalists"][: len(conclusion.chosen)],
         "candidates": len(conclusion.record["candidates"]),
@@ -197,6 +199,7 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     likely = scored.probabilities(site.task.inputs)
     result = {
         "method": "pfgnas",
+        "site": site.name,
         **assess(scored, likely, labels, site.split, site.task.metric),
         "architecture": finish.architecture,
         "baselines": baselines,

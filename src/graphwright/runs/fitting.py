@@ -34,7 +34,7 @@ from graphwright.training.insights import insights
 from graphwright.training.known import KnownLabels
 from graphwright.training.metrics import RANKING, default_metric
 from graphwright.training.model import Member, Model, sharpened
-from graphwright.training.scoring import all_scores, assess, gain
+from graphwright.training.scoring import all_scores, assess, gain, majority_scores
 from graphwright.training.task import Labelled, Task
 
 _SEARCH_SHARE, _SEARCH_SHARE_BEFORE_REFIT = 0.97, 0.8  # of the time
@@ -116,8 +116,10 @@ def fit(
             )
             # Every choice is made. Only now do the test labels come in.
             assessment = assess(model, probabilities, graph.labels, split, metric)
+            assessment["baselines"] = {"majority": majority_scores(model, graph.labels, split)}
             if alone:
-                assessment |= _beside_baseline((model, probabilities), alone, graph.labels, split, metric)
+                scores, gained = _beside_baseline((model, probabilities), alone, graph.labels, split, metric)
+                assessment["baselines"]["without_graph"], assessment["gain_from_graph"] = scores, gained
         with control.timed("insights"):
             seconds = control.for_insights  # a pass for each column costs about what the scoring did for each member
             seconds *= seconds > 2 * control.seconds["scoring"] / len(found.members)
@@ -198,10 +200,10 @@ def _settled(model: Model, task: Task, rows: np.ndarray | None) -> tuple[Model, 
 
 def _beside_baseline(
     result: tuple[Model, np.ndarray], alone: tuple[Model, np.ndarray], labels: np.ndarray, split: Split, metric: Any
-) -> dict[str, Any]:
-    """Return the part of ``result.json`` that says whether the graph helped."""
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Return the scores without the graph, and what the graph added."""
     parts = {"validation": split.validation, "test": split.test}
     scores = {name: all_scores(alone[0], labels[rows], alone[1][rows]) for name, rows in parts.items()}
     rows = split.test if len(split.test) else split.validation
     sides = ((model, probabilities[rows]) for model, probabilities in (result, alone))
-    return {"baselines": {"without_graph": scores}, "gain_from_graph": gain(metric, labels[rows], *sides)}
+    return scores, gain(metric, labels[rows], *sides)

@@ -117,7 +117,7 @@ class Run:
 
     def report(self) -> bytes:
         insights = json.loads(self.extras.get(INSIGHTS, b"null"))
-        return model_page(self.result, self.search, insights, self.model.members[0].predictor.architecture)
+        return model_page(self.result, self.search, insights, self.model)
 
     def files(self) -> dict[str, bytes]:
         described, tensors = self.model.to_parts()

@@ -77,8 +77,10 @@ class Asker:
                 control.report("search", len(origins) / planned)
         if control.expired and len(origins) < planned:
             control.shortened(f"the search to {len(origins)} of {planned} candidates")
-        if stand_ins := origins.count(FALLBACK):
-            asked = stand_ins + origins.count("llm")
-            control.notes.append(f"{stand_ins} of the {asked} candidates asked of the LLM are random stand-ins.")
+        if fallbacks := origins.count(FALLBACK):
+            asked = fallbacks + origins.count("llm")
+            control.notes.append(
+                f"{fallbacks} of the {asked} candidates asked of the LLM were drawn at random instead."
+            )
         control.report("search", 1.0)
         return max(controller.transcript, list(replay), key=len)

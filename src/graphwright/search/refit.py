@@ -63,12 +63,8 @@ def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, contr
     if len(chosen) == 1 and resumed:
         control.shortened("the refit: it went on from the scored weights, and did not start anew")
     elif resumed or len(again) < len(chosen):
-        went_on = len(resumed & again.keys())
-        control.shortened(
-            f"the refit: of {len(chosen)} models{', stand-ins included' * (len(chosen) > len(found.members))}, "
-            f"{len(again) - went_on} started anew, {went_on} went on from the scored weights and "
-            f"{len(chosen) - len(again)} stayed as scored"
-        )
+        anew = len(again.keys() - resumed)
+        control.shortened(f"the refit: {anew} of {len(chosen)} models were trained anew on every label")
     members, stand_ins = (
         [(weight, again.get(result.trial.number, result)) for weight, result in mixture]
         for mixture in (found.members, found.stand_ins)

@@ -93,14 +93,19 @@ def insights(
     ends, others = ends[labels[others] >= 0], labels[others][labels[others] >= 0]
     seen, alike = (np.bincount(ends, weights, len(rows)) for weights in (None, true[ends] == others))
 
+    def cut(matrix: np.ndarray) -> list[list[Any]]:
+        """Keep the shown classes. If there are others, a last column holds them, so that a row keeps its sum."""
+        others = [np.delete(matrix[shown], shown, axis=1).sum(1)] * (len(shown) < n_classes)
+        return np.column_stack([matrix[np.ix_(shown, shown)], *others]).round(4).tolist()
+
     def connections(classes: np.ndarray) -> list[list[float]]:
         counts = confusion(classes[ends], others, n_classes)
-        return (counts / counts.sum(1, keepdims=True).clip(1))[np.ix_(shown, shown)].round(4).tolist()
+        return cut(counts / counts.sum(1, keepdims=True).clip(1))
 
     right, every = true == predicted, -(-len(rows) // _MOST_ROWS)
     return {
         "classes": [model.classes[k] for k in shown],
-        "confusion": confusion(true, predicted, n_classes)[np.ix_(shown, shown)].tolist(),
+        "confusion": cut(confusion(true, predicted, n_classes)),
         "connections": {"true": connections(true), "predicted": connections(predicted)} if len(ends) else None,
         "by_degree": _accuracy_by(np.diff(neighbours.indptr), right, _DEGREES),
         "by_homophily": _accuracy_by(alike[seen > 0] / seen[seen > 0], right[seen > 0], _ALIKE),

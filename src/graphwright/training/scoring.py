@@ -1,16 +1,16 @@
 """Final scoring: the only code that meets test labels."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from graphwright.data.splits import Split
+from graphwright.training.intervals import RESAMPLES, Z, from_bootstrap, wilson
 from graphwright.training.metrics import METRICS, Metric, confusion, micro_auc, score
 from graphwright.training.model import Model
 
-_Z = 1.96
-_RESAMPLES = 200
 _MOST_RESAMPLED = 5000  # nodes; a larger set's spread is scaled from a sample of this size
 _TOP_SHARES = (0.01, 0.05, 0.1)
 
@@ -23,12 +23,6 @@ def all_scores(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> d
     return {name: value for name, value in scores.items() if value is not None} or None
 
 
-def wilson(share: float, count: int) -> list[float]:
-    """Return the 95% interval of a proportion."""
-    middle, half = (share + _Z**2 / (2 * count), _Z * math.sqrt(share * (1 - share) / count + (_Z / count) ** 2 / 4))
-    return [min(1.0, max(0.0, (middle + side * half) / (1 + _Z**2 / count))) for side in (-1, 1)]
-
-
 def interval(model: Model, metric: Metric, labels: np.ndarray, probabilities: np.ndarray) -> list[float] | None:
     """Return a 95% interval for the score on other nodes like these: Wilson's for accuracy, else by bootstrap."""
     predicted = model.decide(probabilities)
@@ -36,11 +30,9 @@ def interval(model: Model, metric: Metric, labels: np.ndarray, probabilities: np
     if value is None or metric == "accuracy":
         return None if value is None else wilson(value, len(labels))
     size = min(len(labels), _MOST_RESAMPLED)
-    samples = np.random.default_rng(0).integers(0, len(labels), (_RESAMPLES, size))
+    samples = np.random.default_rng(0).integers(0, len(labels), (RESAMPLES, size))
     scores = [score(metric, labels[rows], probabilities[rows], predicted[rows], model.positive) for rows in samples]
-    low, middle, high = np.quantile([x for x in scores if x is not None], [0.025, 0.5, 0.975])
-    shrink = math.sqrt(size / len(labels))
-    return [max(0.0, value - shrink * float(middle - low)), min(1.0, value + shrink * float(high - middle))]
+    return from_bootstrap(metric, value, scores, np.bincount(labels), math.sqrt(size / len(labels)))
 
 
 def gain(metric: Metric, labels: np.ndarray, *sides: tuple[Model, np.ndarray]) -> dict[str, Any] | None:
@@ -56,10 +48,18 @@ def gain(metric: Metric, labels: np.ndarray, *sides: tuple[Model, np.ndarray]) -
     if (value := difference(slice(None))) is None:
         return None
     size = min(len(labels), _MOST_RESAMPLED)
-    samples = map(difference, np.random.default_rng(0).integers(0, len(labels), (_RESAMPLES, size)))
-    half = _Z * float(np.std([x for x in samples if x is not None])) * math.sqrt(size / len(labels))
+    samples = map(difference, np.random.default_rng(0).integers(0, len(labels), (RESAMPLES, size)))
+    half = Z * float(np.std([x for x in samples if x is not None])) * math.sqrt(size / len(labels))
     verdict = "tie" if abs(value) <= half else "better" if value > 0 else "worse"
     return {"difference": value, "interval": [max(-1.0, value - half), min(1.0, value + half)], "verdict": verdict}
+
+
+def majority_scores(model: Model, labels: np.ndarray, split: Split) -> dict[str, Any]:
+    """Return the scores of always naming the commonest training class."""
+    counts = np.bincount(labels[split.train], minlength=len(model.classes))
+    plain = replace(model, decision=replace(model.decision, factors=(1.0,) * len(model.learned)))
+    parts = {"validation": labels[split.validation], "test": labels[split.test]}
+    return {name: all_scores(plain, x, np.tile(counts / counts.sum(), (len(x), 1))) for name, x in parts.items()}
 
 
 def _per_class(model: Model, labels: np.ndarray, probabilities: np.ndarray) -> list[dict[str, Any]]:
