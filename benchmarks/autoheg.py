@@ -70,7 +70,7 @@ TABLES = {
     "times": {"Five epochs": Row("times", HETEROPHILIC)},
     "protocols": {
         "search-once": Row("", (*WEBKB, "cornell")),
-        "per-split": Row("protocol=per-split", WEBKB),
+        "per-split": Row("protocol=per-split trials=5", WEBKB),
     },
 }
 
@@ -106,11 +106,11 @@ def sampled(graph: Graph, space: str, jobs: int) -> dict:
 
 def five_epochs(graph: Graph, jobs: int) -> dict:
     """Table A3: the seconds of five epochs of each search. An epoch of GraphNAS trains one candidate."""
-    supernet = {"shrink_rounds": 0, "final_epochs": 50, "selection": "argmax", "recheck": 0, "epochs": 1}
+    supernet = {"shrink_rounds": 0, "final_epochs": 20, "selection": "argmax", "recheck": 0, "epochs": 1}
     plans = {
-        "graphnas": ({"iterations": 1, "candidates": 10}, "search", 10),
-        "sane": (supernet, "supernet", 50),
-        "autoheg": (supernet, "supernet", 50),
+        "graphnas": ({"iterations": 1, "candidates": 5}, "search", 5),
+        "sane": (supernet, "supernet", 20),
+        "autoheg": (supernet, "supernet", 20),
     }
     seconds: dict[str, list[float]] = {method: [] for method in plans}
     for seed in range(3):  # the median leaves out the turn in which the kernels load
