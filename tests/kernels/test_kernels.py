@@ -11,6 +11,7 @@ from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import ACTIVATIONS, Dropout, mix
 from graphwright.kernels.lstm import lstm_step
 from graphwright.kernels.sparse import Sparse, maximum, product
+from graphwright.kernels.subnormals import FLUSHES
 
 
 def normal(*shape, seed=0):
@@ -133,3 +134,13 @@ def test_not_a_number_is_passed_on_so_that_divergence_shows(name):
 def test_wrong_shapes_never_reach_a_kernel(call):
     with pytest.raises(ValueError, match="shape"):
         call()
+
+
+@pytest.mark.skipif(not FLUSHES, reason="only x86 is slow on subnormal numbers")
+@pytest.mark.parametrize("rows", [256, 20_000])
+@pytest.mark.parametrize("count", [1, None])
+def test_every_block_flushes_subnormal_numbers_and_leaves_the_thread_as_it_was(rows, count):
+    x, weight = torch.full((rows, 64), 1e-20), torch.eye(64) * 1e-20
+    with cores(count):
+        assert not linear(x, weight).any()
+    assert (x * x).all()

@@ -14,8 +14,9 @@ import numba
 import numpy as np
 import torch
 
-from graphwright.kernels import lanes
+from graphwright.kernels import lanes, subnormals
 from graphwright.kernels.lanes import inline
+from graphwright.kernels.subnormals import begin_flushing, end_flushing
 
 _WORK_PER_BLOCK = 32_000  # values touched: about as long as waking a thread takes
 _MOST_BLOCKS = 64
@@ -23,7 +24,7 @@ _HUGE = 2**20  # values
 _ROW_COST = 4  # starting a row costs about as much as this many of its entries
 
 # numba renews a cached kernel when its own file changes, but not when a file that it calls into does.
-_SHARED_CODE = zlib.crc32(Path(lanes.__file__).read_bytes() + Path(__file__).read_bytes())
+_SHARED_CODE = zlib.crc32(b"".join(Path(file).read_bytes() for file in (lanes.__file__, subnormals.__file__, __file__)))
 
 NOTHING = np.empty((0, lanes.LANES), np.float32)  # stands for an argument that a kernel should skip
 
@@ -32,10 +33,14 @@ _body: Callable[..., None]  # bound anew for each kernel
 
 def _each_block(blocks: int, *arguments: Any) -> None:
     if blocks == 1:
+        found = begin_flushing(0)
         _body(0, 1, *arguments)  # noqa: F821
+        end_flushing(found)
     else:
         for block in numba.prange(blocks):
+            mode = begin_flushing(block)
             _body(np.int64(block), blocks, *arguments)  # noqa: F821
+            end_flushing(mode)
 
 
 def kernel(body: Callable[..., None]) -> Callable[..., None]:
@@ -50,7 +55,7 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
         co_name=name, co_qualname=name, co_filename=place.co_filename, co_firstlineno=place.co_firstlineno
     )
     compiled = numba.njit(body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    names = {"__name__": body.__module__, "numba": numba, "np": np, "_body": compiled}
+    names = {**globals(), "__name__": body.__module__, "_body": compiled}
     return numba.njit(FunctionType(code, names), parallel=True, cache=True, no_cfunc_wrapper=True)
 
 
