@@ -128,7 +128,7 @@ def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
     if "space" in changes:
         return sampled(graph, changes["space"], jobs)
     method, protocol = changes.pop("method", "autoheg"), changes.pop("protocol", "search-once")
-    trials = 20 if method == "autoheg" or name in WEBKB else 5
+    trials = 20 if name in WEBKB or (method == "autoheg" and name != "pubmed") else 5
     settings = {**({} if method in NETWORKS else _PAPERS_WAY), "trials": trials, **changes}
 
     def search(split: int) -> NodeClassifier:
