@@ -94,8 +94,8 @@ def progress(points: Sequence[tuple[float, float]]) -> dict[str, Any] | None:
 
 def operator_weights(search: dict[str, Any]) -> dict[str, list[tuple[str, bool, list[Any]]]]:
     """Return each layer's operators: whether selection kept it, and its weight and shade after each stage it lasted."""
-    stages, layers = search["stages"], search["architecture"]["layers"]
-    tables = {}
+    stages, tables = search["stages"], {}
+    kept = {f"layer_{k}": layer["operator"] for k, layer in enumerate(search["architecture"]["layers"], 1)}
     for place in (name for name in stages[0]["alpha"] if name.startswith("layer")):
         columns = [stage["alpha"].get(place, {}) for stage in stages]
 
@@ -104,8 +104,7 @@ def operator_weights(search: dict[str, Any]) -> dict[str, list[tuple[str, bool, 
             return (column[name], (column[name] - low) / (high - low or 1)) if name in column else None
 
         names = dict.fromkeys(name for column in reversed(columns) for name in column)
-        kept = [layer["operator"] for layer in layers][int(place.removeprefix("layer_")) - 1 :][:1]
         tables[place.replace("_", " ")] = [
-            (name, name in kept, [cell(name, column) for column in columns]) for name in names
+            (name, name == kept.get(place), [cell(name, column) for column in columns]) for name in names
         ]
     return tables

@@ -95,8 +95,8 @@ def insights(
 
     def cut(matrix: np.ndarray) -> list[list[Any]]:
         """Keep the shown classes. If there are others, a last column holds them, so that a row keeps its sum."""
-        others = [np.delete(matrix[shown], shown, axis=1).sum(1)] * (len(shown) < n_classes)
-        return np.column_stack([matrix[np.ix_(shown, shown)], *others]).round(4).tolist()
+        rest = [np.delete(matrix[shown], shown, axis=1).sum(1)] * (len(shown) < n_classes)
+        return np.column_stack([matrix[np.ix_(shown, shown)], *rest]).round(4).tolist()
 
     def connections(classes: np.ndarray) -> list[list[float]]:
         counts = confusion(classes[ends], others, n_classes)
