@@ -4,15 +4,23 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from graphwright.report.phrases import duration
 
 _PLAIN_INTERVAL = 15.0  # seconds between progress lines when standard error is not a terminal
 
 
-def printable(text: object) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+def printable(text: object, stream: TextIO | None = None) -> str:
+    """Escape control characters, and what the encoding of ``stream`` lacks. By default that is standard output.
+
+    Windows writes redirected output in a code page such as cp1252.
+    """
+    encoding = getattr(stream or sys.stdout, "encoding", None) or "utf-8"
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    if not "→".encode(encoding, "ignore"):
+        shown = shown.replace("→", "->")
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def show(text: str) -> None:
@@ -22,7 +30,7 @@ def show(text: str) -> None:
 
 def say(text: str) -> None:
     """Write progress or an error to standard error."""
-    print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr, flush=True)
+    print(*(printable(line, sys.stderr) for line in text.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
