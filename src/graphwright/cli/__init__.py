@@ -11,6 +11,8 @@ from graphwright.errors import InputError
 def main() -> None:
     # An idle OpenMP thread spins for milliseconds by default, which starves the others when cores are shared.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    if sys.platform == "darwin":  # see `kernels.threads`; this also covers what torch does outside a search
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         app()
     except InputError as error:

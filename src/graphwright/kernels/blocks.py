@@ -4,19 +4,20 @@ Work is cut into blocks by its size alone. Each block writes its own rows or its
 """
 
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
-import torch
 
 from graphwright.kernels import lanes, subnormals
 from graphwright.kernels.lanes import inline
 from graphwright.kernels.subnormals import begin_flushing, end_flushing
+from graphwright.kernels.threads import cores as cores
+from graphwright.kernels.threads import is_serial, lock_across_forks
 
 _WORK_PER_BLOCK = 32_000  # values touched: about as long as waking a thread takes
 _MOST_BLOCKS = 64
@@ -29,12 +30,14 @@ _SHARED_CODE = zlib.crc32(b"".join(Path(file).read_bytes() for file in (lanes.__
 NOTHING = np.empty((0, lanes.LANES), np.float32)  # stands for an argument that a kernel should skip
 
 _body: Callable[..., None]  # bound anew for each kernel
+_workqueue = lock_across_forks()  # this threading layer ends the process if two threads use it at once
 
 
-def _each_block(blocks: int, *arguments: Any) -> None:
-    if blocks == 1:
+def _each_block(serial: bool, blocks: int, *arguments: Any) -> None:
+    if serial:
         found = begin_flushing(0)
-        _body(0, 1, *arguments)  # noqa: F821
+        for each in range(blocks):
+            _body(each, blocks, *arguments)  # noqa: F821
         end_flushing(found)
     else:
         for block in numba.prange(blocks):
@@ -56,7 +59,24 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
     )
     compiled = numba.njit(body, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
     names = {**globals(), "__name__": body.__module__, "_body": compiled}
-    return numba.njit(FunctionType(code, names), parallel=True, cache=True, no_cfunc_wrapper=True)
+    loop = numba.njit(FunctionType(code, names), parallel=True, nogil=True, cache=True, no_cfunc_wrapper=True)
+
+    def run(blocks: int, *arguments: Any) -> None:
+        if blocks == 1 or is_serial():
+            loop(True, blocks, *arguments)
+        elif _threads_can_share():
+            loop(False, blocks, *arguments)
+        else:
+            with _workqueue:
+                loop(False, blocks, *arguments)
+
+    return run
+
+
+@cache
+def _threads_can_share() -> bool:
+    numba.get_num_threads()  # has numba choose its threading layer
+    return numba.threading_layer() != "workqueue"
 
 
 def blocks_for(work: int) -> int:
@@ -112,21 +132,3 @@ def sum_of_rows(matrix: np.ndarray) -> np.ndarray:
 
 def sum_of_blocks(partial: np.ndarray) -> np.ndarray:
     return partial[0] if len(partial) == 1 else partial.sum(0)
-
-
-@contextmanager
-def cores(count: int | None) -> Iterator[None]:
-    """Give the kernels ``count`` cores (None: all), and torch one.
-
-    torch splits its sums by the number of threads, which would make results depend on the machine.
-    """
-    torch_threads = torch.get_num_threads()  # first, because starting numba's threads changes it
-    kernel_threads = numba.get_num_threads()
-    most = numba.config.NUMBA_NUM_THREADS
-    numba.set_num_threads(min(count or most, most))
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        numba.set_num_threads(kernel_threads)
-        torch.set_num_threads(torch_threads)

@@ -1,16 +1,18 @@
 """LightGBM on a node's own features and its aggregates."""
 
+import ctypes
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
 
-import numba
 import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
 
+from graphwright.kernels.threads import lock_across_forks, openmp_threads
 from graphwright.nn.aggregates import degrees, label_summary, neighbour_means, side_by_side
 from graphwright.nn.architecture import Forest
 from graphwright.nn.costs import TREE_COLUMNS, TREE_MEAN_COLUMNS
@@ -21,6 +23,27 @@ from graphwright.training.task import Task
 
 _LEAST_GAIN = 5e-5  # in the loss. Every round that is kept costs time in every prediction
 _MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
+
+_in_use = lock_across_forks()
+
+
+@contextmanager
+def _lightgbm() -> Iterator[Any]:
+    """Yield the library to one thread at a time, limited to that thread's cores.
+
+    LightGBM keeps one number of threads for the whole process, and sizes its buffers by it. Only its C interface
+    can limit the calls that take no ``num_threads``, such as reading a model.
+    """
+    with _in_use:
+        import lightgbm
+
+        library, earlier = lightgbm.basic._LIB, ctypes.c_int()
+        library.LGBM_GetMaxThreads(ctypes.byref(earlier))
+        library.LGBM_SetMaxThreads(openmp_threads())
+        try:
+            yield lightgbm
+        finally:
+            library.LGBM_SetMaxThreads(earlier)
 
 
 def _table(design: Forest, columns: np.ndarray, n_classes: int, inputs: Inputs, rows: np.ndarray) -> Any:
@@ -54,9 +77,8 @@ class Trees:
 
     @cached_property
     def _booster(self) -> Any:
-        import lightgbm
-
-        return lightgbm.Booster(model_str=self._weights["text"].numpy().tobytes().decode())
+        with _lightgbm() as lightgbm:
+            return lightgbm.Booster(model_str=self._weights["text"].numpy().tobytes().decode())
 
     def state_dict(self) -> dict[str, Tensor]:
         return self._weights
@@ -69,9 +91,11 @@ class Trees:
 
     def __call__(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
         index = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
-        n_classes = max(2, self._booster.num_model_per_iteration())
+        booster = self._booster
+        n_classes = max(2, booster.num_model_per_iteration())
         table = _table(self.architecture, self._weights["columns"].numpy(), n_classes, inputs, index)
-        scores = self._booster.predict(table, raw_score=True, num_threads=numba.get_num_threads())
+        with _lightgbm():
+            scores = booster.predict(table, raw_score=True, num_threads=openmp_threads())
         return torch.tensor(np.column_stack([-scores / 2, scores / 2]) if n_classes == 2 else scores).float()
 
 
@@ -79,8 +103,6 @@ def boost(
     design: Forest, task: Task, training: Training, seed: int, control: Control, on_epoch: Callable[[float], None]
 ) -> Outcome:
     """Boost for at least one round, and until patience, rounds or time run out. The round of lowest loss is kept."""
-    import lightgbm
-
     columns = telling_columns(task)
     parameters = {
         **(
@@ -99,7 +121,7 @@ def boost(
         "seed": seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": numba.get_num_threads(),
+        "num_threads": openmp_threads(),
         "verbosity": -1,
     }
 
@@ -107,13 +129,15 @@ def boost(
         table = _table(design, columns, task.n_classes, task.inputs, rows.numpy(force=True))
         return lightgbm.Dataset(table, labels.numpy(force=True), reference=reference, params=parameters)
 
-    booster = lightgbm.Booster(parameters, trained := dataset(*task.train))
-    if validating := len(task.validation.rows) > 0:
-        booster.add_valid(dataset(*task.validation, trained), "validation")
+    with _lightgbm() as lightgbm:
+        booster = lightgbm.Booster(parameters, trained := dataset(*task.train))
+        if validating := len(task.validation.rows) > 0:
+            booster.add_valid(dataset(*task.validation, trained), "validation")
     outcome, lowest_loss = Outcome(), math.inf
     for number in range(1, training.epochs + 1):
-        booster.update()
-        loss = booster.eval_valid()[0][2] if validating else -number
+        with _lightgbm():
+            booster.update()
+            loss = booster.eval_valid()[0][2] if validating else -number
         if loss < lowest_loss - _LEAST_GAIN:
             lowest_loss, outcome.epoch = loss, number
         on_epoch(number / training.epochs)
@@ -122,6 +146,7 @@ def boost(
         if control.expired:
             outcome.status = "cut short"
             break
-    text = np.frombuffer(booster.model_to_string(outcome.epoch).encode(), np.uint8)
+    with _lightgbm():
+        text = np.frombuffer(booster.model_to_string(outcome.epoch).encode(), np.uint8)
     outcome.weights, outcome.epochs_run = {"text": torch.tensor(text), "columns": torch.tensor(columns)}, number
     return outcome
