@@ -10,7 +10,7 @@ import torch
 from builders import small_graph, task_of
 
 from graphwright.nn.architecture import Architecture, Layer
-from graphwright.search.executors.local import Local
+from graphwright.search.executors.local import Local, _Worker
 from graphwright.search.jobs import Job, Recipe
 from graphwright.training.loop import Training
 
@@ -61,6 +61,26 @@ def test_a_worker_gets_the_task_as_it_was_before_any_trial():
         assert [worker.call(pickle.dumps(job(0, 2))).trial.status for worker in executor._ready] == ["done"] * 2
 
 
+def test_on_windows_a_worker_is_in_a_process_group_that_ctrl_c_does_not_reach(monkeypatch):
+    asked = {}
+    monkeypatch.setattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0x200, raising=False)
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **options: asked.update(options))
+    _Worker(1)
+    assert asked["creationflags"] == 0x200
+
+
+def test_a_worker_behind_a_launcher_lives_as_long_as_the_process_that_wants_it():
+    """On Windows, a virtual environment's python.exe starts the real one as its child."""
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as wanting:
+        command = [sys.executable, "-m", "graphwright.search.executors.worker", str(wanting.pid)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+            worker.stdin.write(pickle.dumps(TASK))
+            worker.stdin.flush()
+            assert pickle.load(worker.stdout) == "ready"
+            wanting.kill()
+            assert worker.wait(120) == 1
+
+
 def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
     (tmp_path / "random.py").write_text("raise SystemExit('the folder hides no module from a worker')")
     (tmp_path / "scripts").mkdir()
@@ -71,7 +91,7 @@ def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
         "from graphwright.search.executors.local import Local\n"
         "submit = Local.submit\n"
         "Local.submit = lambda self, job: (submit(self, job), self.capacity == 2 and print('both', flush=True))\n"
-        "NodeClassifier(time_limit=600, jobs=2).fit(planted_classes(200, 0.9, 0))\n"
+        "NodeClassifier(time_limit=240, jobs=2, memory_limit=16).fit(planted_classes(200, 0.9, 0))\n"
     )
     with subprocess.Popen([sys.executable, "scripts/mine.py"], cwd=tmp_path, stdout=subprocess.PIPE) as script:
         try:

@@ -7,23 +7,27 @@ import threading
 import time
 from contextlib import suppress
 
+import psutil
+
 from graphwright.kernels.blocks import cores
 from graphwright.search.jobs import perform
 from graphwright.training.control import Control
 
 
 def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+    """Windows gives an orphan no new parent, and in a virtual environment puts a launcher between the two."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)
 
 
 def main() -> None:
-    if os.name == "posix":  # elsewhere it ends when it next finds the pipe closed
-        threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
+    threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must stay out of the pipe
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), cores(None):
+    with suppress(EOFError, OSError, pickle.UnpicklingError), cores(None):  # the parent has closed a pipe
         task = pickle.load(sys.stdin.buffer)
         reply: object = "ready"
         while True:
