@@ -38,6 +38,15 @@ def test_a_job_that_cannot_fit_is_refused_with_its_estimate(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_container_s_memory_is_the_default_limit(tmp_path, monkeypatch):
+    (tmp_path / "cgroup").write_text("0::/\n")
+    (tmp_path / "memory.max").write_text(f"{2**28}\n")
+    monkeypatch.setattr("graphwright.machine._MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr("graphwright.machine._CGROUPS", tmp_path)
+    with pytest.raises(InputError, match=r"limit is 0\.2 GiB"):
+        NodeClassifier("gcn").fit(small_graph())
+
+
 def test_mini_batches_start_by_themselves_and_learn_as_well(samples):
     def accuracy(limit):
         model = NodeClassifier("sage", jobs=1, memory_limit=limit, settings={"epochs": 30, "patience": 10})

@@ -130,6 +130,11 @@ def _layer_states(design: Architecture, operators: Sequence[Sequence[str]] | Non
     ]
 
 
+def _feature_bytes(design: Architecture, shape: Shape) -> float:
+    """Return a GPU's copy of the features that a pass reads. A sparse value has two indices, and a row of its own."""
+    return shape.rows(design) * shape.row_values(design) * (20 + 12 * design.width if shape.sparse else 4)
+
+
 def training_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of a full-batch step, beyond the graph and its hop sets.
 
@@ -149,7 +154,7 @@ def training_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[st
             for layer, options in zip(design.layers, names, strict=True)
             for name in options
         )
-        needed += 12 * design.width * (passes + shape.sparse * shape.rows(design) * shape.stored)
+        needed += 12 * design.width * passes + _feature_bytes(design, shape)
     return needed + (table if shape.sparse or not design.layers or design.input_dropout else 0)
 
 
@@ -159,15 +164,18 @@ def prediction_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[
         return 0.0  # a few rows at a time
     joined = 2 * len(design.layers) * (design.join != "last")
     per_edge = 12 * design.width * shape.plain * max(shape.entries(design, layer.hop) for layer in design.layers)
-    return per_edge + 4 * shape.nodes * design.width * (2 + 0.7 * max(_layer_states(design, operators)) + joined)
+    states = 4 * shape.nodes * design.width * (2 + 0.7 * max(_layer_states(design, operators)) + joined)
+    return per_edge + states + shape.plain * _feature_bytes(design, shape)
 
 
 def least_bytes(design: Design, shape: Shape) -> float:
     """Return the memory that a design needs even in mini-batches: those of a network leave only its tables."""
     if isinstance(design, Forest):
         return training_bytes(design, shape)
+    if design.layers:
+        return prediction_bytes(design, shape)
     tables = shape.labelled * shape.row_values(design) * (32 if shape.sparse else 12)
-    return prediction_bytes(design, shape) if design.layers else tables
+    return max(tables, shape.plain * _feature_bytes(design, shape))  # validation reads all its rows at once
 
 
 def wiring_bytes(design: Design, shape: Shape) -> float:

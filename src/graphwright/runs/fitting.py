@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from graphwright.nn.aggregates import within_reach
 from graphwright.nn.costs import prediction_seconds
 from graphwright.nn.inputs import Inputs
 from graphwright.records import to_json
+from graphwright.runs.devices import CPU, FREE_THE_GPU, Placement
 from graphwright.runs.resources import Resources
 from graphwright.runs.run import Run
-from graphwright.runs.session import Options, Session, SplitSpec, device_named, split_text
+from graphwright.runs.session import Options, Session, SplitSpec, split_text
 from graphwright.search.auto.ensemble import Mixture
 from graphwright.search.auto.search import default_time_limit
 from graphwright.search.executors import Executor
@@ -67,7 +69,13 @@ def fit(
             f"The time limit is {options.time_limit:,.0f} s, to suit the graph's size. --time-limit changes it."
         )
     split_spec = split_text(split_spec)
-    split, device = make_split(graph, split_spec, options.seed), device_named(options.device)
+    split, device_notes = make_split(graph, split_spec, options.seed), list[str]()
+
+    def note_device(note: str) -> None:
+        device_notes.append(note)
+        session.tell(note)
+
+    placement = Placement.named(options.device, note_device)
     check_labels(graph, split)
     known = np.union1d(split.train, split.validation)
     learned, counts = np.unique(graph.labels[known], return_counts=True)
@@ -85,28 +93,34 @@ def fit(
     for warning in warnings:
         session.tell(f"Warning: {warning}")
     labels = np.searchsorted(learned, graph.labels)
-    training, validation = (Labelled.of(rows, labels, device) for rows in (split.train, split.validation))
+    training, validation = (Labelled.of(rows, labels, CPU) for rows in (split.train, split.validation))
     task = Task(Inputs.of(encoder.transform(graph), graph), len(learned), training, validation, metric)
     task = replace(task, batch=getattr(method.settings, "batch", None)).showing_labels()
-    resources = Resources.plan(task, method, options, on_cluster=cluster is not None)
-    task = resources.task
+    plan = partial(Resources.plan, task, method, options, placement, on_cluster=cluster is not None)
+    planned = plan()
     blank = Model(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
 
     def work(control: Control) -> Run:
+        control.notes.extend(device_notes)
+        try:
+            return search(planned, control)
+        except torch.OutOfMemoryError:  # another program may take a GPU's memory at any time
+            if placement.device == CPU:
+                raise
+            placement.give_up("the GPU ran out of memory")
+        control.notes.extend(device_notes)
+        return search(plan(), control)  # goes on from the checkpoint
+
+    def search(resources: Resources, control: Control) -> Run:
+        task = resources.task
         with closing(resources.executor(control, cluster)) as executor:
             share = _SEARCH_SHARE_BEFORE_REFIT if split_spec is None else _SEARCH_SHARE
             found = method.run(task, encoder, executor, options.seed, control.share(share))
-            if found.trials and all(trial.status == "too large" for trial in found.trials):
-                raise InputError("no model fits in the memory.\nRaise --memory-limit, and pass --overwrite.")
-            if not found.members and (failed := [x.status for x in found.trials if x.status.startswith(FAILED)]):
-                raise RuntimeError(f"no trial gave a model. The first {failed[0]}")
             if not found.members:
-                raise InputError(
-                    "every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
-                )
-            return conclude(found, executor, control)
+                raise _why_no_model([trial.status for trial in found.trials], placement)
+            return conclude(found, task, executor, control)
 
-    def conclude(found: Found, executor: Executor, control: Control) -> Run:
+    def conclude(found: Found, task: Task, executor: Executor, control: Control) -> Run:
         with control.timed("scoring"):
             scored = split.test if len(split.test) else split.validation
             rows = np.union1d(split.validation, split.test) if split_spec is None else None
@@ -127,7 +141,7 @@ def fit(
         refitted = None
         if split_spec is None:
             with control.timed("refit"):
-                everything = Labelled.of(np.union1d(known, split.test), labels, torch.device("cpu"))
+                everything = Labelled.of(np.union1d(known, split.test), labels, CPU)
                 predicting = max(control.seconds["scoring"], _seconds_to_predict(found, task))
                 sooner = control.lasting(max(0.0, control.remaining - predicting))
                 refitted = refit(found, everything, executor, options.seed, sooner)
@@ -151,8 +165,8 @@ def fit(
             "warnings": warnings,
             "loading_notes": list(graph.notes),
         }
-        search = {"trials": [*map(to_json, found.trials)], **found.record}
-        return Run.of(model, graph, split, probabilities, result, search, explained)
+        record = {"trials": [*map(to_json, found.trials)], **found.record}
+        return Run.of(model, graph, split, probabilities, result, record, explained)
 
     request = {
         "data": fingerprint(graph),
@@ -163,6 +177,17 @@ def fit(
         **to_json(method.settings),
     }
     return session.run(options, request, work, Run.load)
+
+
+def _why_no_model(statuses: list[str], placement: Placement) -> Exception:
+    too_large = set(statuses) == {"too large"}
+    if placement.device.type == "cuda" and (too_large or any("OutOfMemoryError" in status for status in statuses)):
+        return InputError(f"no model fits in the GPU's free memory.\n{FREE_THE_GPU} Pass --overwrite too.")
+    if too_large:
+        return InputError("no model fits in the memory.\nRaise --memory-limit, and pass --overwrite.")
+    if failed := [status for status in statuses if status.startswith(FAILED)]:
+        return RuntimeError(f"no trial gave a model. The first {failed[0]}")
+    return InputError("every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite.")
 
 
 def _seconds_to_predict(found: Found, task: Task) -> float:

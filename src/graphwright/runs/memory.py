@@ -1,20 +1,21 @@
 """The memory limit: what is left of it once the graph is loaded, and whether a job fits in that."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import psutil
-import torch
 from pydantic import BeforeValidator, ByteSize, Field
 
 from graphwright.errors import InputError
+from graphwright.machine import usable_memory
 from graphwright.nn.architecture import Architecture, Design, Layer
-from graphwright.nn.costs import Shape, prediction_bytes, training_bytes, wiring_bytes
+from graphwright.nn.costs import Shape, least_bytes, prediction_bytes, training_bytes, wiring_bytes
+from graphwright.nn.views import FAN_OUT
+from graphwright.runs.devices import Placement, usable_bytes
 from graphwright.training.task import Task
 
 GIB = 2**30
-_USABLE = 0.8  # of the machine's memory, without a limit
+_USABLE = 0.8  # of the machine's or the container's memory, without a limit
 _SLACK = 0.25 * GIB  # for what the libraries load and compile later
 _AT_A_SITE = Architecture((Layer("gcn", self_loops=True),) * 3, width=64)
 _SMALLEST_SAMPLE = 5000  # nodes
@@ -29,6 +30,10 @@ def _with_unit(value: Any) -> Any:
 Bytes = Annotated[ByteSize, BeforeValidator(_with_unit), Field(gt=0)]
 
 
+def _sampled(shape: Shape) -> Shape:
+    return shape._replace(nodes=min(shape.nodes, _SMALLEST_SAMPLE), labelled=min(shape.labelled, _SMALLEST_SAMPLE))
+
+
 @dataclass(frozen=True)
 class Budget:
     free: float  # bytes
@@ -38,10 +43,9 @@ class Budget:
     def checked(cls, limit: int | None, shape: Shape, *designs: Design, training: bool = True) -> Self:
         """Return what is free, or refuse a job that needs more even in mini-batches."""
         shape = shape._replace(plain=False)  # a GPU's rows are not in this memory
-        allowed = limit or _USABLE * psutil.virtual_memory().total
+        allowed = limit or _USABLE * usable_memory()
         used = psutil.Process().memory_info().rss + _SLACK
-        few = shape._replace(nodes=min(shape.nodes, _SMALLEST_SAMPLE), labelled=min(shape.labelled, _SMALLEST_SAMPLE))
-        working = max(max(prediction_bytes(x, shape), training * training_bytes(x, few)) for x in designs)
+        working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in designs)
         wiring, answers = max(wiring_bytes(x, shape) for x in designs), 48 * shape.nodes * shape.classes
         if (needed := used + wiring + working + answers) > allowed:
             remedy = "Raise --memory-limit" if limit else "Use a larger machine, or set --memory-limit to try anyway"
@@ -61,12 +65,25 @@ class Budget:
         """What may stay built from one model to the next."""
         return self.free / 4
 
-    def given_to(self, task: Task) -> Task:
+    def given_to(self, task: Task, sharing_gpu: int = 1) -> Task:
         task.inputs.allowance = self.for_hop_sets
-        on_gpu = _USABLE * torch.cuda.mem_get_info(task.device)[0] if task.device.type == "cuda" else math.inf
-        return replace(task, memory=min(self.free - self.wiring, on_gpu))
+        return replace(task, memory=min(self.free - self.wiring, usable_bytes(task.device) / sharing_gpu))
 
 
-def for_a_site(limit: int | None, sites: int, task: Task) -> Task:
-    """Give a site's task its part of the memory, when this process holds ``sites`` of them."""
-    return Budget.checked(limit, task.shape, _AT_A_SITE).shared(sites).given_to(task)
+def placed(task: Task, placement: Placement, design: Design, sharing_gpu: int = 1) -> Task:
+    """Move a task to the run's device, unless that is a GPU with too little free memory for ``design``."""
+    shape = task.shape._replace(plain=True)
+    sample = _sampled(shape)
+    sample = sample._replace(edges=min(shape.edges, FAN_OUT * sample.nodes))
+    needed = sharing_gpu * max(least_bytes(design, shape), training_bytes(design, sample))
+    if needed > (usable := usable_bytes(placement.device)):
+        placement.give_up(
+            f"this job needs about {needed / GIB:.2f} GiB of the GPU's memory, and can have {usable / GIB:.2f} GiB"
+        )
+    return task.to(placement.device)
+
+
+def for_a_site(limit: int | None, sites: int, task: Task, placement: Placement | None = None) -> Task:
+    """Give a site's task its device and its part of the memory, when this process holds ``sites`` of them."""
+    task = placed(task, placement or Placement(task.device), _AT_A_SITE, sites)
+    return Budget.checked(limit, task.shape, _AT_A_SITE).shared(sites).given_to(task, sites)

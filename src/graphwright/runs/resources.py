@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numba
-
 from graphwright.errors import InputError
+from graphwright.kernels.threads import all_cores
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import training_bytes, wiring_bytes
-from graphwright.runs.memory import GIB, Budget
+from graphwright.runs.devices import Placement
+from graphwright.runs.memory import GIB, Budget, placed
 from graphwright.runs.session import Options
 from graphwright.search.executors import Executor, Inline
 from graphwright.search.executors.local import Local
@@ -30,10 +30,14 @@ class Resources:
     may_use_gpu: bool
 
     @classmethod
-    def plan(cls, task: Task, method: Method, options: Options, on_cluster: bool) -> Self:
+    def plan(cls, task: Task, method: Method, options: Options, placement: Placement, on_cluster: bool) -> Self:
         """Raise an `InputError` with the estimate if the job cannot fit."""
-        cores, slots = min(options.jobs or 10**6, numba.config.NUMBA_NUM_THREADS), 1
+        cores, slots = min(options.jobs or 10**6, all_cores()), 1
         budget = Budget.checked(options.memory_limit, task.shape, method.smallest_design())
+        if method.has_networks:
+            # A search that may choose would rather be on the CPU than leave out every network with graph layers.
+            choosing = method.name == "auto" and placement.optional
+            task = placed(task, placement, _USUAL if choosing else method.smallest_design())
         shape = task.shape
         graph = 4 * shape.nodes * (4 + shape.stored * (1 + shape.sparse)) + 8 * shape.edges
         worker = _LIBRARIES + 2 * graph  # its own copy, and the one that is kept for its replacement

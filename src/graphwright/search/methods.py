@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from graphwright.data.encoding import Encoder
 from graphwright.errors import InputError
-from graphwright.nn.architecture import Architecture, Design
+from graphwright.nn.architecture import Architecture, Design, Forest
 from graphwright.nn.operators import HOMOPHILIC
 from graphwright.records import from_json, record, to_json, with_settings
 from graphwright.search.asking import Asker
@@ -79,6 +79,10 @@ class Method:
         if (name == "llm") != (llm is not None):
             raise InputError("--method llm and --llm MODEL go together. Pass both, or neither.")
         return cls(name, with_settings(_DEFAULTS[name], changes), None, llm)
+
+    @property
+    def has_networks(self) -> bool:
+        return not isinstance(self.settings, TreeSettings) and not isinstance(self.architecture, Forest)
 
     def smallest_design(self) -> Design:
         """Return the model that a run cannot do without, for an estimate of its memory."""
