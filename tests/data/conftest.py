@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -27,3 +28,15 @@ def table():
         return Graph.from_tables(nodes, pd.DataFrame(columns=["source", "target"]), kinds=kinds)
 
     return table
+
+
+@pytest.fixture
+def shop():
+    """Return the node and edge tables of a small graph: 24 nodes, 21 of them labelled, and 48 edges."""
+    rows = np.arange(24)
+    ids = np.array([f"n{row:02d}" for row in rows], object)
+    labels = np.array(["red", "green", "blue"], object)[rows % 3]
+    labels[-3:] = None
+    nodes = pd.DataFrame({"id": ids, "size": rows + 0.25, "zone": ["east", "west"] * 12, "label": labels})
+    edges = pd.DataFrame({"source": np.repeat(ids, 2), "target": ids[(np.repeat(rows, 2) + [1, 5] * 24) % 24]})
+    return nodes, edges

@@ -29,7 +29,7 @@ def npz(tmp_path):
 
 
 def test_an_npz_file_is_undirected_unless_told(npz):
-    assert (npz().directed, npz(directed=True).directed, npz().classes) == (False, True, ("0", "1", "2"))
+    assert (npz().directed, npz(directed=True).directed, npz().classes) == (False, True, ("0", "2"))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_an_npz_file_is_undirected_unless_told(npz):
         ({"edges": np.zeros((3, 3))}, "edges of shape"),
         ({"node_labels": np.zeros(3)}, "labels of shape"),
         ({"node_labels": np.array([0, 0.5, 1, 1])}, "label 0.5"),
-        ({"node_labels": np.array([0, 1, 1, 50_000])}, "the limit is 1,000"),
+        ({"node_labels": np.arange(1_001), "node_features": None}, "the limit is 1,000"),
         ({"node_labels": np.array([{}, 0, 0, 0])}, "not objects"),
         ({"train_masks": np.ones(3, bool)}, "split mask"),
     ],

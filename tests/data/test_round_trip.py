@@ -103,4 +103,5 @@ def test_arrays(n_nodes, seed):
     for graph in (from_file, Graph.from_pyg(data), Graph.from_scipy(scipy.sparse.csr_array(adjacency), x, y)):
         assert graph.ids.tolist() == [str(row) for row in range(n_nodes)]
         assert graph.edges.T.tolist() == edges.tolist()
-        assert (graph.labels.tolist(), graph.features.tolist()) == (y.tolist(), x.tolist())
+        assert [int((*graph.classes, -1)[code]) for code in graph.labels] == y.tolist()
+        assert graph.features.tolist() == x.tolist()

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import graphwright
 from graphwright.cli import federation, flags, summaries
+from graphwright.cli.inspection import inspected
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.cli.terminal import say, show
 from graphwright.data.options import TableOptions
@@ -81,7 +82,7 @@ def inspect(
     if as_json:
         print(json.dumps(figures, indent=1))
     else:
-        show(summaries.inspected(figures))
+        show(inspected(figures))
 
 
 @app.command()

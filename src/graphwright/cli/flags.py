@@ -17,10 +17,15 @@ _READING, _RUNNING = "Reading the graph", "Running"
 
 GraphName = Annotated[
     str | None,
-    Argument(metavar="GRAPH", help="A folder with nodes.* and edges.*, an .npz file, or a benchmark's name."),
+    Argument(
+        metavar="GRAPH",
+        help="A folder with nodes.* and edges.*; an .npz, GML, GraphML or GEXF file; or a benchmark's name.",
+    ),
 ]
 Nodes = Annotated[Path | None, Option(help="The node table, in place of GRAPH.", rich_help_panel=_READING)]
-Edges = Annotated[Path | None, Option(help="The edge table, in place of GRAPH.", rich_help_panel=_READING)]
+Edges = Annotated[
+    Path | None, Option(help="The edge table, in place of GRAPH. It may stand alone.", rich_help_panel=_READING)
+]
 Out = Annotated[Path, Option(metavar="RUN", help="The folder to write.")]
 TimeLimit = Annotated[
     float | None, Option(metavar="SECONDS", help="End within this time. auto has a default, and other methods none.")

@@ -27,14 +27,14 @@ def load_graph(
 
     if name is not None and not nodes and not edges:
         graph = Graph.load(name, options=options, reading=reading)
-    elif name is None and nodes and edges:
+    elif name is None and edges:
         graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
     else:
-        raise InputError("the graph is not named once.\nGive either GRAPH, or both --nodes FILE and --edges FILE.")
+        raise InputError("the graph is not named once.\nGive either GRAPH, or --edges FILE and any --nodes FILE.")
     size = f"{counted(graph.n_nodes, 'node')} ({(graph.labels >= 0).sum():,} labelled)"
-    say(f"{name or nodes}: {size} and {counted(graph.n_edges, 'edge')}.")
+    say(f"{name or nodes or edges}: {size} and {counted(graph.n_edges, 'edge')}.")
     for note in graph.notes:
-        say(note)
+        say(f"Warning: {note}" if note in graph.warnings else note)
     return graph
 
 

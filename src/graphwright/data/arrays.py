@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from graphwright.data.edges import edge_notes, is_symmetric
 from graphwright.data.graph import Graph
 from graphwright.data.labels import array_labels, label_types
 from graphwright.data.limits import check_limit
+from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
 
@@ -41,7 +43,8 @@ def from_arrays(
     check_limit("nodes", n_nodes, where)
     if not n_nodes:
         raise InputError(f"{where} has no nodes. Give it features or labels for at least one.")
-    codes, classes, notes = array_labels(labels, n_nodes, where)
+    notes = Notes()
+    codes, classes = array_labels(labels, n_nodes, where, notes)
     edges = _checked_edges(edges, n_nodes, where)
     features = _checked_features(features, n_nodes, where, notes)
     directed = not is_symmetric(edges, n_nodes) if directed is None else directed
@@ -53,7 +56,8 @@ def from_arrays(
         features=features,
         directed=directed,
         splits=_checked_masks(masks, n_nodes, where),
-        notes=(*notes, *edge_notes(edges, n_nodes)),
+        notes=(*notes.sentences, *edge_notes(edges, n_nodes)),
+        warnings=tuple(notes.warnings),
         reading={"directed": directed, **label_types(labels)},
     )
 
@@ -63,7 +67,10 @@ def read_npz(path: Path, directed: bool | None) -> Graph:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             keys = list(file.files)
+            _check_shapes(file, path.name)
             arrays = {key: file[key] for key in _KEYS if key in keys}
+    except InputError:
+        raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Save plain arrays, not objects, with numpy.savez."
@@ -78,28 +85,82 @@ def read_npz(path: Path, directed: bool | None) -> Graph:
     edges = arrays["edges"]
     edges = edges.T if edges.ndim == 2 and edges.shape[1] == 2 else edges
     masks = [arrays.get(key) for key in MASK_KEYS]
-    return from_arrays(path.name, len(per_node), edges, features, labels, masks, directed)
+    graph = from_arrays(path.name, len(per_node), edges, features, labels, masks, directed)
+    unread = [key for key in keys if key not in _KEYS]
+    return (
+        noting(graph, f"{path.name}: not read: {listed(unread)}. Only these are: {', '.join(_KEYS)}.")
+        if unread
+        else graph
+    )
+
+
+def noting(graph: Graph, *sentences: str) -> Graph:
+    """Return the graph with more notes."""
+    return replace(graph, notes=(*graph.notes, *sentences))
+
+
+def check_consistent(graph: Graph) -> None:
+    """Refuse a graph whose fields do not fit together, as those given to its constructor may not."""
+    where, n_nodes = "The graph", graph.n_nodes
+    if not isinstance(graph.edges, np.ndarray) or graph.edges.dtype.kind not in "iu" or graph.edges.ndim != 2:
+        raise InputError("The graph's edges are not an array of row numbers. Give a NumPy array of shape (2, n_edges).")
+    _check_edges(graph.edges, n_nodes, where)
+    lengths = {"labels": n_nodes, "features": n_nodes, "edge_weights": graph.n_edges, "edge_types": graph.n_edges}
+    for name, length in lengths.items():
+        value = getattr(graph, name)
+        if np.shape(value)[:1] != (length,) and (value is not None or not name.startswith("edge")):
+            raise InputError(f"The graph's {name} have the shape {np.shape(value)}. Give {counted(length, 'row')}.")
+    for name, names in (("labels", "classes"), ("edge_types", "edge_type_names")):
+        codes, count = getattr(graph, name), len(getattr(graph, names))
+        if codes is not None and (np.asarray(codes).dtype.kind not in "iu" or np.max(codes, initial=-1) >= count):
+            raise InputError(f"The graph's {name} must be -1, or positions in its {count:,} {names}.")
+    _checked_masks(graph.splits or (), n_nodes, where)
+
+
+def _check_shapes(file: np.lib.npyio.NpzFile, where: str) -> None:
+    """Refuse arrays past a limit by their headers, before they are unpacked."""
+    for key in ("node_features", "node_labels", "edges"):
+        if f"{key}.npy" not in file.zip.namelist():
+            continue
+        with file.zip.open(f"{key}.npy") as stream:
+            is_first_version = np.lib.format.read_magic(stream) == (1, 0)
+            read_header = (
+                np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+            )
+            shape = (*read_header(stream)[0], 1, 1)
+        if key == "edges":
+            check_limit("edges", max(shape), where)
+        else:
+            check_limit("nodes", shape[0], where)
+            check_limit("matrix columns", shape[1], where)
 
 
 def _checked_edges(edges: np.ndarray, n_nodes: int, where: str) -> np.ndarray:
     if not edges.size:
         return np.zeros((2, 0), np.int64)
+    _check_edges(edges, n_nodes, where)
+    return np.array(edges, np.int64, order="C")
+
+
+def _check_edges(edges: np.ndarray, n_nodes: int, where: str) -> None:
     if edges.ndim != 2 or len(edges) != 2 or edges.dtype.kind not in "iuf":
         raise InputError(
             f"{where} has edges of shape {edges.shape} and type {edges.dtype}. Give two node rows an edge."
         )
     check_limit("edges", edges.shape[1], where)
-    unknown = ((edges < 0) | (edges >= n_nodes) | (edges != np.round(edges))).any(axis=0)
-    if unknown.any():
+    wrong = (edges < 0) | (edges >= n_nodes)
+    if edges.dtype.kind == "f":
+        wrong |= edges != np.round(edges)
+    if (unknown := wrong.any(axis=0)).any():
         edge = int(unknown.argmax())
         raise InputError(
-            f"{where}, edge {edge}: {edges[:, edge].tolist()} names a node that does not exist "
-            f"({counted(unknown.sum(), 'such edge')}). Number the nodes from 0 to {n_nodes - 1}."
+            f"{where}: edge {edge} names row {edges[wrong[:, edge].argmax(), edge]}, and there are "
+            f"{counted(n_nodes, 'node')} ({counted(unknown.sum(), 'such edge')}). "
+            f"Number the nodes from 0 to {n_nodes - 1}."
         )
-    return np.array(edges, np.int64, order="C")
 
 
-def _checked_features(features: Any, n_nodes: int, where: str, notes: list[str]) -> Any:
+def _checked_features(features: Any, n_nodes: int, where: str, notes: Notes) -> Any:
     if features is None:
         return pd.DataFrame(index=range(n_nodes))
     if not isinstance(features, pd.DataFrame) and not scipy.sparse.issparse(features):
@@ -121,7 +182,7 @@ def _checked_features(features: Any, n_nodes: int, where: str, notes: list[str])
     features = scipy.sparse.csr_matrix(features) if scipy.sparse.issparse(features) else features
     values = features.data if scipy.sparse.issparse(features) else features
     if odd := values.size - int(np.isfinite(values).sum()):
-        notes.append(f"The features hold {counted(odd, 'missing or infinite value')}.")
+        notes.add(f"The features hold {counted(odd, 'missing or infinite value')}.")
     return features
 
 

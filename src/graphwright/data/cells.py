@@ -43,16 +43,19 @@ def as_text(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(column.to_numpy())
     if isinstance(column.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(column.dtype):
-        text = pa.array(column, from_pandas=True).cast(pa.large_string()).fill_null("")
+        text = pa.array(column.array if isinstance(column.dtype, pd.StringDtype) else column, from_pandas=True)
+        text = text if text.type == pa.large_string() else text.cast(pa.large_string())
+        text = text.fill_null("") if text.null_count else text
     else:
         text = pa.array([cell_text(value) for value in column.array], pa.large_string())
     text = pc.utf8_trim_whitespace(text)
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
-def as_column(text: pa.Array) -> pd.Series:
-    """Wrap text for a DataFrame without copying it."""
-    return pd.Series(pd.arrays.ArrowStringArray(text.cast(pa.large_string())))
+def as_frame(text: pa.Table) -> pd.DataFrame:
+    """Wrap columns of text as a DataFrame without copying them."""
+    columns = zip(text.column_names, text.columns, strict=True)
+    return pd.DataFrame({name: pd.arrays.ArrowStringArray(column) for name, column in columns}, copy=False)
 
 
 def as_mask(flags: pa.Array) -> np.ndarray:

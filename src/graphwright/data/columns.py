@@ -11,12 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import MISSING_WORDS, as_mask, as_text, distinct, fold, folded, is_missing, matches, sample
+from graphwright.data.cells import as_mask, as_text, distinct, fold, folded, holds_lists, is_missing, matches, sample
 from graphwright.data.dates import parse_dates
 from graphwright.data.graph import Graph
 from graphwright.data.names import Names
-from graphwright.data.numbers import Parsed, gap_words, holds_values, is_typed_number, parse_numbers
+from graphwright.data.numbers import Parsed, gap_words, holds_values, is_typed_number, parse_numbers, plain_numbers
 from graphwright.data.splits import PART_NAMES
+from graphwright.data.vectors import common_width, embedding_width, parse_vector
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
@@ -44,18 +45,6 @@ def split_tokens(cell: str) -> list[str]:
     """Return the items of a list such as ``a; b c`` or ``['a', 'b c']``."""
     tokens = (token.strip().strip("[]{}'\" ") for token in _TOKEN_BREAK.split(fold(cell)))
     return [token for token in tokens if token]
-
-
-def _vector(cell: object) -> np.ndarray | None:
-    """Return a cell's numbers: none for a missing cell, and ``None`` for one that is not a list of them."""
-    if isinstance(cell, str):
-        cell = [] if cell.lower() in MISSING_WORDS else re.sub(r"[\[\](),;]", " ", cell).split()
-    elif not pd.api.types.is_list_like(cell):
-        return np.zeros(0) if pd.isna(np.array([cell], object))[0] else None
-    try:
-        return np.asarray(cell, np.float64).ravel()
-    except (TypeError, ValueError):
-        return None
 
 
 @dataclass(frozen=True)
@@ -114,7 +103,7 @@ class Column:
 
     def vectors(self, width: int | None = None) -> np.ndarray:
         """Return ``(n_nodes, width)`` numbers, NaN where missing. The width defaults to the first cell's."""
-        vectors = [_vector(cell) for cell in self.cells.array]
+        vectors = [parse_vector(cell) for cell in self.cells.array]
         if width is None:
             width = next((len(vector) for vector in vectors if vector is not None and len(vector)), 0)
         matrix = np.full((len(vectors), width), np.nan)
@@ -135,27 +124,33 @@ class Column:
     def _guess(self) -> tuple[str, str]:
         if is_typed_number(self.cells):
             return self._guess_number()
-        few = Column(self.name, sample(self.cells), self.notation)
+        few = self if len(cells := sample(self.cells)) == len(self.cells) else Column(self.name, cells, self.notation)
+        if plain_numbers(few.text, self.notation) is not None and not _has_leading_zeros(few.text):
+            return self._guess_number()
         text = few.text.filter(pc.not_equal(few.text, ""))
-        if matches(text, r"(?s)\[.*\]").all() and len(text):
-            vectors = [_vector(cell) for cell in text.to_pylist()]
-            widths = {-1 if vector is None else len(vector) for vector in vectors} - {0}
-            if len(widths) == 1 and min(widths) > 0:
-                return "embedding", f"lists of {counted(min(widths), 'number')}"
-            return "tokens", "lists of items"
+        listing = len(text) > 0 and matches(text, r"(?s)\[.*\]").all()
+        if listing or holds_lists(few.cells):
+            if width := common_width(text.to_pylist() if listing else few.cells.dropna()):
+                return "embedding", f"lists of {counted(width, 'number')}"
+            if listing:
+                return "tokens", "lists of items"
         lower = folded(text)
         if is_missing(lower).all():
             return EMPTY, "no values"
         if set(lower.unique().to_pylist()) <= PART_NAMES.keys():
             return IGNORED, "it holds a split; pass it to --split to use it"
         if holds_values(few.cells, few._numbers):
-            digits = text if few._numbers.fits() else few.text.filter(~np.isnan(few._numbers.values))
-            if matches(digits, r"0\d+").any() and matches(digits, r"\d+").all():
+            digits = few.text.filter(~np.isnan(few._numbers.values))
+            if _has_leading_zeros(digits) and matches(digits, r"\d+").all():
                 return "category", "codes with leading zeros"
+            if _mixes_letters(set(lower.unique().to_pylist())):
+                return "category", "names"
             kind, reason = self._guess_number()
             return kind, reason + _gaps_clause(few.cells, few._numbers)
         if holds_values(few.cells, few._dates):
             return "date", "dates" + _gaps_clause(few.cells, few._dates)
+        if width := embedding_width(text.filter(~is_missing(lower)).to_pylist()):
+            return "embedding", f"lists of {counted(width, 'number')}"
         kind, reason = _guess_words(text.to_pylist())
         for other, parsed in (("number", few._numbers), ("date", few._dates)):
             if (~np.isnan(parsed.values) & matches(few.text, r".*\d.*")).sum() > len(text) / 2:
@@ -188,6 +183,16 @@ class Column:
     def _gaps_explain(self, kind: str) -> bool:
         few = Column(self.name, sample(self.cells), self.notation, gaps=self.gaps)
         return bool(gap_words(few.cells, few.parsed(kind)))
+
+
+def _has_leading_zeros(text: pa.Array) -> bool:
+    padded = text.filter(pc.and_(pc.starts_with(text, "0"), pc.ascii_is_decimal(text)))
+    return (pc.max(pc.binary_length(padded)).as_py() or 0) > 1
+
+
+def _mixes_letters(values: set[str]) -> bool:
+    """Recognise codes such as N and F: each letter may mean no, but not in one column."""
+    return bool(values & {"t", "f"}) and bool(values & {"y", "n"})
 
 
 def _gaps_clause(cells: pd.Series, parsed: Parsed) -> str:

@@ -1,6 +1,5 @@
 """CSV, TSV and plain edge lists."""
 
-import codecs
 import csv
 import io
 import re
@@ -12,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
 
 from graphwright.data.grid import HEAD_ROWS, ROW_COUNT, Grid, count_known, find_start
-from graphwright.data.limits import LIMITS, check_limit
-from graphwright.data.options import TableOptions
+from graphwright.data.limits import check_limit
+from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, quoted
 from graphwright.errors import InputError
 
@@ -29,28 +27,28 @@ _BATCH = 50_000
 Record = tuple[int, list[str]]
 
 
+class RaggedRowsError(InputError):
+    """A row has more cells than the table has columns."""
+
+
 def read_delimited(
-    raw: bytes, name: str, role: str, known: Collection[str], header: int | None, options: TableOptions
+    data: bytes, name: str, known: Collection[str], header: int | None, given_separator: str | None, notes: Notes
 ) -> Grid:
     """Split a text file into cells.
 
     Args:
-        role: ``nodes`` or ``edges``.
+        data: from ``as_utf8``.
         known: keys of the column names that would mark a row as the header.
         header: the header's line, 0 for none, or ``None`` to look for it.
     """
-    notes: list[str] = []
-    data = _utf8(raw, name, options.encoding, notes)
-    if (n_lines := data.count(b"\n")) > LIMITS[role] + HEAD_ROWS:  # refused before it is parsed
-        check_limit(role, n_lines - 1, name)
-    separator = _separator(data, name, known, header, options.separator)
+    separator = _separator(data, name, known, header, given_separator)
     if separator == " ":
         data = data.replace(b"\t", b" ")
     start, width = _first_line(data, name, separator, known, header)
     check_limit("columns", width, name)
     *above, data = (data if data.endswith(b"\n") else data + b"\n").split(b"\n", start - 1)
     if above:
-        notes.append(f"{name}: skipped {counted(len(above), 'line')} above the table.")
+        notes.add(f"{name}: skipped {counted(len(above), 'line')} above the table.")
     if header != 0 and count_known(next(_records(data, name, separator, start), (0, []))[1], known):
         data = re.sub(rb"\A# +", b"", data)  # NumPy writes the header as a comment
     columns = _read_regular(data, separator, width)
@@ -58,24 +56,7 @@ def read_delimited(
         columns, lines = _read_irregular(data, name, separator, width, start, notes)
     else:
         lines = np.arange(len(columns[0])) + start
-    return Grid(name, columns, lines, "line", separator, tuple(notes))
-
-
-def _utf8(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> bytes:
-    try:
-        codecs.lookup(encoding or "utf-8")
-    except LookupError:
-        raise InputError(f"--encoding {quoted(encoding)} is unknown. Try cp1252 or shift_jis.") from None
-    decoded = UnicodeDammit(raw or b"\n", user_encodings=[encoding] if encoding else ["utf-8", "cp1252"])
-    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    if decoded.contains_replacement_characters or text.count("\0", 0, 1_000) > 2:
-        raise InputError(
-            f"{name} does not look like text. Save it as CSV, Parquet or xlsx under the matching extension, "
-            "or name its encoding, such as --encoding utf-16-le."
-        )
-    if not used.startswith("utf"):
-        notes.append(f"{name} was read as {used}. If its letters look wrong, pass --encoding.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
+    return Grid(name=name, columns=columns, lines=lines, separator=separator, notes=notes)
 
 
 def _separator(data: bytes, name: str, known: Collection[str], header: int | None, given: str | None) -> str:
@@ -187,7 +168,7 @@ def _read_regular(data: bytes, separator: str, width: int) -> list[pa.Array] | N
 
 
 def _read_irregular(
-    data: bytes, name: str, separator: str, width: int, start: int, notes: list[str]
+    data: bytes, name: str, separator: str, width: int, start: int, notes: Notes
 ) -> tuple[list[pa.Array], np.ndarray]:
     """Read a file with comments, short rows or line breaks in cells."""
     chunks: list[list[pa.Array]] = [[pa.array([], pa.large_string())] for _ in range(width)]
@@ -201,7 +182,7 @@ def _read_irregular(
                 oddities.setdefault("skipped {} of comment", []).append(line)
                 continue
             if any(cells[width:]):
-                raise InputError(
+                raise RaggedRowsError(
                     f"{name}, line {line}: {len(cells)} cells, but line {start} has {width}. Put quotation "
                     f"marks around cells that hold {quoted(separator)}, or pass --separator, --node-header "
                     "or --edge-header if the layout was misread."
@@ -215,5 +196,5 @@ def _read_irregular(
         for chunk, cells_of_column in zip(chunks, zip(*rows, strict=True), strict=False):
             chunk.append(pa.array(cells_of_column, pa.large_string()))
     for sentence, found in oddities.items():
-        notes.append(f"{name}: {sentence.format(counted(len(found), 'row'))} (first at line {found[0]}).")
+        notes.add(f"{name}: {sentence.format(counted(len(found), 'row'))} (first at line {found[0]}).")
     return [pa.concat_arrays(chunk) for chunk in chunks], np.array(lines, np.int64)

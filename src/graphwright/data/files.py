@@ -1,124 +1,135 @@
 """Opening a table, whatever holds it."""
 
-import gzip
 import os
-import warnings
-import zipfile
-import zlib
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
 
-from graphwright.data.cells import cell_text
-from graphwright.data.delimited import read_delimited
-from graphwright.data.grid import HEAD_ROWS, UNNAMED, Grid, Table, check_unique, count_known, find_start
-from graphwright.data.limits import check_limit
-from graphwright.data.names import Names
+from graphwright.data.cells import as_mask
+from graphwright.data.decoding import as_utf8
+from graphwright.data.delimited import RaggedRowsError, read_delimited
+from graphwright.data.edge_formats import EDGE_FORMATS, read_attributed_edges
+from graphwright.data.frames import PARQUET, from_frame, read_parquet
+from graphwright.data.grid import Grid, Table, count_known
+from graphwright.data.notes import Notes
 from graphwright.data.options import TableOptions
-from graphwright.data.wording import counted, listed, quoted
+from graphwright.data.unpacking import check_sizes, format_of, naming_damage, open_unpacking, read_bytes, unpacked
+from graphwright.data.wording import counted, listed
+from graphwright.data.workbooks import read_workbook
 from graphwright.errors import InputError
 
 TableSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+Role = Literal["nodes", "edges", "labels"]
 
-_UNSUPPORTED = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npz", ".npy", ".pkl", ".pt", ".xml", ".feather")
-_DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, KeyError, SyntaxError)
+GRAPH_FORMATS = (".gml", ".graphml", ".gexf")
+UNREAD_FORMATS = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".pkl", ".pt", ".xml", ".feather", ".orc", ".avro")
+ADJACENCY_ADVICE = (
+    "If it is an adjacency list, with a node and its neighbours on each line, give it the extension .adjlist."
+)
+_NEO4J_COLUMNS = {"_id", "_labels", "_start", "_end", "_type"}
 
 
-def open_table(source: TableSource, role: str, known: Collection[str], options: TableOptions) -> Table | Grid:
-    """Open the table of ``nodes`` or ``edges``. A format that may lack a header gives a ``Grid``."""
+def open_table(source: TableSource, role: Role, known: Collection[str], options: TableOptions) -> Table | Grid:
+    """Open a table. A format that may lack a header gives a ``Grid``.
+
+    Args:
+        known: keys of the column names that would mark a row as the header.
+    """
+    rows = "edges" if role == "edges" else "nodes"
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, f"the {role[:-1]} table", role)
+        return from_frame(source, f"the {role[:-1]} table", rows)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {role} must be a DataFrame or a path, not {type(source).__name__}.")
     path = Path(source).expanduser()
-    suffix = path.suffix.lower()
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path given to --{role}.")
-    if suffix in _UNSUPPORTED:
-        raise InputError(f"{path.name}: {suffix} tables are not read. Save it as CSV, Parquet or xlsx.")
-    header = options.node_header if role == "nodes" else options.edge_header
+    header = {"nodes": options.node_header, "edges": options.edge_header}.get(role)
+    with naming_damage(path):
+        files = _part_files(path) if path.is_dir() else [path]
+        extension = format_of(path) or format_of(files[0])
+        if extension in (*GRAPH_FORMATS, ".npz"):
+            raise InputError(f"{path.name} holds a whole graph. Give it as GRAPH, and not as --{role}.")
+        if extension in UNREAD_FORMATS:
+            raise InputError(f"{path.name}: {extension} tables are not read. Save it as CSV, Parquet or xlsx.")
+        if extension in PARQUET:
+            return read_parquet(path, rows)
+        if extension in (".xlsx", ".xlsm"):
+            return read_workbook(path, role, known, header, options.sheet)
+        if path.is_dir():
+            check_sizes(files, rows)
+            return _joined(path, [_read_text(unpacked(x), x, role, known, header, options) for x in files], known)
+        return _read_text(read_bytes(path, rows), path, role, known, header, options)
+
+
+def is_neo4j_export(path: Path) -> bool:
+    """Say whether this is the one file in which Neo4j's APOC exports both nodes and edges."""
+    with naming_damage(path), open_unpacking(path) as stream:
+        header = stream.read(2**20).partition(b"\n")[0]
+    return all(name.encode() in header for name in _NEO4J_COLUMNS)
+
+
+def _read_text(
+    raw: bytes, path: Path, role: Role, known: Collection[str], header: int | None, options: TableOptions
+) -> Table | Grid:
+    notes = Notes()
+    data = as_utf8(raw, path.name, options.encoding, notes)
+    del raw
+    if role == "edges" and (table := EDGE_FORMATS.get(format_of(path), read_attributed_edges)(data, path.name)):
+        return replace(table, notes=notes)
     try:
-        if suffix in (".parquet", ".pq"):
-            return _read_parquet(path, role)
-        if suffix in (".xlsx", ".xlsm"):
-            return _read_workbook(path, role, known, header, options.sheet)
-        return read_delimited(_read_bytes(path), path.name, role, known, header, options)
-    except _DAMAGED as error:
-        raise InputError(f"{path} cannot be read ({error}). Check the file, or export it again.") from error
+        grid = read_delimited(data, path.name, known, header, options.separator, notes)
+    except RaggedRowsError as error:
+        raise InputError(f"{error} {ADJACENCY_ADVICE}" if role == "edges" else str(error)) from None
+    return _neo4j_part(grid, role) if _NEO4J_COLUMNS.issubset(grid.first_row()) else grid
 
 
-def _read_bytes(path: Path) -> bytes:
-    check_limit("bytes of text", path.stat().st_size, path.name)
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    chunks: list[bytes] = []
-    with gzip.open(path) as stream:
-        while chunk := stream.read(2**24):
-            chunks.append(chunk)
-            check_limit("bytes of text", stream.tell(), path.name)
-    return b"".join(chunks)
+def _neo4j_part(grid: Grid, role: Role) -> Grid:
+    """Return the nodes, which fill the columns before ``_start``, or the edges, which fill the rest."""
+    start = grid.first_row().index("_start")
+    columns = grid.columns[start:] if role == "edges" else grid.columns[:start]
+    rows = as_mask(pc.not_equal(columns[0], ""))
+    defaults = {"id": "_id", "source": "_start", "target": "_end", "relation": "_type"}
+    return replace(grid, columns=[x.filter(rows) for x in columns], lines=grid.lines[rows], defaults=defaults)
 
 
-def _from_frame(frame: pd.DataFrame, name: str, role: str) -> Table:
-    check_limit(role, len(frame), name)
-    check_limit("columns", frame.shape[1], name)
-    names = [str(column).strip() for column in frame.columns]
-    frame = frame.set_axis(names, axis="columns")
-    if all(level is not None and str(level) not in names for level in frame.index.names):
-        frame = frame.reset_index()
-    elif role == "nodes" and frame.index.nlevels == 1 and frame.index.inferred_type == "string":
-        frame = frame.rename_axis(UNNAMED.format(0)).reset_index(allow_duplicates=True)
-    frame = frame.reset_index(drop=True).rename(columns=str)
-    check_unique(list(frame.columns), name)
-    table = Table(name, frame, np.arange(len(frame)) + 1, "row")
-    filled = frame.notna().any(axis="columns").to_numpy(bool)
-    if filled.all():
-        return table
-    note = f"{name}: skipped {counted((~filled).sum(), 'empty row')}."
-    return Table(name, frame, table.lines, "row", notes=(note,)).keep(filled)
+def _part_files(folder: Path) -> list[Path]:
+    """Return the files of a table that Spark, Dask or Hive wrote, without their markers and checksums."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    parts = [path for path in paths if not any(name[0] in "._" for name in path.relative_to(folder).parts)]
+    if not parts:
+        raise InputError(f"{folder} is a folder with no part files. Name a table, or a folder of its parts.")
+    formats = {format_of(path) for path in parts}
+    if format_of(folder) not in PARQUET and len(formats) > 1:
+        raise InputError(f"{folder} holds {listed(sorted(formats))} files. Name one table, or a folder of its parts.")
+    if formats.isdisjoint(PARQUET) and format_of(folder) not in PARQUET and any(x.parent != folder for x in parts):
+        raise InputError(f"{folder} is partitioned into subfolders, which only Parquet may be. Save it as Parquet.")
+    return parts
 
 
-def _read_parquet(path: Path, role: str) -> Table:
-    dataset = pyarrow.parquet.ParquetDataset(path)
-    check_limit(role, sum(fragment.count_rows() for fragment in dataset.fragments), path.name)
-    # With a gap in it, a column of 19-digit ids would otherwise be rounded to floats.
-    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    return _from_frame(dataset.read().to_pandas(types_mapper=exact.get), path.name, role)
-
-
-def _read_workbook(path: Path, role: str, known: Collection[str], header: int | None, sheet: str | None) -> Grid:
-    import openpyxl
-
-    with warnings.catch_warnings(), path.open("rb") as stream:
-        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-        sheets = {}
-        for page in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-            page.reset_dimensions()  # some writers declare a wrong size
-            sheets[page.title] = [[cell_text(cell).strip() for cell in row] for row in page.values]
-    names = Names(sheets, path.name)
-    title = names.find(role, sheet)
-    if title is None and sheet is not None and len(sheets) > 1:
-        raise InputError(f"{path.name} has no sheet {quoted(sheet)}. Pass --sheet one of: {listed(sheets)}.")
-
-    def promise(title: str) -> tuple[bool, int]:
-        rows = sheets[title]
-        return any(count_known(row, known) for row in rows[:HEAD_ROWS]), sum(map(len, rows))
-
-    title = title or max(sheets, key=promise)
-    rows, notes = sheets[title], []
-    if len(sheets) > 1:
-        notes.append(f"{path.name}: read the sheet {quoted(title)}. Pass --sheet to read another.")
-    start = max(header - 1, 0) if header else find_start(rows[:HEAD_ROWS], known)
-    if start:
-        notes.append(f"{path.name}: skipped {counted(start, 'row')} above the table.")
-    rows = rows[start:]
-    columns = [
-        pa.array([row[position] if position < len(row) else "" for row in rows], pa.large_string())
-        for position in range(max(map(len, rows), default=1))
-    ]
-    return Grid(path.name, columns, np.arange(len(rows)) + start + 1, "row", None, tuple(notes))
+def _joined(folder: Path, parts: list[Table | Grid], known: Collection[str]) -> Grid:
+    grids = [part for part in parts if isinstance(part, Grid)]
+    if len(grids) < len(parts):
+        raise InputError(f"{folder} holds edge files that are not tables. Join them into one file.")
+    first, *others = [grid for grid in grids if any(grid.first_row())] or grids[:1]
+    notes, starts, lines, before = Notes(), [], [], 0
+    for grid in (first, *others):
+        names = grid.first_row()
+        if len(names) != len(first.first_row()) or (count_known(names, known) and names != first.first_row()):
+            raise InputError(
+                f"{folder}: {grid.name} and {first.name} have different columns. Give each the same, in one order."
+            )
+        notes.extend(grid.notes)
+        starts.append((grid.name, before))
+        lines.append(grid.lines + before)
+        before = int(lines[-1].max(initial=before))
+    notes.add(f"{folder.name}: read {counted(len(starts), 'part file')}.")
+    columns = [pa.concat_arrays(list(x)) for x in zip(*(grid.columns for grid in (first, *others)), strict=True)]
+    return replace(
+        first, name=folder.name, columns=columns, lines=np.concatenate(lines), notes=notes, parts=tuple(starts)
+    )

@@ -30,6 +30,7 @@ class Graph:
         splits: training, validation and test masks that came with the data, each ``(n_splits, n_nodes)``.
         notes: a sentence on each thing that was counted, dropped or guessed in loading.
         reading: how the data was read, as plain JSON values. Pass it on to read another graph alike.
+        warnings: those of the notes that put a result in doubt. A run repeats them among its own.
     """
 
     ids: np.ndarray
@@ -44,6 +45,7 @@ class Graph:
     splits: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
     notes: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     @property
     def n_nodes(self) -> int:
@@ -88,13 +90,15 @@ class Graph:
             edge_types=None if self.edge_types is None else self.edge_types[kept],
             splits=splits,
             notes=(),
+            warnings=(),
         )
 
     @staticmethod
     def from_tables(
-        nodes: pd.DataFrame | str | os.PathLike[str],
+        nodes: pd.DataFrame | str | os.PathLike[str] | None,
         edges: pd.DataFrame | str | os.PathLike[str],
         *,
+        labels: pd.DataFrame | str | os.PathLike[str] | None = None,
         label: str | None = None,
         id: str | None = None,
         source: str | None = None,
@@ -110,6 +114,8 @@ class Graph:
         """Read a node table and an edge table: DataFrames, or CSV, Parquet or xlsx files.
 
         Args:
+            nodes: with ``None``, the nodes are those that the edges and the labels name.
+            labels: a table of ids and labels, in place of the node table's column.
             label: the column to predict. This and the next keywords override the same fields of ``options``.
             options: every choice that the reader offers.
             reading: the ``reading`` of the graph that a model was trained on. It supplies the choices
@@ -119,7 +125,7 @@ class Graph:
 
         given = {"label": label, "id": id, "source": source, "target": target, "directed": directed}
         options = _override(options, given | {"weight": weight, "relation": relation, "ignore": ignore, "kinds": kinds})
-        return read_tables(nodes, edges, options, reading or {})
+        return read_tables(nodes, edges, options, reading or {}, labels)
 
     @staticmethod
     def load(
@@ -130,7 +136,7 @@ class Graph:
         options: TableOptions | None = None,
         reading: Mapping[str, Any] | None = None,
     ) -> Graph:
-        """Read a folder with ``nodes.*`` and ``edges.*``, an ``.npz`` file, or a benchmark by its name.
+        """Read a folder with ``nodes.*`` and ``edges.*``, a file that holds a whole graph, or a benchmark by its name.
 
         The keywords are those of ``from_tables``.
         """

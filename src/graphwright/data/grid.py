@@ -2,54 +2,78 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import as_column, as_mask
+from graphwright.data.cells import as_frame, as_mask
 from graphwright.data.names import name_key, role_key
+from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
 UNNAMED = "Unnamed: {}"  # as pandas names them, so that a file and the DataFrame read from it agree
+INDEX = "(index)"  # a DataFrame's unnamed index of whole numbers, which may or may not be the ids
 HEAD_ROWS = 50
 ROW_COUNT = re.compile(r"\(\d+ (?:rows?|row\(s\))(?: affected)?\)")  # as psql and sqlcmd end a result
 
 
-@dataclass(frozen=True)
-class Table:
-    """Named columns that remember where each row came from."""
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    """Where a table's rows came from.
+
+    Attributes:
+        lines: each row's line in its file. Those of part files count on from one part to the next.
+        parts: for a folder of part files, each one's name and the number of lines before it.
+        defaults: the columns' roles and the edges' direction, keyed as in ``Graph.reading``, if the format fixes them.
+    """
 
     name: str
-    frame: pd.DataFrame
     lines: np.ndarray
     unit: str = "line"
     separator: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: Notes = field(default_factory=Notes)
+    parts: tuple[tuple[str, int], ...] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """Return, say, "edges.csv, line 412"."""
-        return f"{self.name}, {self.unit} {self.lines[row]}"
+        line = self.lines[row]
+        for part, before in reversed(self.parts):
+            if line > before:
+                return f"{self.name}/{part}, {self.unit} {line - before}"
+        return f"{self.name}, {self.unit} {line}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Rows):
+    """Named columns that remember where each row came from.
+
+    Attributes:
+        nodes: of an edge table, every node that its file names, if that includes some without edges.
+    """
+
+    frame: pd.DataFrame
+    nodes: pa.Array | None = None
 
     def keep(self, rows: np.ndarray) -> "Table":
         """Return the table of the marked rows."""
         return replace(self, frame=self.frame[rows].reset_index(drop=True), lines=self.lines[rows])
 
+    def without_last_row(self) -> "Table":
+        return replace(self, frame=self.frame.iloc[:-1], lines=self.lines[:-1])
 
-@dataclass(frozen=True)
-class Grid:
+
+@dataclass(frozen=True, kw_only=True)
+class Grid(Rows):
     """Columns of trimmed text. The first row is the header, if there is one."""
 
-    name: str
     columns: list[pa.Array]
-    lines: np.ndarray
-    unit: str = "line"
-    separator: str | None = None
-    notes: tuple[str, ...] = ()
 
     def first_row(self) -> list[str]:
         """Return the cells that may be the header."""
@@ -57,38 +81,53 @@ class Grid:
 
     def table(self, names: Sequence[str] | None = None) -> Table:
         """Return the table under the first row or, given ``names``, of every row."""
-        notes = list(self.notes)
+        notes = self.notes.copy()
+        keep = self._filled_rows(notes)
+        if names is None:
+            names = self.first_row()
+            keep &= ~self._header_rows(notes)
+        elif len(keep):
+            notes.add(f"{self.name} has no header, so its columns are called {listed(names, 5)}.")
+        named = [
+            (name or UNNAMED.format(position), column)
+            for position, (name, column) in enumerate(zip(names, self.columns, strict=True))
+            if name or pc.any(pc.not_equal(column, "")).as_py()
+        ]
+        check_unique([name for name, _ in named], self.name)
+        frame = as_frame(pa.table(dict(named)).filter(keep)) if named else pd.DataFrame()
+        origin = {part.name: getattr(self, part.name) for part in fields(Rows)}
+        return Table(**origin | {"lines": self.lines[keep], "notes": notes}, frame=frame)
+
+    def _filled_rows(self, notes: Notes) -> np.ndarray:
+        """Mark the rows that are neither empty nor a footer."""
         keep = np.zeros(len(self.lines), bool)
         for column in self.columns:
             keep |= as_mask(pc.not_equal(column, ""))
+            if keep.all():
+                break
         if empty := int((~keep).sum()):
-            notes.append(f"{self.name}: skipped {counted(empty, 'empty row')}.")
+            notes.add(f"{self.name}: skipped {counted(empty, 'empty row')}.")
         if keep.any():
             last = len(keep) - 1 - int(keep[::-1].argmax())
             footer = " ".join(cell for column in self.columns if (cell := column[last].as_py()))
             if ROW_COUNT.fullmatch(footer):
                 keep[last] = False
-                notes.append(f"{self.name}, {self.unit} {self.lines[last]}: skipped the footer {quoted(footer)}.")
-        if names is None:
-            names = self.first_row()
-            header = np.arange(len(keep))
-            for column, name in zip(self.columns, names, strict=True):
-                header = header[as_mask(pc.equal(column.take(header), name))]
-            keep[header] = False
-            if len(keep) > 1 and re.fullmatch(r"-+(\+-+)+", self.columns[0][1].as_py()):  # psql's rule
-                keep[1] = False
-            if len(header) > 1:
-                notes.append(f"{self.name}: skipped {counted(len(header) - 1, 'repeat')} of the header.")
-        elif len(keep):
-            notes.append(f"{self.name} has no header, so its columns are called {listed(names, 5)}.")
-        cells = [
-            (name or UNNAMED.format(position), as_column(column.filter(keep)))
-            for position, (name, column) in enumerate(zip(names, self.columns, strict=True))
-            if name or pc.any(pc.not_equal(column, "")).as_py()
-        ]
-        check_unique([name for name, _ in cells], self.name)
-        frame = pd.DataFrame(dict(cells))
-        return Table(self.name, frame, self.lines[keep], self.unit, self.separator, tuple(notes))
+                notes.add(f"{self.place(last)}: skipped the footer {quoted(footer)}.")
+        return keep
+
+    def _header_rows(self, notes: Notes) -> np.ndarray:
+        """Mark the header, its repeats, and the rule that psql draws under it."""
+        rows = np.arange(1, len(self.lines))
+        for column in self.columns:
+            if len(rows):
+                rows = rows[as_mask(pc.equal(column.take(rows), column[0]))]
+        if len(rows) >= max(len(self.parts), 1):  # each part file has a header of its own
+            notes.add(f"{self.name}: skipped {counted(len(rows), 'repeat')} of the header.")
+        header = np.zeros(len(self.lines), bool)
+        header[:1] = header[rows] = True
+        if len(header) > 1 and re.fullmatch(r"-+(\+-+)+", self.columns[0][1].as_py()):
+            header[1] = True
+        return header
 
 
 def check_unique(names: Sequence[str], table: str) -> None:

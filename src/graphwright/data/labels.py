@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphwright.data.cells import as_text, distinct, fold, matches
+from graphwright.data.label_checks import check_classes
 from graphwright.data.limits import check_limit
+from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
-
-_LOOKS_MISSING = {"na", "n/a", "nan", "null", "none", "?", "-", "#n/a", "\\n"}
 
 
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
@@ -45,8 +45,12 @@ def lookalikes(classes: Iterable[str]) -> list[list[str]]:
     """Return the groups of names that differ only as spellings of one name do."""
     spellings: dict[str, list[str]] = {}
     for name in classes:
-        spellings.setdefault(fold(name).removesuffix(".0").rstrip("."), []).append(name)
+        spellings.setdefault(_spelling_key(name), []).append(name)
     return [names for names in spellings.values() if len(names) > 1]
+
+
+def _spelling_key(name: str) -> str:
+    return fold(name).removesuffix(".0").rstrip(".")
 
 
 def label_types(labels: object) -> dict[str, bool]:
@@ -65,6 +69,13 @@ def typed_classes(classes: Sequence[str], reading: Mapping[str, Any]) -> np.ndar
     return np.array(classes, np.int64 if whole else object)
 
 
+def remedy_for_no_labels(reading: Mapping[str, Any]) -> str:
+    """Return what to do about a graph in which no node has a label."""
+    if label := reading.get("label"):
+        return f"Column {quoted(label)} is blank: see any warning above, fill it in, or name another with --label."
+    return "Name the column to predict with --label, or a file of ids and labels with --labels."
+
+
 def _are_whole(values: pd.Series) -> bool:
     if pd.api.types.infer_dtype(values) not in ("integer", "floating", "mixed-integer-float") or values.empty:
         return False
@@ -73,24 +84,16 @@ def _are_whole(values: pd.Series) -> bool:
     return pd.api.types.infer_dtype(values) == "integer" or bool(whole.all())
 
 
-def _scattered(n_classes: int, n_labelled: int, where: str) -> list[str]:
-    """Return a note if there is nearly a class for each node."""
-    if n_classes < 10 or n_classes <= 2 * n_labelled / 3:
-        return []
-    return [
-        f"{where} has {n_classes:,} different labels on {counted(n_labelled, 'node')}, too few of each to learn "
-        "from. If they are amounts, group them into ranges first."
-    ]
-
-
-def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
-    """Return the codes and classes of labels that are names, and notes on doubtful classes."""
-    text = as_text(column)
+def text_labels(
+    column: pd.Series, where: str, notes: Notes, unlabelled: Collection[str] = ()
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the codes and classes of labels that are names. A blank, or a name in ``unlabelled``, is no label."""
+    text = _without(as_text(column), unlabelled, where, notes)
     filled = text.filter(pc.not_equal(text, ""))
     n_classes = len(filled.unique())
     check_limit("classes", n_classes, where)
-    continuous = n_classes > 20 and matches(filled.unique(), r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
-    if (n_classes > 100 or continuous) and n_classes > 0.9 * len(filled):
+    fractions = n_classes > 20 and matches(filled.unique(), r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
+    if (n_classes > 100 or fractions) and n_classes > 0.9 * len(filled):
         raise InputError(
             f"{where} has {n_classes:,} different values on {counted(len(filled), 'node')}, so they are not "
             "classes. Name a column of classes with --label, or group the values into ranges first."
@@ -100,23 +103,27 @@ def text_labels(column: pd.Series, where: str) -> tuple[np.ndarray, tuple[str, .
     if len(set(composed)) < len(spelled):  # one name, with its accents stored in two ways
         text = pa.array(composed, text.type).take(positions)
     labels, classes = code_text(text)
-    notes = [
-        f"The label {quoted(name)} is a class of {counted((labels == code).sum(), 'node')}. "
-        "Only a blank label means that a node is unlabelled."
-        for code, name in enumerate(classes)
-        if name.lower() in _LOOKS_MISSING
-    ]
-    notes += [
-        f"The labels {listed(names)} are separate classes. If they mean the same, spell them alike."
-        for names in lookalikes(classes)
-    ]
-    return labels, classes, notes + _scattered(len(classes), len(filled), where)
+    check_classes(classes, np.bincount(labels[labels >= 0]), where, notes)
+    for names in lookalikes(classes):
+        notes.add(f"The labels {listed(names)} are separate classes. If they mean the same, spell them alike.")
+    return labels, classes
 
 
-def array_labels(values: object, n_nodes: int, where: str) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
-    """Like ``text_labels``, but numbers are their own codes, and negative or NaN means unlabelled."""
+def _without(text: pa.Array, unlabelled: Collection[str], where: str, notes: Notes) -> pa.Array:
+    """Blank the labels that mean none, however they are spelled."""
+    if not unlabelled:
+        return text
+    keys = {_spelling_key(name.strip()) for name in unlabelled}
+    names = [name for name in text.unique().to_pylist() if name and _spelling_key(name) in keys]
+    marked = pc.is_in(text, pa.array(names, text.type))
+    notes.add(f"{where}: {counted(marked.true_count, 'node')} with the label {listed(unlabelled)} left unlabelled.")
+    return pc.if_else(marked, pa.scalar("", text.type), text)
+
+
+def array_labels(values: object, n_nodes: int, where: str, notes: Notes) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Like ``text_labels``, but a negative number or NaN means unlabelled."""
     if values is None:
-        return np.full(n_nodes, -1, np.int64), (), []
+        return np.full(n_nodes, -1, np.int64), ()
     array = np.asarray(values)
     if array.shape not in ((n_nodes,), (n_nodes, 1)):
         raise InputError(
@@ -124,12 +131,20 @@ def array_labels(values: object, n_nodes: int, where: str) -> tuple[np.ndarray, 
         )
     array = array.reshape(n_nodes)
     if array.dtype.kind not in "biuf":
-        return text_labels(pd.Series(array, dtype=object), where)
-    numbers = np.nan_to_num(array.astype(np.float64), nan=-1)
-    if (fractions := numbers[numbers != np.round(numbers)]).size:
-        raise InputError(f"{where} has the label {fractions[0]:g}. Number the classes 0, 1, 2 and so on.")
-    n_classes = int(min(numbers.max(initial=-1), 1e18)) + 1
-    check_limit("classes", n_classes, f"{where}, counting from class 0 to its highest label,")
-    known = numbers[numbers >= 0]
-    notes = _scattered(len(np.unique(known)), len(known), where)
-    return np.maximum(numbers, -1).astype(np.int64), tuple(map(str, range(n_classes))), notes
+        return text_labels(pd.Series(array, dtype=object), where, notes)
+    if (
+        array.dtype.kind == "f"
+        and (odd := array[(array != np.round(array)) & ~np.isnan(array) | np.isposinf(array)]).size
+    ):
+        raise InputError(f"{where} has the label {odd[0]:g}. Number the classes 0, 1, 2 and so on.")
+    known = array >= 0
+    numbers, codes, sizes = np.unique(array[known], return_inverse=True, return_counts=True)
+    check_limit("classes", len(numbers), where)
+    labels, classes = np.full(n_nodes, -1, np.int64), tuple(str(int(number)) for number in numbers)
+    labels[known] = codes
+    if classes == ("1",) and set(array[~known].tolist()) == {-1}:
+        notes.warn(f"{where} has only the labels 1 and -1, which means unlabelled. If -1 is a class, write it as 0.")
+    elif classes and classes[-1] != str(len(classes) - 1):
+        notes.add(f"{where} has the classes {listed(classes, 10)}. No node has the numbers between or below them.")
+    check_classes(classes, sizes, where, notes)
+    return labels, classes

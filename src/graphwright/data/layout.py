@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphwright.data.cells import as_text, matches
-from graphwright.data.grid import UNNAMED, Grid, Table, count_known
-from graphwright.data.names import END_NAMES, Names, name_key
+from graphwright.data.files import ADJACENCY_ADVICE
+from graphwright.data.grid import INDEX, UNNAMED, Grid, Table, count_known
+from graphwright.data.names import END_NAMES, Names, looks_like_id, name_key
+from graphwright.data.notes import Notes
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
@@ -19,7 +20,7 @@ from graphwright.errors import InputError
 
 def known_names(role: str, options: TableOptions, stored: Mapping[str, Any]) -> set[str]:
     """Return the keys of the column names that would show a row to be the header."""
-    parts = ("id", "label") if role == "nodes" else ("source", "target", "weight", "relation")
+    parts = ("id", "label") if role != "edges" else ("source", "target", "weight", "relation")
     names = [*parts, *(getattr(options, part) for part in parts), *(stored.get(part) for part in parts)]
     if role == "edges":
         names += [name for pair in END_NAMES for name in pair]
@@ -27,15 +28,15 @@ def known_names(role: str, options: TableOptions, stored: Mapping[str, Any]) -> 
     return {name_key(name) for name in names if name is not None and not str(name).isdigit()}
 
 
-def node_table(opened: Table | Grid, known: set[str], options: TableOptions, ends: Callable[[], pa.Array]) -> Table:
-    """Settle the node table's header. ``ends`` gives the ids in the edge table, and is seldom needed."""
+def node_table(opened: Table | Grid, known: set[str], header: int | None, ends: Callable[[], pa.Array]) -> Table:
+    """Settle the header of a table with a row for each node. ``ends`` gives some ids, and is seldom needed."""
     if isinstance(opened, Table):
         return opened
     first = opened.first_row()
     if not any(first):
         raise InputError(f"{opened.name} is empty. It needs a header and a row for each node.")
-    if options.node_header is not None:
-        headless = options.node_header == 0
+    if header is not None:
+        headless = header == 0
     else:
         headless = not count_known(first, known) and (
             first[0].isdigit() or _is_first_of_a_class(opened) or _holds(ends(), first[:1])
@@ -52,7 +53,7 @@ def edge_table(opened: Table | Grid, known: set[str], options: TableOptions, ids
     first = opened.first_row()
     if not any(first):
         blank = pa.array([], pa.large_string())
-        notes = (f"{opened.name} is empty, so the graph has no edges.",)
+        notes = Notes([f"{opened.name} is empty, so the graph has no edges."])
         return replace(opened, columns=[blank, blank], lines=opened.lines[:0], notes=notes).table(END_NAMES[0])
     if options.edge_header is not None:
         headless = options.edge_header == 0
@@ -90,12 +91,15 @@ def id_column(
     found = choose(names, options.id, "--id", stored.get("id"), "id")
     if found is not None:
         return found
-    first, *others = names.names
+    first, *others = (name for name in names.names if name != INDEX or len(names.names) == 1)
+    if first != INDEX and INDEX in names.names:
+        is_label = first == names.find(options.label, stored.get("label"), "label")
+        return _first_column_or_index(table, first, is_label, ends)
     if not others or first != UNNAMED.format(0):
         return first
     # The first column is a saved index, which may or may not be the ids.
     taken = {names.find(options.label, stored.get("label"), "label"), *map(names.find, options.ignore)}
-    rivals = [name for name in others if name not in taken and _could_be_ids(table.frame[name])]
+    rivals = [name for name in others if name not in taken and could_be_ids(table.frame[name])]
     fallback = [name for name in others[:1] if name not in (*taken, *rivals)]  # perhaps ids with a repeat or a blank
     texts = {name: as_text(table.frame[name]) for name in (first, *rivals, *fallback)}
     named = ends(pa.concat_arrays(list(texts.values()))).unique()
@@ -115,7 +119,26 @@ def id_column(
     return best
 
 
-def _could_be_ids(column: pd.Series) -> bool:
+def _first_column_or_index(table: Table, first: str, is_label: bool, ends: Callable[[pa.Array], pa.Array]) -> str:
+    """Choose the ids of a DataFrame that has no column called id, and whole numbers for an index."""
+    if looks_like_id(first):
+        return first
+    column, index = as_text(table.frame[first]), as_text(table.frame[INDEX])
+    named = ends(pa.concat_arrays([column, index])).unique()
+    in_column, in_index = (pc.is_in(named, ids).true_count for ids in (column, index))
+    if is_label or not could_be_ids(table.frame[first]):
+        return INDEX if in_index > in_column or (in_index == in_column and is_label) else first
+    if in_index == len(named) > in_column:
+        return INDEX
+    if in_index and pc.all(pc.is_in(column, index)).as_py() and not column.equals(index):
+        raise InputError(
+            f"{table.name}: the edges match column {quoted(first)} and the row index equally well, so either could "
+            f"hold the ids. Pass --id {quoted(first)} or --id {quoted(INDEX)}."
+        )
+    return first
+
+
+def could_be_ids(column: pd.Series) -> bool:
     """Say whether a column's cells all differ, and are not measurements."""
     head = as_text(column.head(100))
     if len(head.unique()) < len(head) or matches(head, r"-?\d*[.,]\d+(?:e.*)?|\[.*\]|").any():
@@ -140,26 +163,9 @@ def end_columns(table: Table, options: TableOptions, stored: Mapping[str, Any]) 
     if source is None or target is None or source == target:
         raise InputError(
             f"{table.name} needs two columns for an edge's ends, and has {listed(names.names)}. "
-            "Name them with --source and --target, or pass --separator if the columns ran together."
+            "Name them with --source and --target, or pass --separator if the columns ran together. " + ADJACENCY_ADVICE
         )
     return source, target
-
-
-def id_text(table: Table, column: str) -> pa.Array:
-    """Return a column of ids as text, unless they have been rounded."""
-    values = table.frame[column]
-    text = as_text(values)
-    if values.dtype.kind == "f":
-        rounded = np.abs(values.to_numpy(float, na_value=0)) > 2**53
-    else:
-        rounded = matches(text, r"\d[.,]\d+[eE]\+\d\d")
-    if rounded.any():
-        row = int(rounded.argmax())
-        raise InputError(
-            f"{table.place(row)}: the id {quoted(text[row].as_py())} has been rounded to a floating-point "
-            f"number. Export or load the column {quoted(column)} as text."
-        )
-    return text
 
 
 def _is_first_of_a_class(grid: Grid) -> bool:

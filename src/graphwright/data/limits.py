@@ -22,5 +22,10 @@ _REMEDIES = {
 def check_limit(what: str, count: int, where: str) -> None:
     """Refuse more of ``what`` than its limit."""
     if count > LIMITS[what]:
-        remedy = _REMEDIES.get(what, "Work on a part of the graph.")
-        raise InputError(f"{where} has {count:,} {what}, and the limit is {LIMITS[what]:,}. {remedy}")
+        raise past_limit(what, where, f"{count:,}")
+
+
+def past_limit(what: str, where: str, count: str = "too many") -> InputError:
+    """Return the refusal of input past a limit, which need not be counted to its end."""
+    remedy = _REMEDIES.get(what, "Work on a part of the graph.")
+    return InputError(f"{where} has {count} {what}, and the limit is {LIMITS[what]:,}. {remedy}")

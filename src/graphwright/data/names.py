@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
 
-END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"), ("start_id", "end_id"))
+END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"), ("start_id", "end_id"), ("src_id", "dst_id"))
 
+_ID_WORDS = ("id", "idx", "index", "key", "name", "node", "nodeid", "userid", "uid", "uuid", "vertex")
 _ROLE = re.compile(r".*:(id|start_id|end_id)(\(.*\))?")
 _TYPE = re.compile(
     r"(?<=.):(string|char|int|long|short|byte|float|double|bool|boolean|date|datetime|label|type"
@@ -16,6 +18,7 @@ _TYPE = re.compile(
 )
 
 
+@lru_cache(maxsize=2**16)  # a wide table's names are looked at many times
 def name_key(name: str) -> str:
     """Return what ``Runways``, `` runways ``, ``~runways`` and ``runways:int`` have in common."""
     folded = unicodedata.normalize("NFKC", str(name)).casefold().strip()
@@ -26,6 +29,12 @@ def role_key(name: str) -> str:
     """Like ``name_key``, but a header that declares its role, such as ``code:ID``, gives that role."""
     declared = _ROLE.fullmatch(name.casefold())
     return name_key(declared[1] if declared else name)
+
+
+def looks_like_id(name: str) -> bool:
+    """Say whether a column is named as ids are: ``user_id``, ``txId``, ``node``, ``key``."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return bool(words) and words[-1].lower() in _ID_WORDS
 
 
 class Names:

@@ -8,7 +8,7 @@ import pandas as pd
 from graphwright.data.cells import as_text, holds_lists, sample
 from graphwright.data.dates import order_evidence, parse_dates
 from graphwright.data.grid import Table
-from graphwright.data.numbers import decimal_evidence, holds_values, is_typed_number, parse_numbers
+from graphwright.data.numbers import decimal_evidence, holds_values, is_typed_number, parse_numbers, plain_marks
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, quoted
 from graphwright.errors import InputError
@@ -18,6 +18,7 @@ _REMEDIES = {
     "number": 'a decimal or thousands. Name the decimal mark: --decimal "." or --decimal ","',
     "date": "day first or month first. Pass --date-order dmy or --date-order mdy",
 }
+_MOST_NOTES = 10  # on columns with stray cells
 _NOTES = {",": "decimal commas", "dmy": "dates with the day first", "mdy": "dates with the month first"}
 
 
@@ -50,26 +51,33 @@ def settle_notation(
     Args:
         kinds: the columns to look at, each with the kind that the user gave it, if any.
     """
-    evidence = {}
+    evidence: dict[str, tuple[str, set[str], int | None]] = {}
+    plain = set()
     for name, given in kinds.items():
         column = table.frame[name]
-        if kind := _written_kind(column, given):
+        is_text = isinstance(column.dtype, pd.StringDtype) and given in (None, "number")
+        if is_text and (marks := plain_marks(as_text(column))) is not None:
+            evidence[name] = "number", marks, None
+            plain.add(name)
+        elif kind := _written_kind(column, given):
             evidence[name] = kind, *_evidence(column, kind)
     shown = {way for _, proved, _ in evidence.values() for way in proved}
     ways = {name: way for name, way in stored.items() if name in kinds and name not in evidence}
     unsettled, notes, used = {}, [], []
     for name, (kind, proved, doubtful) in evidence.items():
-        column = table.frame[name]
         choices = [_only(proved), *flagged_ways(options), stored.get(name), _only(shown.intersection(_WAYS[kind]))]
         if doubtful is not None:
-            choices.append(_customary(kind, _cell(column, doubtful), table.separator))
+            choices.append(_customary(kind, _cell(table.frame[name], doubtful), table.separator))
         # A column with no doubtful cell keeps a notation too, for the cells that prediction may bring.
         if way := _first(kind, choices):
             ways[name] = way
             if proved or doubtful is not None:
                 used.append(way)
         elif doubtful is not None:
-            unsettled[name] = f"{table.place(doubtful)}: {_doubt(column, name, doubtful, kind)}"
+            unsettled[name] = f"{table.place(doubtful)}: {_doubt(table.frame[name], name, doubtful, kind)}"
+        if name in plain:
+            continue
+        column = table.frame[name]
         strays = (parse_numbers if kind == "number" else parse_dates)(column, way).unreadable
         if strays.any():
             row = int(strays.argmax())
@@ -77,6 +85,8 @@ def settle_notation(
                 f"{table.place(row)}: {quoted(column.iloc[row])} in column {quoted(name)} is not a {kind} "
                 f"and counts as missing ({counted(strays.sum(), 'such cell')})."
             )
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"{table.name}: so do cells in {counted(len(notes) - _MOST_NOTES, 'more column')}."]
     for way, words in _NOTES.items():
         if count := used.count(way):
             notes.append(f"{table.name}: read {words} in {counted(count, 'column')}.")
@@ -102,7 +112,10 @@ def trained_notation(
 
 
 def _evidence(column: pd.Series, kind: str) -> tuple[set[str], int | None]:
-    return (decimal_evidence if kind == "number" else order_evidence)(column)
+    if kind == "date":
+        return order_evidence(column)
+    marks = plain_marks(as_text(column))
+    return decimal_evidence(column) if marks is None else (marks, None)
 
 
 def _only(ways: set[str]) -> str | None:

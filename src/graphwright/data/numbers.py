@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 45%, (3), yes and no."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import as_mask, as_text, folded, is_missing, matches
+from graphwright.data.cells import MISSING_WORDS, as_mask, as_text, folded, is_missing, matches
 
 _WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y"), 1.0),
@@ -25,6 +26,8 @@ _REWRITES = (
 _NUMBER = r"[+-]?(?:(?:[1-9]\d?\d?(?:[{group} ']\d\d\d)+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
 _PATTERNS = {".": _NUMBER.format(mark=".", group=","), ",": _NUMBER.format(mark=",", group=".")}
 _AMBIGUOUS = r"[+-]?[1-9]\d?\d?[.,]\d\d\d"
+_PROOF = re.compile(r"[+-]?\d+[.,]\d+(?:e[+-]?\d+)?")
+_MISSING = pa.array(MISSING_WORDS, pa.large_string())
 
 
 class Parsed(NamedTuple):
@@ -53,7 +56,7 @@ def parse_numbers(column: pd.Series, decimal: str | None = None) -> Parsed:
     if is_typed_number(column):
         return Parsed(column.to_numpy(np.float64, na_value=np.nan), none)
     text = as_text(column)
-    if decimal != "," and (plain := _plain(text)) is not None:
+    if (plain := plain_numbers(text, decimal)) is not None:
         return Parsed(plain, none)
     text = folded(text)
     missing = is_missing(text)
@@ -86,7 +89,7 @@ def holds_values(column: pd.Series, parsed: Parsed) -> bool:
 def decimal_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     """Return the decimal marks that a column proves, and its first row that can be read both ways."""
     text = as_text(column)
-    if _plain(text) is None:
+    if plain_numbers(text) is None:
         text = _tidy(folded(text))
         point, comma = matches(text, _PATTERNS["."]), matches(text, _PATTERNS[","])
     else:
@@ -99,14 +102,45 @@ def decimal_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     return {mark for mark in only if only[mark].any()}, int(doubtful.argmax()) if doubtful.any() else None
 
 
-def _plain(text: pa.Array) -> np.ndarray | None:
-    filled = as_mask(pc.not_equal(text, ""))
-    values = np.full(len(text), np.nan)
+def plain_numbers(text: pa.Array, decimal: str | None = None) -> np.ndarray | None:
+    """Read a column of bare numbers and gaps at Arrow's speed. Return ``None`` for any other column."""
+    if decimal == ",":
+        if _holds(text, b"."):
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    if (values := _cast(text)) is not None:
+        return values
+    gaps = pc.is_in(pc.ascii_lower(text), _MISSING)
+    return _cast(pc.if_else(gaps, None, text)) if gaps.true_count else None
+
+
+def plain_marks(text: pa.Array) -> set[str] | None:
+    """Return the decimal mark that a column of bare numbers proves in its first cells, or none for whole numbers.
+
+    This spares a wide table the patterns of ``decimal_evidence``. ``None`` means that those are needed.
+    """
+    mark = "," if _holds(text, b",") else "."
+    values = plain_numbers(text, mark)
+    if values is None or np.isnan(values).all():
+        return None
+    if not _holds(text, mark.encode()):
+        return set()
+    proves = any(_PROOF.fullmatch(cell) and not re.fullmatch(_AMBIGUOUS, cell) for cell in text[:20].to_pylist())
+    return {mark} if proves else None
+
+
+def _cast(text: pa.Array) -> np.ndarray | None:
     try:
-        values[filled] = text.filter(filled).cast(pa.float64()).to_numpy()
+        text[:8].cast(pa.float64())  # Arrow goes on to the end after a cell fails, and failing is slow
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
-    return values
+
+
+def _holds(text: pa.Array, byte: bytes) -> bool:
+    _, offsets, content = text.buffers()
+    start, end = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]] if len(text) else (0, 0)
+    return end > start and byte in content[start:end].to_pybytes()
 
 
 def _tidy(text: pa.Array) -> pa.Array:

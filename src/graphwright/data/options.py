@@ -71,7 +71,7 @@ class TableOptions:
         default=None, metadata=_flag("--separator", "What separates cells: one character, tab or space.")
     )
     encoding: str | None = field(
-        default=None, metadata=_flag("--encoding", "Encoding of files that are not Unicode, such as cp1251.")
+        default=None, metadata=_flag("--encoding", "The encoding of the text files, such as cp1251.")
     )
     sheet: str | None = field(default=None, metadata=_flag("--sheet", "The workbook's sheet to read."))
     node_header: int | None = field(
@@ -80,10 +80,18 @@ class TableOptions:
     edge_header: int | None = field(
         default=None, metadata=_flag("--edge-header", "Line of the edge table's header; 0 if it has none.")
     )
+    labels: str | None = field(
+        default=None, metadata=_flag("--labels", "A file of ids and labels, in place of the node table's column.")
+    )
+    unlabelled: Sequence[str] = field(
+        default=(), metadata=_flag("--unlabelled", "A label that means none, such as unknown or -1. Repeatable.")
+    )
 
     def __post_init__(self) -> None:
         ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore or ())
         object.__setattr__(self, "ignore", ignore)
+        unlabelled = (self.unlabelled,) if isinstance(self.unlabelled, str | int) else self.unlabelled or ()
+        object.__setattr__(self, "unlabelled", tuple(map(str, unlabelled)))
         object.__setattr__(self, "kinds", dict(self.kinds or {}))
         for name, option in self.__dataclass_fields__.items():
             value, choices = getattr(self, name), option.metadata["choices"]

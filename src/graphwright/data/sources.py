@@ -1,18 +1,27 @@
-"""What a GRAPH argument can be: a folder of tables, an ``.npz`` file or a benchmark's name."""
+"""What a GRAPH argument can be: a folder of tables, a file that holds a whole graph, or a benchmark's name."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from graphwright.data.arrays import read_npz
+from graphwright.data.arrays import noting, read_npz
 from graphwright.data.benchmarks import BENCHMARKS, load_benchmark
+from graphwright.data.files import GRAPH_FORMATS, UNREAD_FORMATS, is_neo4j_export
+from graphwright.data.frames import PARQUET
 from graphwright.data.graph import Graph
+from graphwright.data.graph_files import read_graph_file
+from graphwright.data.label_table import with_label_table, with_unlabelled
+from graphwright.data.ogb import raw_folder, read_ogb
 from graphwright.data.options import TableOptions
 from graphwright.data.tables import read_tables
+from graphwright.data.unpacking import format_of, naming_damage
 from graphwright.data.wording import listed
 from graphwright.errors import InputError
+
+_WHOLE_GRAPHS = (".npz", *GRAPH_FORMATS)
+_DATA_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".mtx", *PARQUET, *_WHOLE_GRAPHS, *UNREAD_FORMATS)
 
 
 def load(source: str | os.PathLike[str], options: TableOptions, stored: Mapping[str, Any]) -> Graph:
@@ -20,49 +29,83 @@ def load(source: str | os.PathLike[str], options: TableOptions, stored: Mapping[
     path = Path(source).expanduser()
     name = str(source).lower().replace("-", "_")
     if name in BENCHMARKS and not (path.is_dir() and _tables_in(path, "nodes")):
-        return _noting_unused(load_benchmark(name, options.directed), options)
+        return _with_options(load_benchmark(name, options.directed), options, stored)
     if path.is_dir():
-        return read_tables(_only_table(path, "nodes"), _only_table(path, "edges"), options, stored)
+        return _read_folder(path, options, stored)
     if not path.exists():
         raise InputError(
-            f"{source} does not exist. Give a folder with nodes.csv and edges.csv, an .npz file, "
-            f"or a benchmark: {', '.join(BENCHMARKS)}."
+            f"{source} does not exist. Give a folder with nodes.csv and edges.csv, a graph file "
+            f"({', '.join(_WHOLE_GRAPHS)}), or a benchmark: {', '.join(BENCHMARKS)}."
         )
-    if path.suffix.lower() != ".npz":
+    if path.suffix.lower() == ".npz":
+        directed = stored.get("directed", False) if options.directed is None else options.directed
+        with naming_damage(path):
+            return _with_options(read_npz(path, directed), options, stored)
+    if format_of(path) in GRAPH_FORMATS:
+        return read_graph_file(path, options, stored)
+    if is_neo4j_export(path):
+        return read_tables(path, path, options, stored)
+    raise InputError(
+        f"{source} is a single file, and not a whole graph ({', '.join(_WHOLE_GRAPHS)}). Give the folder that holds "
+        "nodes.* and edges.*, or pass it as --edges FILE, with --nodes FILE or --labels FILE."
+    )
+
+
+def _read_folder(folder: Path, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+    nodes, edges = _only_table(folder, "nodes"), _only_table(folder, "edges")
+    if edges is None and (raw := raw_folder(folder)):
+        directed = stored.get("directed") if options.directed is None else options.directed
+        return _with_options(read_ogb(raw, directed), options, stored)
+    if edges is None:
+        lacking = "edges.csv or other edges.* file" if nodes else "nodes.csv and no edges.csv, in any format"
+        held = [path.name for path in _data_in(folder) if path != nodes]
         raise InputError(
-            f"{source} is a single file, and not .npz. Give the folder that holds nodes.* and edges.*, "
-            "or pass --nodes FILE --edges FILE."
+            f"{folder} has no {lacking}. Name a graph file, or pass --nodes FILE --edges FILE."
+            + (f" It holds {listed(held, 10)}." if held else "")
         )
-    directed = stored.get("directed", False) if options.directed is None else options.directed
-    return _noting_unused(read_npz(path, directed), options)
+    readable = [path for path in _tables_in(folder, "labels") if format_of(path) not in UNREAD_FORMATS]
+    # A model's graph needs no labels, so there a file that nobody named is not worth an error.
+    spare_labels = readable[0] if len(readable) == 1 and not stored else None
+    graph = read_tables(nodes, edges, options, stored, spare_labels=spare_labels)
+    labels = Path(options.labels) if options.labels else spare_labels if graph.reading["label_table"] else None
+    read = {path.resolve() for path in (nodes, edges, labels) if path}
+    if unread := [path.name for path in _data_in(folder) if path.resolve() not in read]:
+        advice = "Name labels with --labels FILE. Features must be columns of the node table."
+        return noting(graph, f"{folder}: not read: {listed(unread, 10)}. {advice}")
+    return graph
 
 
 def _tables_in(folder: Path, role: str) -> list[Path]:
+    """Return, say, ``nodes.csv`` and ``nodes.parquet`` or, without any such, a folder of parts called ``nodes``."""
     try:
-        return sorted(path for path in folder.iterdir() if path.name.lower().startswith(f"{role}."))
+        paths = sorted(folder.iterdir())
     except OSError as error:
         raise InputError(f"{folder} cannot be read ({error.strerror}). Check its permissions.") from error
+    named = [path for path in paths if path.name.lower().startswith(f"{role}.")]
+    return named or [path for path in paths if path.name.lower() == role]
 
 
-def _only_table(folder: Path, role: str) -> Path:
+def _only_table(folder: Path, role: str) -> Path | None:
     found = _tables_in(folder, role)
-    if not found:
-        raise InputError(
-            f"{folder} has no {role}.csv or other {role}.* file. Add one, or pass --nodes FILE --edges FILE."
-        )
     if len(found) > 1:
         raise InputError(
             f"{folder} holds {listed(path.name for path in found)}. Say which to read with --nodes FILE --edges FILE."
         )
-    return found[0]
+    return found[0] if found else None
 
 
-def _noting_unused(graph: Graph, options: TableOptions) -> Graph:
-    flags = [
-        option.metadata["flag"]
-        for option in fields(options)
-        if option.name != "directed" and getattr(options, option.name)
-    ]
-    if not flags:
-        return graph
-    return replace(graph, notes=(*graph.notes, f"Not used, since this is not a table: {', '.join(flags)}."))
+def _data_in(folder: Path) -> list[Path]:
+    paths = (path for path in sorted(folder.iterdir()) if format_of(path) in _DATA_FORMATS)
+    return [path for path in paths if not path.name.lower().startswith((".", "~$", "readme", "licen"))]
+
+
+def _with_options(graph: Graph, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+    """Apply the options that mean something for a graph from arrays, and note the others."""
+    used = {"directed", "unlabelled"}
+    if options.labels:
+        graph = with_label_table(graph, options.labels, options, stored, options.unknown_nodes)
+        used |= {"labels", "label", "unknown_nodes", "duplicate_ids", "separator", "encoding", "sheet"}
+    elif options.unlabelled:
+        graph = with_unlabelled(graph, options)
+    flags = [x.metadata["flag"] for x in fields(options) if x.name not in used and getattr(options, x.name)]
+    return noting(graph, f"Not used, since this is not a table: {', '.join(flags)}.") if flags else graph

@@ -1,6 +1,6 @@
 """Dividing the labelled nodes into training, validation and test nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,34 @@ class Split:
     validation: np.ndarray
     test: np.ndarray
     column: str | None = None
+    is_drawn: bool = False  # by fractions, and not given with the data
+
+
+def holds_a_split(column: pd.Series) -> bool:
+    """Say whether a column holds only the names of a split's parts, and blanks."""
+    values = set(folded(as_text(column).unique()).to_pylist()) - {""}
+    return bool(values) and values <= PART_NAMES.keys()
+
+
+def masks_of_column(column: pd.Series) -> np.ndarray:
+    """Return the ``(3, n_nodes)`` masks of a column that holds a split."""
+    positions, values = distinct(folded(as_text(column)))
+    return np.array([PART_NAMES.get(value, -1) for value in values])[positions] == np.arange(3)[:, None]
+
+
+def own_split(graph: Graph) -> str | None:
+    """Return the split to use when none is asked for: that of a node table's mask columns, if it has them."""
+    return "0" if graph.splits and graph.reading.get("masks") else None
+
+
+def with_validation(graph: Graph, split: Split, seed: int) -> Split:
+    """Return a split that has validation nodes: if the data gave none, a quarter of those for training."""
+    if len(split.validation) or split.is_drawn:
+        return split
+    labels = np.full(graph.n_nodes, -1)
+    labels[split.train] = graph.labels[split.train]
+    drawn = _stratified(replace(graph, labels=labels), (0.75, 0.25, 0.0), seed)
+    return replace(split, train=drawn.train, validation=drawn.validation)
 
 
 def make_split(graph: Graph, spec: int | str | tuple[float, float, float] | None, seed: int) -> Split:
@@ -48,6 +76,10 @@ def make_split(graph: Graph, spec: int | str | tuple[float, float, float] | None
         return _given(graph, int(spec))
     if column := Names(columns, "the node table").find(spec):
         return _from_column(graph, column)
+    if graph.splits and Names(graph.reading.get("masks", ()), "the node table").find(spec):
+        return _given(graph, 0)
+    if graph.splits and spec in graph.reading.get("split_names", ()):
+        return _given(graph, graph.reading["split_names"].index(spec))
     if Names(graph.reading.get("ignore", ()), "the node table").find(spec):
         raise InputError(f"{quoted(spec)} is ignored. Leave out --ignore: a split column is never a feature.")
     try:
@@ -113,7 +145,7 @@ def _stratified(graph: Graph, fractions: tuple[float, ...], seed: int) -> Split:
         counts = _apportion(len(rows), shares, owed)
         owed -= counts
         parts[rows] = np.repeat(np.arange(4), counts)
-    return _labelled(graph, [parts == part for part in range(3)])
+    return replace(_labelled(graph, [parts == part for part in range(3)]), is_drawn=True)
 
 
 def _apportion(size: int, shares: np.ndarray, owed: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 from graphwright.data.edges import count_repeats, count_self_loops, merged
 from graphwright.data.encoding import Encoder
 from graphwright.data.graph import Graph
+from graphwright.data.labels import remedy_for_no_labels
 
 _PATH_SOURCES = 16
 
@@ -41,6 +42,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "weighted": graph.edge_weights is not None,
         "edge_types": list(graph.edge_type_names),
         "splits": len(graph.splits[0]) if graph.splits else 0,
+        "split_sizes": [int(mask[0].sum()) for mask in graph.splits or ()],
         "columns": [{"name": name, "kind": kind, "reason": why} for name, kind, why in encoder.guesses],
         "features": encoder.n_features,
         "labelled": int(class_sizes.sum()),
@@ -48,8 +50,10 @@ def describe(graph: Graph) -> dict[str, Any]:
         "homophily": _homophily(edges, graph.labels, counts, class_sizes),
         "class_connections": (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).tolist(),
         "notes": list(graph.notes),
+        "warnings": list(graph.warnings),
     }
-    return figures | {"reading": _reading(figures, counts)}
+    unlabelled = f"No node has a label, so there is nothing to learn from. {remedy_for_no_labels(graph.reading)}"
+    return figures | {"reading": _reading(figures, counts) if figures["labelled"] else unlabelled}
 
 
 def site_profile(edges: np.ndarray, n_nodes: int, labels: np.ndarray, seed: int) -> dict[str, Any]:
@@ -118,8 +122,6 @@ def _informativeness(counts: np.ndarray) -> float:
 
 def _reading(figures: dict[str, Any], counts: np.ndarray) -> str:
     edge, adjusted = figures["homophily"]["edge"], figures["homophily"]["adjusted"]
-    if not figures["labelled"]:
-        return "No node has a label, so there is nothing to learn from. Name the label's column with --label."
     if edge is None:
         sentence = "No edge joins two labelled nodes, so it is not known whether linked nodes are alike."
     elif adjusted is None:

@@ -1,246 +1,310 @@
 """A graph from a node table and an edge table."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from graphwright.data import layout
-from graphwright.data.cells import as_mask, as_text
+from graphwright.data import layout, linking, node_rows
+from graphwright.data.cells import as_text, matches
+from graphwright.data.edge_columns import choose_edge_columns, marked_undirected, read_weights
 from graphwright.data.edges import edge_notes
-from graphwright.data.files import TableSource, open_table
+from graphwright.data.files import Role, TableSource, open_table
+from graphwright.data.frames import with_decimals_as_numbers
 from graphwright.data.graph import Graph
-from graphwright.data.grid import UNNAMED, Grid, Table
-from graphwright.data.labels import array_labels, code_text, label_types, text_labels
+from graphwright.data.grid import INDEX, Grid, Table
+from graphwright.data.label_table import with_label_table
+from graphwright.data.labels import code_text, label_types, text_labels
 from graphwright.data.limits import check_limit
-from graphwright.data.names import Names, role_key
+from graphwright.data.mismatches import other_layout
+from graphwright.data.names import Names
+from graphwright.data.node_columns import feature_names, mask_columns, masks_of
 from graphwright.data.notation import flagged_ways, settle_notation
-from graphwright.data.numbers import parse_numbers
+from graphwright.data.notes import Notes
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
+# Of `Graph.reading`. A model whose reading has no version knows SQL decimals by their full text, as in 7.000, and
+# may read mask columns as features, so its graphs are still read that way.
+READING_VERSION = 2
+
 
 def read_tables(
-    node_source: TableSource, edge_source: TableSource, options: TableOptions, stored: Mapping[str, Any]
-) -> Graph:
-    """Read a graph. The ``stored`` reading of an earlier graph supplies defaults, and demands no column."""
-    known = {role: layout.known_names(role, options, stored) for role in ("nodes", "edges")}
-    unknown_nodes = options.unknown_nodes or stored.get("unknown_nodes")
-    duplicate_ids = options.duplicate_ids or stored.get("duplicate_ids")
-
-    @cache  # opened as late as possible, so that a wrong node table is refused quickly
-    def opened_edges() -> Table | Grid:
-        return open_table(edge_source, "edges", known["edges"], options)
-
-    def ends() -> pa.Array:
-        return layout.candidate_ends(opened_edges())
-
-    def ends_given(ids: pa.Array) -> pa.Array:
-        links = layout.edge_table(opened_edges(), known["edges"], options, ids)
-        return pa.concat_arrays([as_text(links.frame[end]) for end in layout.end_columns(links, options, stored)])
-
-    nodes = layout.node_table(open_table(node_source, "nodes", known["nodes"], options), known["nodes"], options, ends)
-    if nodes.frame.empty:
-        raise InputError(f"{nodes.name} has no rows. It needs one for each node.")
-    check_limit("nodes", len(nodes.frame), nodes.name)
-    notes = list(nodes.notes)
-    names = Names(nodes.frame.columns, nodes.name)
-    id_name = layout.id_column(nodes, options, stored, ends_given)
-    label = layout.choose(names, options.label, "--label", stored.get("label"), "label")
-    if label == id_name:
-        raise InputError(f"{quoted(label)} is both the id and the label. Name the ids' column with --id.")
-    if options.id is None and names.find("id") != id_name:
-        notes.append(f"{nodes.name}: the ids are in column {quoted(id_name)}. Pass --id to use another.")
-    if label is None and not stored:
-        notes.append(f"{nodes.name} has no column called label. Pass --label one of: {listed(names.names)}.")
-    nodes, ids = _unique_nodes(_without_total(nodes, id_name, label, ends, notes), id_name, duplicate_ids, notes)
-    if label is None:
-        labels, classes, label_notes = array_labels(None, len(ids), nodes.name)
-    else:
-        labels, classes, label_notes = text_labels(nodes.frame[label], f"Column {quoted(label)}")
-
-    links = layout.edge_table(opened_edges(), known["edges"], options, ids)
-    opened_edges.cache_clear()
-    check_limit("edges", len(links.frame), links.name)
-    notes += [*label_notes, *links.notes]
-    ignored = _ignored(names, Names(links.frame.columns, links.name), options, stored)
-    features = _feature_names(nodes, ids, {id_name, label, *ignored}, notes)
-    kinds = {names.find(name): kind for name, kind in stored.get("kinds", {}).items()}
-    kinds |= {Names(features, nodes.name).require(name, "--kind"): k for name, k in options.kinds.items()}
-    earlier = {found: way for name, way in stored.get("notation", {}).items() if (found := names.find(name))}
-    notation = settle_notation(nodes, {f: kinds.get(f) for f in features}, options, earlier)
-    notes += notation.notes
-
-    source, target = layout.end_columns(links, options, stored)
-    links, edges, ids = _link(links, (source, target), ids, nodes.name, unknown_nodes, notes)
-    weight, relation = _edge_columns(links, (source, target), ignored, options, stored, notes)
-    edge_types, type_names = code_text(as_text(links.frame[relation])) if relation else (None, ())
-    weights, weight_mark = (
-        _weights(links, weight, options, stored.get("weight_mark"), notes) if weight else (None, None)
-    )
-    directed = stored.get("directed", True) if options.directed is None else options.directed
-    return Graph(
-        ids=ids.to_numpy(zero_copy_only=False),
-        edges=edges,
-        labels=np.pad(labels, (0, len(ids) - len(labels)), constant_values=-1),
-        classes=classes,
-        features=_padded(nodes.frame[features], len(ids)),
-        directed=directed,
-        edge_weights=weights,
-        edge_types=edge_types,
-        edge_type_names=type_names,
-        notes=(*notes, *edge_notes(edges, len(ids))),
-        reading={
-            **{"id": id_name, "label": label, "source": source, "target": target},
-            **{"weight": weight, "relation": relation, "directed": directed, "ignore": ignored},
-            **{"unknown_nodes": unknown_nodes, "duplicate_ids": duplicate_ids, "weight_mark": weight_mark},
-            **{"notation": notation.ways, "unsettled": notation.unsettled, "flagged": flagged_ways(options)},
-            **label_types(None if label is None else nodes.frame[label]),
-            "kinds": {name: kinds[name] for name in features if name in kinds},
-        },
-    )
-
-
-def _without_total(
-    nodes: Table, id_name: str, label: str | None, ends: Callable[[], pa.Array], notes: list[str]
-) -> Table:
-    """Drop a spreadsheet's last row of totals, which has no label and no edge."""
-    name = as_text(nodes.frame[id_name].tail(1))[0].as_py()
-    if name.lower().rstrip(":") not in ("total", "totals", "grand total") or len(nodes.frame) == 1:
-        return nodes
-    if (label and as_text(nodes.frame[label].tail(1))[0].as_py()) or pc.equal(ends(), name).true_count:
-        return nodes
-    notes.append(f"{nodes.place(-1)}: dropped {quoted(name)} as a row of totals.")
-    return nodes.keep(nodes.lines != nodes.lines[-1])
-
-
-def _unique_nodes(nodes: Table, column: str, policy: str | None, notes: list[str]) -> tuple[Table, pa.Array]:
-    ids = layout.id_text(nodes, column)
-    blank = as_mask(pc.equal(ids, ""))
-    if blank.any():
-        raise InputError(
-            f"{nodes.place(int(blank.argmax()))}: the id in column {quoted(column)} is blank "
-            f"({counted(blank.sum(), 'such row')}). Fill it in, delete the row, or name the ids with --id."
-        )
-    first = pc.index_in(ids, ids).to_numpy()
-    repeated = first != np.arange(len(ids))
-    if not repeated.any():
-        return nodes, ids
-    row, count = int(repeated.argmax()), counted(repeated.sum(), "such row")
-    problem = f"{nodes.place(row)}: id {quoted(ids[row].as_py())} is also on {nodes.unit} {nodes.lines[first[row]]}"
-    if policy != "drop":
-        raise InputError(
-            f"{problem} ({count}). Make the ids unique, name another column with --id, "
-            "or pass --duplicate-ids drop to keep the first of each."
-        )
-    notes.append(f"{problem}. Dropped {count}.")
-    return nodes.keep(~repeated), ids.filter(~repeated)
-
-
-def _ignored(nodes: Names, edges: Names, options: TableOptions, stored: Mapping[str, Any]) -> list[str]:
-    found = [nodes.find(name) or edges.find(name) for name in stored.get("ignore", ())]
-    for name in options.ignore:
-        found.append(nodes.find(name) or edges.find(name) or nodes.require(name, "--ignore"))
-    return list(dict.fromkeys(name for name in found if name))
-
-
-def _feature_names(nodes: Table, ids: pa.Array, taken: set[str | None], notes: list[str]) -> list[str]:
-    features = []
-    for name in nodes.frame.columns:
-        if name in taken:
-            continue
-        column = nodes.frame[name]
-        if name == UNNAMED.format(0):
-            notes.append(f"{nodes.name}: the first column has no name, and is left out as a saved index.")
-        elif role_key(name) == "id":
-            notes.append(f"{nodes.name}: column {quoted(name)} is an id, and is left out.")
-        elif len(ids) > 10 and as_text(column.head(10)).equals(ids[:10]) and as_text(column).equals(ids):
-            notes.append(f"{nodes.name}: column {quoted(name)} repeats the ids, and is left out.")
-        else:
-            features.append(name)
-    return features
-
-
-def _link(
-    links: Table, columns: tuple[str, str], ids: pa.Array, nodes: str, policy: str | None, notes: list[str]
-) -> tuple[Table, np.ndarray, pa.Array]:
-    """Return the edge table's kept rows, their ends as node rows, and the ids with any that were added."""
-    ends = [layout.id_text(links, column) for column in columns]
-
-    def rows_among(ids: pa.Array) -> np.ndarray:
-        return np.stack([pc.index_in(end, ids).fill_null(-1).to_numpy() for end in ends]).astype(np.int64)
-
-    edges = rows_among(ids)
-    if policy == "add" and (edges < 0).any():
-        new = pa.concat_arrays([end.filter(rows < 0) for end, rows in zip(ends, edges, strict=True)]).unique()
-        new = new.filter(pc.not_equal(new, ""))
-        notes.append(f"Added {counted(len(new), 'node')} that only {links.name} names, with blank columns.")
-        ids = pa.concat_arrays([ids, new])
-        check_limit("nodes", len(ids), "The graph")
-        edges = rows_among(ids)
-    unknown = (edges[0] < 0) | (edges[1] < 0)
-    if not unknown.any():
-        return links, edges, ids
-    row, count = int(unknown.argmax()), counted(unknown.sum(), "such edge")
-    node = ends[int(edges[:, row].argmin())][row].as_py()
-    problem = f"{links.place(row)}: " + (f"node {quoted(node)} is not in {nodes}" if node else "an end is blank")
-    if policy == "drop":
-        notes.append(f"{problem}. Dropped {count}.")
-        return links.keep(~unknown), edges[:, ~unknown], ids
-    remedy = "Add the node, or pass --unknown-nodes drop or --unknown-nodes add."
-    if not node:
-        remedy = "Fill it in, or pass --unknown-nodes drop."
-    if unknown.all():
-        remedy += f" No edge matches: check --id, and --source and --target (now {listed(columns)})."
-    raise InputError(f"{problem} ({count}).\n{remedy}")
-
-
-def _edge_columns(
-    links: Table,
-    ends: tuple[str, str],
-    ignored: list[str],
+    node_source: TableSource | None,
+    edge_source: TableSource,
     options: TableOptions,
     stored: Mapping[str, Any],
-    notes: list[str],
-) -> tuple[str | None, str | None]:
-    """Return the columns of weights and of relation types."""
-    names = Names([name for name in links.frame.columns if name not in (*ends, *ignored)], links.name)
-    weight = layout.choose(names, options.weight, "--weight", stored.get("weight"), "weight")
-    relation = layout.choose(names, options.relation, "--relation", stored.get("relation"), "relation", "type", "label")
-    if ends != ("source", "target") and options.source is None:
-        notes.append(
-            f"{links.name}: edges run from column {quoted(ends[0])} to {quoted(ends[1])}. "
-            "Pass --source and --target to use others."
+    label_source: TableSource | None = None,
+    spare_labels: TableSource | None = None,
+) -> Graph:
+    """Read a graph.
+
+    Args:
+        stored: the reading of an earlier graph. It supplies defaults, and demands no column.
+        label_source: a table of labels, in place of the node table's column.
+        spare_labels: a table of labels to read only if there is neither.
+    """
+    options = replace(
+        options,
+        unknown_nodes=options.unknown_nodes or stored.get("unknown_nodes"),
+        duplicate_ids=options.duplicate_ids or stored.get("duplicate_ids"),
+        unlabelled=options.unlabelled or stored.get("unlabelled", ()),
+    )
+    label_source = options.labels if label_source is None else label_source
+    return _Reader(edge_source, label_source, spare_labels, options, stored).read(node_source)
+
+
+class _Nodes(NamedTuple):
+    table: Table
+    ids: pa.Array
+    id_column: str
+    label_column: str | None
+
+
+@dataclass
+class _Reader:
+    """One reading of a pair of tables. Each step adds to the notes, and to what ``Graph.reading`` will hold."""
+
+    edge_source: TableSource
+    label_source: TableSource | None
+    spare_labels: TableSource | None
+    options: TableOptions
+    stored: Mapping[str, Any]
+    notes: Notes = field(default_factory=Notes)
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def read(self, node_source: TableSource | None) -> Graph:
+        nodes = None if node_source is None else self._nodes(node_source)
+        if self.label_source is None and (nodes is None or nodes.label_column is None):
+            self.label_source = self.spare_labels
+        labels, classes = self._labels(nodes)
+        links = self._edge_table(layout.candidate_ends(self._opened_edges) if nodes is None else nodes.ids)
+        del self._opened_edges  # as large as the table
+        self.notes.extend(links.notes)
+        check_limit("edges", len(links.frame), links.name)
+        ignored = self._ignored(nodes, links)
+        features, masks = self._features(nodes, ignored)
+        ids, edge_fields = self._edges(nodes, links, ignored)
+        features = features if len(features) == len(ids) else features.reindex(range(len(ids)))
+        options = self.options
+        graph = Graph(
+            ids=ids.to_numpy(zero_copy_only=False),
+            labels=np.pad(labels, (0, len(ids) - len(labels)), constant_values=-1),
+            classes=classes,
+            features=features.drop(columns=list(masks.values())) if masks else features,
+            splits=masks_of(features, masks) if masks else None,
+            **edge_fields,
+            notes=tuple(self.notes.sentences),
+            warnings=tuple(self.notes.warnings),
+            reading={
+                "version": self._version,
+                "id": nodes and nodes.id_column,
+                "label": nodes and nodes.label_column,
+                "ignore": ignored,
+                "unknown_nodes": options.unknown_nodes,
+                "duplicate_ids": options.duplicate_ids,
+                "unlabelled": list(options.unlabelled),
+                "flagged": flagged_ways(options),
+                "label_table": self.label_source is not None,
+                **self.reading,
+            },
         )
-    if unused := [name for name in names.names if name not in (weight, relation)]:
-        notes.append(f"{links.name}: not read: {listed(unused)}. Pass --weight or --relation to keep one.")
-    return weight, relation
+        if self.label_source is None:
+            return graph
+        policy = options.unknown_nodes or ("add" if nodes is None else None)
+        return with_label_table(graph, self.label_source, options, self.stored, policy)
 
+    @property
+    def _version(self) -> int:
+        return self.stored.get("version", 1) if self.stored else READING_VERSION
 
-def _weights(
-    links: Table, column: str, options: TableOptions, stored: str | None, notes: list[str]
-) -> tuple[np.ndarray, str | None]:
-    """Return the edges' weights and their decimal mark."""
-    notation = settle_notation(links, {column: "number"}, options, {column: stored} if stored else {})
-    if notation.unsettled:
-        raise InputError(notation.unsettled[column])
-    mark = notation.ways.get(column)
-    values, unreadable = parse_numbers(links.frame[column], mark)
-    if (bad := unreadable | np.isinf(values)).any():
-        row = int(bad.argmax())
-        raise InputError(
-            f"{links.place(row)}: the weight {quoted(links.frame[column].iloc[row])} is not a finite number "
-            f"({counted(bad.sum(), 'such edge')}). Correct it, or pass --ignore {quoted(column)}."
+    def _known(self, role: Role) -> set[str]:
+        return layout.known_names(role, self.options, self.stored)
+
+    def _open(self, source: TableSource, role: Role) -> Table | Grid:
+        opened = open_table(source, role, self._known(role), self.options)
+        return with_decimals_as_numbers(opened) if isinstance(opened, Table) and self._version > 1 else opened
+
+    @cached_property
+    def _opened_edges(self) -> Table | Grid:
+        """Opened as late as possible, so that a wrong node table is refused quickly."""
+        return self._open(self.edge_source, "edges")
+
+    def _edge_table(self, ids: pa.Array) -> Table:
+        return layout.edge_table(self._opened_edges, self._known("edges"), self.options, ids)
+
+    def _defaults(self, table: Table) -> dict[str, Any]:
+        """Return the stored reading, with what the format fixes in place of the columns that this table lacks."""
+        defaults = dict(self.stored)
+        for part, fixed in table.defaults.items():
+            if part not in defaults or (isinstance(defaults[part], str) and defaults[part] not in table.frame):
+                defaults[part] = fixed
+        return defaults
+
+    def _end_columns(self, links: Table) -> tuple[str, str]:
+        return layout.end_columns(links, self.options, self._defaults(links))
+
+    def _nodes(self, source: TableSource) -> _Nodes:
+        options, notes = self.options, self.notes
+
+        def first_columns_of_edges() -> pa.Array:
+            return layout.candidate_ends(self._opened_edges)
+
+        def ends_given(ids: pa.Array) -> pa.Array:
+            links = self._edge_table(ids)
+            return pa.concat_arrays([as_text(links.frame[end]) for end in self._end_columns(links)])
+
+        def edge_header() -> list[str]:
+            opened = self._opened_edges
+            return opened.first_row() if isinstance(opened, Grid) else list(opened.frame.columns)
+
+        opened = self._open(source, "nodes")
+        table = layout.node_table(opened, self._known("nodes"), options.node_header, first_columns_of_edges)
+        if table.frame.empty:
+            raise InputError(f"{table.name} has no rows. It needs one for each node.")
+        check_limit("nodes", len(table.frame), table.name)
+        notes.extend(table.notes)
+        names = Names([name for name in table.frame.columns if name != INDEX], table.name)
+        id_column = layout.id_column(table, options, self._defaults(table), ends_given)
+        label = self._label_column(names)
+        if label == id_column:
+            raise InputError(f"{quoted(label)} is both the id and the label. Name the ids' column with --id.")
+        if options.id is None and names.find("id") != id_column:
+            where = "the row index" if id_column == INDEX else f"in column {quoted(id_column)}"
+            notes.add(f"{table.name}: the ids are {where}. Pass --id to use another.")
+        table = node_rows.without_total(table, id_column, label, first_columns_of_edges, notes)
+        table, ids = node_rows.unique_nodes(table, id_column, options.duplicate_ids, edge_header, notes)
+        return _Nodes(table, ids, id_column, label)
+
+    def _label_column(self, names: Names) -> str | None:
+        if self.label_source is not None or self.spare_labels is not None:
+            label = names.find(self.options.label or self.stored.get("label") or "label")
+            if label and self.label_source is not None:
+                self.notes.add(
+                    f"{names.table}: column {quoted(label)} is left out, as the labels have their own table."
+                )
+            return label
+        label = layout.choose(names, self.options.label, "--label", self.stored.get("label"), "label")
+        if label is None and not self.stored:
+            self.notes.add(
+                f"{names.table} has no column called label. Pass --label one of: {listed(names.names)}. "
+                "If the labels have a file of their own, pass --labels FILE."
+            )
+        return label
+
+    def _labels(self, nodes: _Nodes | None) -> tuple[np.ndarray, tuple[str, ...]]:
+        if nodes is None and self.options.label and self.label_source is None:
+            raise InputError("--label names a column, and there is no node table. Pass --labels FILE or --nodes FILE.")
+        if nodes is None or nodes.label_column is None or self.label_source is not None:
+            self.reading |= label_types(None)
+            return np.zeros(0, np.int64), ()
+        column = nodes.table.frame[nodes.label_column]
+        self.reading |= label_types(column)
+        return text_labels(column, f"Column {quoted(nodes.label_column)}", self.notes, self.options.unlabelled)
+
+    def _ignored(self, nodes: _Nodes | None, links: Table) -> list[str]:
+        """Return the columns that ``--ignore`` names. The node table's comes first, unless it is the label."""
+        edge_names = Names(links.frame.columns, links.name)
+        node_names = edge_names if nodes is None else Names(nodes.table.frame.columns, nodes.table.name)
+
+        def find(name: str) -> str | None:
+            found = node_names.find(name)
+            is_label = nodes is not None and found == nodes.label_column
+            return (edge_names.find(name) if found is None or is_label else None) or found
+
+        found = [find(name) for name in self.stored.get("ignore", ())]
+        found += [find(name) or node_names.require(name, "--ignore") for name in self.options.ignore]
+        return list(dict.fromkeys(name for name in found if name))
+
+    def _features(self, nodes: _Nodes | None, ignored: list[str]) -> tuple[pd.DataFrame, dict[int, str]]:
+        """Return the feature columns with any masks, and the masks' names."""
+        if nodes is None:
+            self.reading |= {"notation": {}, "unsettled": {}, "kinds": {}}
+            return pd.DataFrame(), {}
+        table, stored = nodes.table, self.stored
+        features = feature_names(table, nodes.ids, {nodes.id_column, nodes.label_column, *ignored}, self.notes)
+        names = Names(features, table.name)
+        kinds = {found: kind for name, kind in stored.get("kinds", {}).items() if (found := names.find(name))}
+        kinds |= {names.require(name, "--kind"): kind for name, kind in self.options.kinds.items()}
+        masks = mask_columns(table.frame, [name for name in features if name not in kinds])
+        if stored and not stored.get("masks"):
+            masks = {}
+        if masks:
+            self.notes.add(f"{table.name}: the columns {listed(masks.values())} are a split, and not features.")
+        earlier = {found: way for name, way in stored.get("notation", {}).items() if (found := names.find(name))}
+        notation = settle_notation(table, {name: kinds.get(name) for name in features}, self.options, earlier)
+        self.notes.add(*notation.notes)
+        self.reading |= {
+            "notation": notation.ways,
+            "unsettled": notation.unsettled,
+            "kinds": kinds,
+            "masks": list(masks.values()),
+        }
+        return table.frame[features], masks
+
+    def _edges(self, nodes: _Nodes | None, links: Table, ignored: list[str]) -> tuple[pa.Array, dict[str, Any]]:
+        """Return every node's id, and the graph's fields that describe the edges."""
+        options, notes, stored = self.options, self.notes, self._defaults(links)
+        ends = self._end_columns(links)
+        links = linking.without_total(links, ends, nodes.ids if nodes else None, notes)
+        columns = choose_edge_columns(links, [*ends, *ignored], options, stored)
+        self._check_layout(links, ends, columns.unread, nodes)
+        if nodes is None:
+            links, edges, ids = linking.link_alone(links, ends, options.unknown_nodes, notes)
+        else:
+            table, ids, id_column, _ = nodes
+            links, edges, ids = linking.link(table, id_column, ids, links, ends, options.unknown_nodes, notes)
+        if ends != ("source", "target") and options.source is None and "source" not in links.defaults:
+            notes.add(
+                f"{links.name}: edges run from column {quoted(ends[0])} to {quoted(ends[1])}. "
+                "Pass --source and --target to use others."
+            )
+        if columns.unread:
+            notes.add(f"{links.name}: not read: {listed(columns.unread)}. Pass --weight or --relation to keep one.")
+
+        directed, both_ways = self._directions(links, columns.direction, stored)
+        edges = np.hstack([edges, edges[::-1, both_ways]]) if len(both_ways) else edges
+        found: dict[str, Any] = {"edges": edges, "directed": directed}
+        weight_mark = None
+        if columns.weight:
+            weights, weight_mark = read_weights(links, columns.weight, options, stored.get("weight_mark"), notes)
+            found["edge_weights"] = np.append(weights, weights[both_ways])
+        if columns.relation:
+            types, found["edge_type_names"] = code_text(as_text(links.frame[columns.relation]))
+            found["edge_types"] = np.append(types, types[both_ways])
+        notes.add(*edge_notes(edges, len(ids)))
+        self.reading |= {"source": ends[0], "target": ends[1], "directed": directed, "relation": columns.relation}
+        self.reading |= {"weight": columns.weight, "weight_mark": weight_mark}
+        return ids, found
+
+    def _check_layout(self, links: Table, ends: tuple[str, str], unread: list[str], nodes: _Nodes | None) -> None:
+        if not unread or self.options.source or self.options.target:
+            return
+        ids = nodes.ids if nodes else as_text(links.frame[ends[0]]).unique()
+        if doubt := other_layout(links, ends, unread, ids):
+            # Whole numbers may be weights or times that happen to be ids too.
+            if self.stored or (matches(ids, r"\d+").all() and links.frame.shape[1] < len(ids)):
+                self.notes.warn(doubt)
+            else:
+                raise InputError(f"{doubt} If each row is one edge, name its ends with --source and --target.")
+
+    def _directions(self, links: Table, column: str | None, stored: Mapping[str, Any]) -> tuple[bool, np.ndarray]:
+        """Return whether the graph is directed, and the rows of its edges that run both ways all the same."""
+        directed = stored.get("directed") if self.options.directed is None else self.options.directed
+        no_rows = np.zeros(0, np.int64)
+        if column is None:
+            return directed is not False, no_rows
+        undirected = marked_undirected(links, column)
+        if directed is None:
+            directed = not undirected.all()
+        mixed = directed and undirected.any() and not undirected.all()
+        self.notes.add(
+            f"{links.name}: column {quoted(column)} holds directions, and calls {counted(undirected.sum(), 'edge')} "
+            f"undirected{'. Each of those is read in both directions' if mixed else ''}."
         )
-    if blank := int(np.isnan(values).sum()):
-        notes.append(f"{links.name}: gave the weight 1 to {counted(blank, 'edge')} with none.")
-    return np.nan_to_num(values, nan=1.0), mark
-
-
-def _padded(features: pd.DataFrame, n_nodes: int) -> pd.DataFrame:
-    return features if len(features) == n_nodes else features.reindex(range(n_nodes))
+        return directed, np.flatnonzero(undirected) if mixed else no_rows

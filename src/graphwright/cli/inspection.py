@@ -1,0 +1,48 @@
+"""What `inspect` prints."""
+
+import textwrap
+from typing import Any
+
+from graphwright.cli.terminal import printable, table
+from graphwright.data.wording import counted, summarised_columns
+from graphwright.report.phrases import decimal, percent
+
+_MOST_CLASSES = 12  # whose connections are all shown
+
+
+def inspected(figures: dict[str, Any]) -> str:
+    columns = summarised_columns((column["name"], column["kind"], column["reason"]) for column in figures["columns"])
+    lines = [*table(_sizes(figures), 2), "", *table([("column", "kind", "why"), *columns], 3)]
+    if len(columns) < len(figures["columns"]):
+        lines.append("  (--json has every column)")
+    if figures["classes"]:
+        lines += ["", *_classes(figures)]
+    return "\n".join([*lines, "", textwrap.fill(printable(figures["reading"]), 100)])
+
+
+def _sizes(figures: dict[str, Any]) -> list[tuple[str, str]]:
+    direction = ("directed" if figures["directed"] else "undirected") + ", weighted" * figures["weighted"]
+    nodes = "{nodes:,}, of which {labelled:,} are labelled and {isolated_nodes:,} isolated".format(**figures)
+    edges = "{edges:,}, {}; repeats: {repeated_edges:,}; self-loops: {self_loops:,}".format(direction, **figures)
+    rows = [("Nodes", nodes), ("Edges", edges)]
+    if figures["edge_types"]:
+        rows.append(("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90)))
+    if figures["splits"]:
+        sizes = "/".join(f"{size:,}" for size in figures["split_sizes"])
+        rows.append(("Splits", f"{counted(figures['splits'], 'split')}; split 0 is {sizes} (training/validation/test)"))
+    homophily = ", ".join(f"{name} {decimal(figures['homophily'][name])}" for name in ("edge", "node", "adjusted"))
+    components = f"{figures['components']:,}; the largest has {figures['largest_component']:,} nodes"
+    return [*rows, ("Components", components), ("Homophily", homophily)]
+
+
+def _classes(figures: dict[str, Any]) -> list[str]:
+    classes = figures["classes"]
+    few = len(classes) <= _MOST_CLASSES
+    ends = [f"→ {name[:12]}" for name in classes] if few else ["→ itself"]
+    rows = [["class", "nodes", "share", *ends]]
+    for position, (name, size) in enumerate(classes.items()):
+        connections = figures["class_connections"][position]
+        shown = connections if few else [connections[position]]
+        rows.append([name, f"{size:,}", percent(size / max(1, figures["labelled"])), *(f"{x:.2f}" for x in shown)])
+    rest = "" if few else "; --json has the whole matrix"
+    return [*table(rows), f"  (→: the share of the class's edges that end in that class{rest})"]

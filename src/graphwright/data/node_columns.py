@@ -1,0 +1,67 @@
+"""Which of a node table's columns are features, and which hold a split as masks."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from graphwright.data.cells import as_text
+from graphwright.data.grid import INDEX, UNNAMED, Table
+from graphwright.data.names import name_key, role_key
+from graphwright.data.notes import Notes
+from graphwright.data.numbers import parse_numbers
+from graphwright.data.splits import PART_NAMES
+from graphwright.data.wording import quoted
+
+_MASK_NAME = re.compile(rf"(?P<before>is|in|mask)?(?P<part>{'|'.join(PART_NAMES)})(?P<after>masks?|set)?")
+
+
+def feature_names(nodes: Table, ids: pa.Array, taken: Collection[str | None], notes: Notes) -> list[str]:
+    """Return the columns that are neither ``taken`` nor a form of the ids."""
+    features = []
+    first_cells = nodes.frame.iloc[0].tolist()
+    for name, first_cell in zip(nodes.frame.columns, first_cells, strict=True):
+        if name in taken or name == INDEX:
+            continue
+        may_repeat_ids = len(ids) > 10 and (not isinstance(first_cell, str) or first_cell.strip() == ids[0].as_py())
+        if name == UNNAMED.format(0):
+            notes.add(f"{nodes.name}: the first column has no name, and is left out as a saved index.")
+        elif role_key(name) == "id":
+            notes.add(f"{nodes.name}: column {quoted(name)} is an id, and is left out.")
+        elif may_repeat_ids and _repeats(nodes.frame[name], ids):
+            notes.add(f"{nodes.name}: column {quoted(name)} repeats the ids, and is left out.")
+        else:
+            features.append(name)
+    return features
+
+
+def _repeats(column: pd.Series, ids: pa.Array) -> bool:
+    return as_text(column.head(10)).equals(ids[:10]) and as_text(column).equals(ids)
+
+
+def mask_columns(frame: pd.DataFrame, names: list[str]) -> dict[int, str]:
+    """Return the columns such as ``train_mask`` and ``is_test``, by their part of the split, if they make one."""
+    found, plainly_named = {}, True
+    for name in names:
+        if (match := _MASK_NAME.fullmatch(name_key(name))) and _as_mask(frame[name]) is not None:
+            found[PART_NAMES[match["part"]]] = name
+            plainly_named &= bool(match["before"] or match["after"])
+    # Bare names must come as all three, since train and test may well be features.
+    enough = len(found) == 3 or (len(found) == 2 and 0 in found and plainly_named)
+    return dict(sorted(found.items())) if enough else {}
+
+
+def masks_of(frame: pd.DataFrame, columns: dict[int, str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the training, validation and test masks, each ``(1, n_nodes)``."""
+    masks = np.zeros((3, 1, len(frame)), bool)
+    for part, name in columns.items():
+        masks[part, 0] = _as_mask(frame[name])
+    return masks[0], masks[1], masks[2]
+
+
+def _as_mask(column: pd.Series) -> np.ndarray | None:
+    values, unreadable = parse_numbers(column)
+    values = np.nan_to_num(values)
+    return None if unreadable.any() or not np.isin(values, (0, 1)).all() else values == 1
