@@ -22,12 +22,15 @@ Summary = Mapping[str, Any]
 
 
 def summarise(graph: Graph, exclude: Collection[str | None] = ()) -> dict[str, Any]:
-    """Return what a site tells the others about its features: names, kinds and rounded moments."""
+    """Return what a site tells the others about its features: names, kinds and rounded moments.
+
+    Outliers take no part in the moments, which they would both spoil and show in.
+    """
     features = graph.features
     if isinstance(features, pd.DataFrame):
         return {"columns": [_summarise_column(column) for column in feature_columns(graph, exclude)]}
     sparse = blocks.is_sparse(features)
-    moments = None if sparse else [_shareable(values) for values in features.T]
+    moments = None if sparse else [_shareable(blocks.ordinary(values)) for values in features.T]
     return {"matrix": {"width": features.shape[1], "sparse": sparse, "moments": moments}}
 
 
@@ -36,11 +39,12 @@ def _summarise_column(column: Column) -> dict[str, Any]:
     summary: dict[str, Any] = {"name": column.name, "kind": kind}
     if kind in ("number", "boolean", "date"):
         values = column.days() if kind == "date" else column.numbers()
+        values = blocks.ordinary(values) if kind == "date" else values[~blocks.number_outliers(values)]
         summary |= {"missing": bool(np.isnan(values).any()), "moments": _shareable(values)}
         if kind == "number" and summary["moments"]:
             summary |= {"skewed": blocks.is_skewed(values), "log": _shareable(blocks.signed_log(values))}
     elif kind == "embedding":
-        summary["dimensions"] = [_shareable(values) for values in column.vectors().T]
+        summary["dimensions"] = [_shareable(blocks.ordinary(values)) for values in column.vectors().T]
     return summary
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from graphwright.data.columns import Column
+from graphwright.data.outliers import VARIED, as_sparse, outliers, sparse_limit
 
 CLIP = 10.0  # standard deviations, and what infinity becomes
 MAX_LEVELS = 1_000
@@ -36,12 +37,40 @@ def is_skewed(values: np.ndarray) -> bool:
     """Say whether the values have a long tail that a logarithm shortens."""
 
     def skew(values: np.ndarray) -> float:
-        _, mean, deviation = moments(values)
-        return abs(float(np.mean(((values - mean) / deviation) ** 3))) if deviation else 0.0
+        if values.min() == values.max():
+            return 0.0
+        centred = values - values.mean()
+        scores = centred / np.abs(centred).max()
+        squares = scores * scores
+        return abs(float((squares * scores).mean() / squares.mean() ** 1.5))
 
     finite = np.clip(values[np.isfinite(values)], -1e100, 1e100)
+    if not len(finite):
+        return False
     raw = skew(finite)
     return raw > 2 and skew(signed_log(finite)) < 0.9 * raw
+
+
+def number_outliers(values: np.ndarray) -> np.ndarray:
+    """Mark a number column's outliers, and a far negative value, such as -999, if it has no other negative one.
+
+    That one may be near enough to a long tail to pass for ordinary, and yet far away on its log scale.
+    """
+    far = outliers(values)
+    negative = (values < 0) & np.isfinite(values) & ~far
+    if not negative.any() or np.ptp(values[negative]) or 2 * negative.sum() > len(values):
+        return far
+    rest, value = values[~far & ~negative], values[negative][0]
+    if is_skewed(rest):
+        rest, value = signed_log(rest), signed_log(value)
+    _, mean, deviation = moments(rest)
+    reach = CLIP if negative.sum() == 1 else CLIP / 2  # repeats are themselves a sign of a placeholder
+    return far | negative if value < mean - reach * deviation and len(np.unique(rest)) >= VARIED else far
+
+
+def ordinary(values: np.ndarray) -> np.ndarray:
+    """Return the values that set the scale: all but the outliers."""
+    return values[~outliers(values)]
 
 
 def _standardise(values: np.ndarray, mean: Any, deviation: Any) -> np.ndarray:
@@ -66,8 +95,9 @@ class Number:
     @classmethod
     def fit(cls, column: Column) -> "Number":
         values = column.numbers()
-        log = is_skewed(values)
-        _, mean, deviation = moments(signed_log(values) if log else values)
+        kept = values[~number_outliers(values)]
+        log = is_skewed(kept)
+        _, mean, deviation = moments(signed_log(kept) if log else kept)
         return cls(mean, deviation, log, bool(np.isnan(values).any()))
 
     @property
@@ -110,7 +140,7 @@ class Date:
     @classmethod
     def fit(cls, column: Column) -> "Date":
         days = column.days()
-        return cls(*moments(days)[1:], bool(np.isnan(days).any()))
+        return cls(*moments(ordinary(days))[1:], bool(np.isnan(days).any()))
 
     @property
     def width(self) -> int:
@@ -204,7 +234,7 @@ class Vectors:
 
     @classmethod
     def fit(cls, matrix: np.ndarray) -> "Vectors":
-        found = [moments(values) for values in matrix.T]
+        found = [moments(ordinary(values)) for values in matrix.T]
         return cls([mean for _, mean, _ in found], [deviation for _, _, deviation in found])
 
     @property
@@ -238,21 +268,38 @@ class Unscaled:
         return sparse
 
 
+@dataclass(frozen=True)
+class Clipped(Unscaled):
+    """A sparse matrix with outliers, which are cut to the largest magnitude among the other entries."""
+
+    limit: float
+
+    def scale(self, matrix: Any) -> scipy.sparse.csr_matrix:
+        sparse = as_sparse(matrix).astype(np.float64)
+        sparse.sum_duplicates()
+        np.clip(sparse.data, -self.limit, self.limit, out=sparse.data)
+        return super().scale(sparse)
+
+
 ColumnBlock = Number | Boolean | Date | Category | Terms | Vectors
 MatrixBlock = Vectors | Unscaled
 
 
 def fit_column(column: Column, kind: str) -> ColumnBlock:
-    """Fit the block for a kind of column."""
+    """Fit the block for a kind of column other than an embedding."""
     if kind in ("text", "tokens"):
         return Terms.fit(column, kind)
-    if kind == "embedding":
-        return Vectors.fit(column.vectors())
     if kind == "category":
         return Category.fit(column)
     if kind == "date":
         return Date.fit(column)
     return Boolean.fit(column) if kind == "boolean" else Number.fit(column)
+
+
+def fit_sparse(matrix: Any) -> Unscaled:
+    """Fit the block for a sparse or mostly-zero matrix."""
+    limit = sparse_limit(matrix)
+    return Unscaled(matrix.shape[1]) if limit is None else Clipped(matrix.shape[1], limit)
 
 
 def is_sparse(matrix: Any) -> bool:

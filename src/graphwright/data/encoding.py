@@ -17,10 +17,12 @@ from graphwright.data.graph import Graph
 from graphwright.data.misfits import Profile, misfit, profile, written_kind
 from graphwright.data.names import Names, name_key
 from graphwright.data.notation import trained_notation
+from graphwright.data.outlier_warnings import Outliers, in_column, in_dense, in_matrix, outlier_warnings
+from graphwright.data.outliers import weight_limit
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
 
-__all__ = ["Encoder", "Guess", "giveaways", "summarise"]
+__all__ = ["Encoder", "Guess", "giveaways", "outlier_warnings", "summarise"]
 
 FORMAT = 1
 _BLOCKS = {
@@ -31,6 +33,7 @@ _BLOCKS = {
     "terms": blocks.Terms,
     "vectors": blocks.Vectors,
     "unscaled": blocks.Unscaled,
+    "clipped": blocks.Clipped,
 }
 _BLOCK_NAMES = {block: name for name, block in _BLOCKS.items()}
 _DEGREES = Guess("(degrees)", "number", "no column gives a feature, so in- and out-degrees stand in")
@@ -44,6 +47,7 @@ class Encoder:
         guesses: each column's name, its kind and the reason, including columns that give no features.
         sparse: whether ``transform`` returns a CSR matrix.
         profiles: what each column was like in fitting. An encoder agreed between sites has none until ``at_site``.
+        weight_limit: the largest ordinary magnitude among the edge weights, if they had outliers in fitting.
     """
 
     columns: Mapping[str, blocks.ColumnBlock]
@@ -51,6 +55,7 @@ class Encoder:
     guesses: tuple[Guess, ...]
     sparse: bool
     profiles: Mapping[str, Profile] = field(default_factory=dict)
+    weight_limit: float | None = None
 
     @property
     def n_features(self) -> int:
@@ -60,17 +65,20 @@ class Encoder:
     @classmethod
     def fit(cls, graph: Graph, exclude: Collection[str | None] = ()) -> "Encoder":
         """Learn an encoding from the features of every node. Labels play no part."""
+        return replace(cls._of_features(graph, exclude), weight_limit=weight_limit(graph.edge_weights))
+
+    @classmethod
+    def _of_features(cls, graph: Graph, exclude: Collection[str | None]) -> "Encoder":
         if not isinstance(graph.features, pd.DataFrame):
             sparse = blocks.is_sparse(graph.features)
-            return cls._of_matrix(
-                blocks.Unscaled(graph.features.shape[1]) if sparse else blocks.Vectors.fit(graph.features)
-            )
+            fitted = blocks.fit_sparse(graph.features) if sparse else blocks.Vectors.fit(graph.features)
+            return cls._of_matrix(fitted, _outliers_clause(list(in_matrix(graph.features))))
         columns, profiles, guesses, filled = {}, {}, [], 0.0
         for column in feature_columns(graph, exclude):
             guess = column.guess()
             if guess.kind not in (IGNORED, EMPTY):
-                block = blocks.fit_column(column, guess.kind)
-                guess = _with_outcome(guess, block)
+                block, far = _fitted(column, guess.kind)
+                guess = _with_outcome(guess._replace(reason=guess.reason + _outliers_clause(far)), block)
                 if block.width:
                     columns[column.name], profiles[column.name] = block, profile(column, block)
                     filled += column.numbers().astype(bool).mean() if guess.kind == "boolean" else _filled(block)
@@ -86,9 +94,9 @@ class Encoder:
         return cls._of_columns(columns, guesses, sum(map(_filled, columns.values())))
 
     @classmethod
-    def _of_matrix(cls, block: blocks.MatrixBlock) -> "Encoder":
+    def _of_matrix(cls, block: blocks.MatrixBlock, remark: str = "") -> "Encoder":
         sparse = isinstance(block, blocks.Unscaled)
-        reason = f"{counted(block.width, 'column')}, {'sparse, left unscaled' if sparse else 'standardised'}"
+        reason = f"{counted(block.width, 'column')}, {'sparse, left unscaled' if sparse else 'standardised'}{remark}"
         return cls({}, block, (Guess("(matrix)", "number", reason),), sparse)
 
     @classmethod
@@ -109,8 +117,19 @@ class Encoder:
             return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
         return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
 
+    def clip_weights(self, graph: Graph) -> Graph:
+        """Return the graph with no edge weight beyond ``weight_limit``."""
+        if self.weight_limit is None or graph.edge_weights is None:
+            return graph
+        return replace(graph, edge_weights=graph.edge_weights.clip(-self.weight_limit, self.weight_limit))
+
     def at_site(self, graph: Graph) -> "Encoder":
-        """Return an agreed encoder that remembers how this site writes its numbers and dates."""
+        """Return an agreed encoder that remembers how this site writes its numbers and dates.
+
+        Sites share no figures on a sparse matrix, so each clips its own outliers.
+        """
+        if isinstance(self.matrix, blocks.Unscaled):
+            return replace(self, matrix=blocks.fit_sparse(self._matrix_of(graph)))
         written = ((name, column) for name, column in self._columns_of(graph) if written_kind(self.columns[name]))
         return replace(self, profiles={name: profile(column, self.columns[name]) for name, column in written})
 
@@ -159,6 +178,7 @@ class Encoder:
             "guesses": [list(guess) for guess in self.guesses],
             "sparse": self.sparse,
             "profiles": [[name, asdict(trained)] for name, trained in self.profiles.items()],
+            **({} if self.weight_limit is None else {"weight_limit": self.weight_limit}),
         }
 
     @classmethod
@@ -177,11 +197,20 @@ class Encoder:
                 tuple(Guess(*guess) for guess in data["guesses"]),
                 data["sparse"],
                 {name: Profile(**saved) for name, saved in data.get("profiles", ())},
+                data.get("weight_limit"),
             )
         except InputError:
             raise
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The saved encoder is damaged ({error!r}). Restore it, or fit again.") from error
+
+
+def _fitted(column: Column, kind: str) -> tuple[blocks.ColumnBlock, list[Outliers]]:
+    if kind == "embedding":
+        vectors = column.vectors()
+        return blocks.Vectors.fit(vectors), list(in_dense(vectors))
+    far = in_column(column, kind)
+    return blocks.fit_column(column, kind), [far] if far else []
 
 
 def _filled(block: blocks.ColumnBlock) -> int:
@@ -199,6 +228,13 @@ def _with_outcome(guess: Guess, block: blocks.ColumnBlock) -> Guess:
     if isinstance(block, blocks.Number) and block.log:
         return guess._replace(reason=f"{guess.reason}; skewed, so on a log scale")
     return guess
+
+
+def _outliers_clause(found: Sequence[Outliers]) -> str:
+    cells = sum(far.cells for far in found)
+    if not cells:
+        return ""
+    return f"; {counted(cells, 'outlier')} clipped ({'such as ' if cells > 1 else ''}{found[0].value})"
 
 
 def _degree_features(graph: Graph) -> np.ndarray:
