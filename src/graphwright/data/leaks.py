@@ -1,10 +1,10 @@
 """Whether one value for each node gives away the label, or one class."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
 
 FEWEST_NODES = 20
 _FOLDS = 5
@@ -25,6 +25,15 @@ class Leak(NamedTuple):
 
     label: int | None
     share: float
+
+
+def _chance(nodes: int, size: int, marks: int, hits: int) -> float:
+    """Return the hypergeometric probability of so many hits. Importing ``scipy.stats`` for it takes a second."""
+
+    def log_ways(among: int, chosen: int) -> float:
+        return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)
+
+    return math.exp(log_ways(size, hits) + log_ways(nodes - size, marks - hits) - log_ways(nodes, marks))
 
 
 class Labels:
@@ -102,9 +111,8 @@ class Labels:
         found = np.flatnonzero(good & self.large[labels])
         if not len(found):
             return None
-        chances = tries * hypergeom.sf(hits[found] - 1, len(self.codes), sizes[found], marks[found])
-        best = found[chances.argmin()]
-        return Leak(int(labels[best]), hits[best] / sizes[best]) if chances.min() <= _CHANCE else None
+        chance, best = min((_chance(len(self.codes), sizes[k], marks[k], hits[k]), k) for k in found)
+        return Leak(int(labels[best]), hits[best] / sizes[best]) if tries * chance <= _CHANCE else None
 
     def _in_unusual(self, keys: np.ndarray, counts: np.ndarray, codes: np.ndarray) -> Leak | None:
         """Test the nodes without the commonest value, such as those with a date in a mostly blank column."""
