@@ -5,7 +5,6 @@ python scripts/loopback_only.py [--if-possible] COMMAND...
 NVFlare's client looks up its own address by connecting a UDP socket to a private one. In here, that can reach nothing.
 """
 
-import fcntl
 import os
 import shutil
 import socket
@@ -26,6 +25,8 @@ def main() -> None:
     flag = sys.argv[1] if sys.argv[1].startswith("--") else None
     command = sys.argv[2 if flag else 1 :]
     if flag == "--inside":
+        import fcntl  # Windows has none, and must get as far as the message below
+
         with socket.socket() as handle:
             fcntl.ioctl(handle, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
         os.environ["GRAPHWRIGHT_LOOPBACK_ONLY"] = "1"

@@ -173,22 +173,22 @@ def joined(machines):
     return machines
 
 
-@pytest.mark.parametrize(("app", "refuser"), [("site", "a"), ("coordinator", "server")])
-def test_a_job_that_carries_code_is_refused(app, refuser, joined, tmp_path):
+def test_the_coordinator_refuses_code_and_shell_commands_for_itself(joined, tmp_path):
+    """A site's own refusals need a coordinator that allows these, and are in test_refusals.py."""
     write_job(tmp_path / "job", {"a": 99})
-    (tmp_path / "job" / app / "custom").mkdir()
-    (tmp_path / "job" / app / "custom" / "extra.py").write_text("VALUE = 1\n")
+    (tmp_path / "job" / "coordinator" / "custom").mkdir()
+    (tmp_path / "job" / "coordinator" / "custom" / "extra.py").write_text("VALUE = 1\n")
     session = admin_session(joined.kit.workspace.resolve())
     try:
         job = session.submit_job(str(tmp_path / "job"))
         until(lambda: "job_deploy_detail" in session.get_job_meta(job))
         meta = session.get_job_meta(job)
         with pytest.raises(Exception, match=r"(?i)authoriz"):
-            session.get_working_directory(refuser)
+            session.get_working_directory("server")
     finally:
         session.api.close()
     assert meta["status"] == "FINISHED:FAILED_TO_RUN"
-    assert any(x.startswith(f"{refuser}: ") and "BYOC not permitted" in x for x in meta["job_deploy_detail"])
+    assert any(x.startswith("server: ") and "BYOC not permitted" in x for x in meta["job_deploy_detail"])
 
 
 def test_a_kit_from_another_consortium_is_refused(machines, tmp_path):

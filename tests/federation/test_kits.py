@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -103,6 +104,80 @@ def test_wrong_commands_are_refused(line, installed, cause, stored, monkeypatch,
         main()
     assert stop.value.code == 2 and cause in capsys.readouterr().err
     assert not [*stored.glob("new/*")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "consortium a b --address hub:1 --out new",
+        "coordinate coordinator",
+        "join a graph --out new",
+        "federate --kit coordinator --out new",
+    ],
+)
+def test_a_consortiums_commands_are_refused_on_windows(line, stored, monkeypatch, capsys):
+    monkeypatch.chdir(stored)
+    monkeypatch.setattr("graphwright.transport.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(sys, "argv", ["graphwright", *line.split()])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert stop.value.code == 2 and "does not run on Windows" in capsys.readouterr().err
+    assert not [*stored.glob("new/*")]
+
+
+# Only Graphwright's own imports are denied: the libraries see that this is not Windows, and need their Unix parts.
+WITHOUT_UNIX = """
+import builtins, importlib, psutil, socket
+
+UNIX, stock = {"fcntl", "grp", "pty", "pwd", "resource", "termios"}, builtins.__import__
+
+def import_as_on_windows(name, globals=None, *rest, **keywords):
+    if name in UNIX and (globals or {}).get("__name__", "").startswith("graphwright"):
+        raise ModuleNotFoundError(name)
+    return stock(name, globals, *rest, **keywords)
+
+builtins.__import__ = import_as_on_windows
+del socket.AF_UNIX
+for module in ("cli", "federated", "runs.member", "transport.coordinating", "transport.joining"):
+    importlib.import_module(f"graphwright.{module}")
+"""
+
+
+def test_the_commands_and_estimators_import_without_unix():
+    ended = subprocess.run([sys.executable, "-c", WITHOUT_UNIX], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+
+
+def test_a_site_does_not_join_with_another_nvflare(stored, monkeypatch, capsys):
+    monkeypatch.chdir(stored)
+    monkeypatch.setattr("graphwright.transport.find_spec", lambda name: True)
+    monkeypatch.setattr("graphwright.transport.version", lambda name: "2.9.1")
+    monkeypatch.setattr(sys, "argv", ["graphwright", "join", "a", "graph", "--out", "new"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert stop.value.code == 2 and 'pip install "nvflare==2.9.0"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("graphwright.transport.version = lambda name: '3.0.0'", "with nvflare 3.0.0"),
+        ("del client.CoreCell._add_adhoc_connector", "a site cannot be protected"),
+    ],
+)
+def test_nvflares_client_does_not_start_without_its_limits(change, cause):
+    pytest.importorskip("nvflare")
+    script = f"import graphwright.transport.client as client, graphwright; {change}; client.main()"
+    command = [sys.executable, "-c", script, "nvflare.private.fed.app.client.client_train", "--help"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 1 and cause in ended.stderr and not ended.stdout
+
+
+def test_the_sites_job_is_the_one_that_sites_of_every_version_take(tmp_path):
+    write_job(tmp_path, {"a": 0})
+    relay = {"path": "graphwright.transport.relays.SiteRelay", "args": {}}
+    expected = {"format_version": 2, "executors": [{"tasks": ["none"], "executor": relay}]}
+    assert json.loads((tmp_path / "site/config/config_fed_client.json").read_text()) == expected
 
 
 def test_a_kit_serves_one_command_of_a_kind_at_a_time(stored):

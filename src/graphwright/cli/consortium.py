@@ -60,11 +60,12 @@ def join(
     options: TableOptions,
 ) -> None:
     """Take part in a consortium's next run with a graph that stays here. Repeat the command to rejoin."""
-    from graphwright.transport import check_installed, joining
+    from graphwright.transport import check_available, check_site_version, joining
     from graphwright.transport.kits import Kit
 
     opened = Kit.open(kit, "site")
-    check_installed()
+    check_available()
+    check_site_version()
     from graphwright.kernels.blocks import cores
     from graphwright.runs.member import Member, claim
     from graphwright.runs.session import bytes_allowed, device_named

@@ -4,14 +4,30 @@ NVFlare's processes only relay. The search and the sites' graphs stay in Graphwr
 relays through local sockets, so a job can die and be submitted again without any work being lost.
 """
 
+import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from graphwright.errors import InputError
 
+# A site's allow-lists replace private parts of NVFlare. Read `client.py` against a release before moving to it.
+NVFLARE = "2.9.0"
+_INSTALL = f'Run pip install "nvflare=={NVFLARE}", or pip install ".[nvflare]" in a clone.'
 
-def check_installed() -> None:
-    if find_spec("nvflare") is None:
+
+def check_available() -> None:
+    # NVFlare's processes are reached through Unix sockets, and are kept from Ctrl-C by a session of their own.
+    if sys.platform == "win32":
         raise InputError(
-            "a federation across machines needs nvflare.\n"
-            'Run pip install "nvflare==2.9.*", or pip install ".[nvflare]" in a clone.'
+            "a federation across machines does not run on Windows.\n"
+            "Run this command on Linux. graphwright federate without --kit runs here."
+        )
+    if find_spec("nvflare") is None:
+        raise InputError(f"a federation across machines needs nvflare.\n{_INSTALL}")
+
+
+def check_site_version() -> None:
+    if (found := version("nvflare")) != NVFLARE:
+        raise InputError(
+            f"a site cannot limit what its coordinator may do with nvflare {found}, only with {NVFLARE}.\n{_INSTALL}"
         )

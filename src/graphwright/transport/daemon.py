@@ -38,9 +38,11 @@ def nvflare(kit: Kit) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
     """Yield the running process and its workspace."""
     side, workspace = "server" if kit.card.role == "coordinator" else "client", _new_workspace(kit)
     settings = ["secure_train=true", f"org={ORGANISATION}", "config_folder=config"]
+    command = [sys.executable, "-u", "-m"]
     if side == "client":
         settings += [f"uid={kit.card.name}", f"heart_beat_interval={HEARTBEAT}"]
-    command = [sys.executable, "-u", "-m", f"nvflare.private.fed.app.{side}.{side}_train"]
+        command += ["graphwright.transport.client"]
+    command += [f"nvflare.private.fed.app.{side}.{side}_train"]
     command += ["-m", str(workspace), "-s", f"fed_{side}.json", "--set", *settings]
     with kit.log.open("ab") as log:
         process = subprocess.Popen(

@@ -8,6 +8,13 @@ from graphwright.transport.policy import RELAYS
 
 _IDLE = 30  # seconds between a site's polls for tasks, of which there are none
 
+# A site refuses any job but this one, so a change here would part coordinators from sites of other versions.
+SITE_CONFIG_FILE = "config/config_fed_client.json"
+SITE_CONFIG = {
+    "format_version": 2,
+    "executors": [{"tasks": ["none"], "executor": {"path": RELAYS["site"], "args": {}}}],
+}
+
 
 def write_job(folder: Path, sites: Mapping[str, int]) -> None:
     """Write three JSON files. ``sites`` gives each site's number in the consortium."""
@@ -23,10 +30,7 @@ def write_job(folder: Path, sites: Mapping[str, int]) -> None:
             "server": {"task_request_interval": _IDLE},
             "workflows": [{"id": "relay", "path": RELAYS["coordinator"], "args": arguments}],
         },
-        "site/config/config_fed_client.json": {
-            "format_version": 2,
-            "executors": [{"tasks": ["none"], "executor": {"path": RELAYS["site"], "args": {}}}],
-        },
+        f"site/{SITE_CONFIG_FILE}": SITE_CONFIG,
     }
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

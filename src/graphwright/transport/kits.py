@@ -1,12 +1,13 @@
 """A kit: the folder with which one member of a consortium proves who it is."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from filelock import FileLock, Timeout
 
 from graphwright.errors import InputError
 from graphwright.records import from_json, record
@@ -74,13 +75,11 @@ class Kit:
     @contextmanager
     def held_by(self, command: str) -> Iterator[None]:
         """Keep a second such command from using the kit. The lock ends with the process, however that ends."""
-        with (self.path / f".{command}.lock").open("w") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"graphwright {command} is already running with {self.path}.\nStop it first."
-                ) from None
+        try:
+            held = FileLock(self.path / f".{command}.lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"graphwright {command} is already running with {self.path}.\nStop it first.") from None
+        with held:
             yield
 
     def is_held_by(self, command: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from graphwright.errors import InputError
-from graphwright.transport import check_installed, pipes
+from graphwright.transport import check_available, pipes
 from graphwright.transport.kits import Kit
 
 
@@ -31,7 +31,7 @@ class Lines(Protocol):
 
 class KitLines:
     def __init__(self, kit: Kit) -> None:
-        check_installed()
+        check_available()
         self.sites, self._kit = kit.card.sites, kit
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""NVFlare's settings in a kit. Its stock ones let a coordinator run code and shell commands at a site."""
+"""NVFlare's settings in a kit. A site does not depend on them to refuse its coordinator: see `client.py`."""
 
 from typing import Any
 

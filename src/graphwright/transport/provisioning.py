@@ -11,7 +11,7 @@ from pathlib import Path
 
 from graphwright.errors import InputError
 from graphwright.records import to_json
-from graphwright.transport import check_installed
+from graphwright.transport import check_available
 from graphwright.transport.kits import ADMIN, CARD, COORDINATOR, FORMAT, ORGANISATION, Card
 from graphwright.transport.policy import local_files
 
@@ -34,7 +34,7 @@ def create_consortium(sites: Sequence[str], address: str, out: Path) -> None:
     _check_names(sites, host)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty.\nChoose a new folder for --out.")
-    check_installed()
+    check_available()
     with tempfile.TemporaryDirectory() as folder:
         made, kits = _provision(sites, host, port, Path(folder)), Path(folder) / "kits"
         server = next(made.glob("*/startup/fed_server.json")).parent.parent

@@ -20,7 +20,7 @@ from nvflare.apis.signal import Signal
 
 from graphwright.transport import pipes
 
-_MESSAGE, _PING, _CONTENT = "graphwright.message", "graphwright.ping", "content"
+MESSAGE, PING, _CONTENT = "graphwright.message", "graphwright.ping", "content"
 _PING_INTERVAL, _PING_WAIT = 1.0, 5.0
 _SILENCE = 60.0  # seconds for which a site may leave pings unanswered, and for which its job may be starting
 _NO_LIMIT = 86_400.0  # the search applies its own time-out
@@ -30,8 +30,8 @@ class SiteRelay(Executor):
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
         if event_type == EventType.START_RUN:
             engine = fl_ctx.get_engine()
-            engine.register_aux_message_handler(_MESSAGE, self._pass_on)
-            engine.register_aux_message_handler(_PING, lambda topic, request, fl_ctx: make_reply(ReturnCode.OK))
+            engine.register_aux_message_handler(MESSAGE, self._pass_on)
+            engine.register_aux_message_handler(PING, lambda topic, request, fl_ctx: make_reply(ReturnCode.OK))
 
     def execute(self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal) -> Shareable:
         """Refuse. NVFlare wants an executor in every job, but the coordinator sends no tasks."""
@@ -106,10 +106,10 @@ class _Line(threading.Thread):
         self._lost.set()
 
     def _ping(self) -> str:
-        return self._send(_PING, Shareable(), _PING_WAIT).get_return_code()
+        return self._send(PING, Shareable(), _PING_WAIT).get_return_code()
 
     def _pass_on(self, request: bytes) -> bytes | None:
-        content = self._send(_MESSAGE, Shareable({_CONTENT: request}), _NO_LIMIT).get(_CONTENT)
+        content = self._send(MESSAGE, Shareable({_CONTENT: request}), _NO_LIMIT).get(_CONTENT)
         return content if isinstance(content, bytes) else None
 
     def _send(self, topic: str, message: Shareable, seconds: float) -> Shareable:
