@@ -14,9 +14,9 @@ from nvflare.private.defs import new_cell_message
 from graphwright.transport import pipes
 
 
-def _allow_direct_way(message):
-    """The stock server marks its messages so that a site ignores an address in them."""
-    message.remove_header(MessageHeaderKey.SERVER_TRANSIT_REQUIRED)
+def _mark_forwarded(message):
+    """NVFlare looks for a direct way to the sender only if a message came through another process."""
+    message.set_header(MessageHeaderKey.FROM_CELL, "a")
 
 
 class Messenger(FLComponent):
@@ -35,7 +35,7 @@ class Messenger(FLComponent):
         target, channel, topic, payload, headers, streamed, seconds = pickle.loads(request)
         cell = self._engine.get_cell() if streamed else self._engine.get_cell().core_cell
         if MessageHeaderKey.CONN_URL in headers:
-            cell.add_outgoing_request_filter(channel, topic, _allow_direct_way)
+            cell.add_outgoing_request_filter(channel, topic, _mark_forwarded)
         message = new_cell_message(headers, payload)
         reply = cell.send_request(channel=channel, topic=topic, target=target, request=message, timeout=seconds)
         return pickle.dumps((reply.get_header(MessageHeaderKey.RETURN_CODE), getattr(reply.payload, "body", None)))

@@ -145,7 +145,6 @@ def test_a_message_cannot_make_the_site_connect_elsewhere(pair):
 
     with socket.create_server(("127.0.0.1", 0)) as elsewhere:
         headers = {MessageHeaderKey.CONN_URL: f"stcp://127.0.0.1:{elsewhere.getsockname()[1]}"}
-        # The job's process is reached through its parent, which is when NVFlare looks for a direct way.
         assert pair.send(pair.job, "aux_communication", "graphwright.ping", Message("", ""), headers)[0] == "ok"
         elsewhere.settimeout(3)
         with pytest.raises(TimeoutError):
