@@ -67,7 +67,7 @@ def read_npz(path: Path, directed: bool | None) -> Graph:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             keys = list(file.files)
-            _check_shapes(file, path.name)
+            _check_shapes(zipfile.ZipFile(stream), path.name)
             arrays = {key: file[key] for key in _KEYS if key in keys}
     except InputError:
         raise
@@ -117,12 +117,12 @@ def check_consistent(graph: Graph) -> None:
     _checked_masks(graph.splits or (), n_nodes, where)
 
 
-def _check_shapes(file: np.lib.npyio.NpzFile, where: str) -> None:
+def _check_shapes(archive: zipfile.ZipFile, where: str) -> None:
     """Refuse arrays past a limit by their headers, before they are unpacked."""
     for key in ("node_features", "node_labels", "edges"):
-        if f"{key}.npy" not in file.zip.namelist():
+        if f"{key}.npy" not in archive.namelist():
             continue
-        with file.zip.open(f"{key}.npy") as stream:
+        with archive.open(f"{key}.npy") as stream:
             is_first_version = np.lib.format.read_magic(stream) == (1, 0)
             read_header = (
                 np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0

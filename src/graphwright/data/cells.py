@@ -3,6 +3,7 @@
 import datetime
 import json
 import unicodedata
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -49,13 +50,17 @@ def as_text(column: pd.Series) -> pa.Array:
     else:
         text = pa.array([cell_text(value) for value in column.array], pa.large_string())
     text = pc.utf8_trim_whitespace(text)
-    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    return in_one_piece(text) if isinstance(text, pa.ChunkedArray) else text
 
 
-def as_frame(text: pa.Table) -> pd.DataFrame:
+def in_one_piece(text: pa.ChunkedArray) -> pa.Array:
+    """Return chunks as one array, without a copy if there is only one."""
+    return text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+
+
+def as_frame(columns: Mapping[str, pa.Array]) -> pd.DataFrame:
     """Wrap columns of text as a DataFrame without copying them."""
-    columns = zip(text.column_names, text.columns, strict=True)
-    return pd.DataFrame({name: pd.arrays.ArrowStringArray(column) for name, column in columns}, copy=False)
+    return pd.DataFrame({name: pd.arrays.ArrowStringArray(text) for name, text in columns.items()}, copy=False)
 
 
 def as_mask(flags: pa.Array) -> np.ndarray:

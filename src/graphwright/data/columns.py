@@ -69,7 +69,13 @@ class Column:
         return as_text(self.cells)
 
     @cached_property
+    def _plain(self) -> np.ndarray | None:
+        return plain_numbers(self.text, self.notation) if isinstance(self.cells.dtype, pd.StringDtype) else None
+
+    @cached_property
     def _numbers(self) -> Parsed:
+        if self._plain is not None:
+            return Parsed(self._plain, np.zeros(len(self._plain), bool))
         return parse_numbers(self.cells, self.notation)
 
     @cached_property
@@ -125,7 +131,7 @@ class Column:
         if is_typed_number(self.cells):
             return self._guess_number()
         few = self if len(cells := sample(self.cells)) == len(self.cells) else Column(self.name, cells, self.notation)
-        if plain_numbers(few.text, self.notation) is not None and not _has_leading_zeros(few.text):
+        if few._plain is not None and ((few._plain > np.floor(few._plain)).any() or not _has_leading_zeros(few.text)):
             return self._guess_number()
         text = few.text.filter(pc.not_equal(few.text, ""))
         listing = len(text) > 0 and matches(text, r"(?s)\[.*\]").all()

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from graphwright.data.cells import in_one_piece
 from graphwright.data.grid import HEAD_ROWS, ROW_COUNT, Grid, count_known, find_start
 from graphwright.data.limits import check_limit
 from graphwright.data.notes import Notes
@@ -22,6 +23,7 @@ _SEPARATORS = ",;\t|"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _COMMENT = re.compile(r"[#%]+(?:\s|$)")
 _END = "\x1a"  # a last line that only an unclosed quotation mark can hide
+_MAY_NEED_TRIMMING = [bytes([code]) for code in b' \t\v\f\x1c\x1d\x1e\x1f"']
 _BATCH = 50_000
 
 Record = tuple[int, list[str]]
@@ -163,7 +165,9 @@ def _read_regular(data: bytes, separator: str, width: int) -> list[pa.Array] | N
         return None
     if table.num_rows != data.count(b"\n") or "\n" in table.columns[-1][-1].as_py():
         return None
-    columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+    columns = [in_one_piece(column) for column in table.columns]
+    if not data.isascii() or any(byte in data for byte in _MAY_NEED_TRIMMING if byte != separator.encode()):
+        columns = list(map(pc.utf8_trim_whitespace, columns))
     return None if pc.any(pc.match_substring_regex(columns[0][1:], r"^[#%]+(\s|$)")).as_py() else columns
 
 

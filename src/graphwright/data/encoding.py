@@ -24,7 +24,7 @@ from graphwright.errors import InputError
 
 __all__ = ["Encoder", "Guess", "giveaways", "outlier_warnings", "summarise"]
 
-FORMAT = 1
+FORMAT = 2  # 1 has no clipping, and is still written where that suffices
 _BLOCKS = {
     "number": blocks.Number,
     "boolean": blocks.Boolean,
@@ -172,7 +172,7 @@ class Encoder:
             return {"block": _BLOCK_NAMES[type(block)], **asdict(block)}
 
         return {
-            "format": FORMAT,
+            "format": FORMAT if self.weight_limit is not None or isinstance(self.matrix, blocks.Clipped) else 1,
             "columns": [[name, saved(block)] for name, block in self.columns.items()],
             "matrix": saved(self.matrix) if self.matrix else None,
             "guesses": [list(guess) for guess in self.guesses],

@@ -67,7 +67,7 @@ def _without_display_labels(network: Any, options: TableOptions, notes: Notes) -
 
 def _tidy_attributes(network: Any, notes: Notes) -> None:
     """Fill in the defaults that the file declares, and leave out how it is drawn and the edges' own ids."""
-    drawing = set()
+    drawing: set[str] = set()
     for kind, items in (("node", network.nodes(data=True)), ("edge", network.edges(data=True))):
         defaults = network.graph.get(f"{kind}_default")
         for *_, attributes in items:

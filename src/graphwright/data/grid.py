@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphwright.data.cells import as_frame, as_mask
+from graphwright.data.cells import as_frame, as_mask, as_text
 from graphwright.data.names import name_key, role_key
 from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, listed, quoted
@@ -20,6 +21,7 @@ from graphwright.errors import InputError
 UNNAMED = "Unnamed: {}"  # as pandas names them, so that a file and the DataFrame read from it agree
 INDEX = "(index)"  # a DataFrame's unnamed index of whole numbers, which may or may not be the ids
 HEAD_ROWS = 50
+_BARE_NUMBER = re.compile(r"-?[\d.,]*")
 ROW_COUNT = re.compile(r"\(\d+ (?:rows?|row\(s\))(?: affected)?\)")  # as psql and sqlcmd end a result
 
 
@@ -55,18 +57,27 @@ class Table(Rows):
     """Named columns that remember where each row came from.
 
     Attributes:
+        cells: the frame's columns as Arrow arrays, if they are all text. These are quicker to reach.
         nodes: of an edge table, every node that its file names, if that includes some without edges.
     """
 
     frame: pd.DataFrame
+    cells: Mapping[str, pa.Array] | None = None
     nodes: pa.Array | None = None
+
+    def text(self, column: str) -> pa.Array:
+        """Return a column as trimmed text."""
+        return as_text(self.frame[column]) if self.cells is None else self.cells[column]
 
     def keep(self, rows: np.ndarray) -> "Table":
         """Return the table of the marked rows."""
-        return replace(self, frame=self.frame[rows].reset_index(drop=True), lines=self.lines[rows])
+        if self.cells is None:
+            return replace(self, frame=self.frame[rows].reset_index(drop=True), lines=self.lines[rows])
+        cells = _kept(self.cells, rows)
+        return replace(self, frame=as_frame(cells), cells=cells, lines=self.lines[rows])
 
     def without_last_row(self) -> "Table":
-        return replace(self, frame=self.frame.iloc[:-1], lines=self.lines[:-1])
+        return self.keep(self.lines != self.lines[-1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +105,10 @@ class Grid(Rows):
             if name or pc.any(pc.not_equal(column, "")).as_py()
         ]
         check_unique([name for name, _ in named], self.name)
-        frame = as_frame(pa.table(dict(named)).filter(keep)) if named else pd.DataFrame()
+        cells = _kept(dict(named), keep)
         origin = {part.name: getattr(self, part.name) for part in fields(Rows)}
-        return Table(**origin | {"lines": self.lines[keep], "notes": notes}, frame=frame)
+        origin.update(lines=self.lines[keep], notes=notes)
+        return Table(**origin, frame=as_frame(cells), cells=cells)
 
     def _filled_rows(self, notes: Notes) -> np.ndarray:
         """Mark the rows that are neither empty nor a footer."""
@@ -130,6 +142,15 @@ class Grid(Rows):
         return header
 
 
+def _kept(columns: Mapping[str, pa.Array], rows: np.ndarray) -> dict[str, pa.Array]:
+    """Return the marked rows of each column, without a copy if they follow each other."""
+    positions = np.flatnonzero(rows)
+    if len(positions) and positions[-1] - positions[0] == len(positions) - 1:
+        return {name: column.slice(positions[0], len(positions)) for name, column in columns.items()}
+    mask = pa.array(rows)
+    return {name: column.filter(mask) for name, column in columns.items()}
+
+
 def check_unique(names: Sequence[str], table: str) -> None:
     """Refuse two columns of one name."""
     if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -141,7 +162,8 @@ def check_unique(names: Sequence[str], table: str) -> None:
 
 def count_known(row: Sequence[str], known: Collection[str]) -> int:
     """Count the cells that name a column we are looking for."""
-    return sum(name_key(cell) in known or role_key(cell) in known for cell in row if cell)
+    words = filterfalse(_BARE_NUMBER.fullmatch, row)
+    return sum(name_key(cell) in known or role_key(cell) in known for cell in words)
 
 
 def find_start(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
@@ -155,9 +177,11 @@ def find_start(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
     width = max(filled)
     start = next(row for row, count in enumerate(filled) if count > width / 2 or _is_indexed(rows[row]))
     for row in range(start + 1, min(start + 10, len(rows))):
+        signs = (not filled[row - 1]) + (filled[row] > max(filled[start:row]))  # a gap above it, and more cells
+        if not signs or filled[row] < filled[start] or _is_indexed(rows[start]):
+            continue
         gain = count_known(rows[row], known) - count_known(rows[start], known)
-        signs = (not filled[row - 1], filled[row] > max(filled[start:row]), gain > 0)
-        if filled[row] >= filled[start] and gain >= 0 and sum(signs) >= 2 and not _is_indexed(rows[start]):
+        if gain > 0 or (gain == 0 and signs == 2):
             start = row
     return start
 

@@ -107,7 +107,7 @@ def _without_unknown(
 ) -> Linked:
     """Drop or refuse the edges with an end that is blank or not a node."""
     links, edges, ids = linked
-    unknown = (edges < 0).any(axis=0)
+    unknown = (edges[0] < 0) | (edges[1] < 0)
     if not unknown.any():
         return linked
     row, count = int(unknown.argmax()), counted(unknown.sum(), "such edge")

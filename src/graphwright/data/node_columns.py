@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from graphwright.data.cells import as_text
+from graphwright.data.cells import cell_text
 from graphwright.data.grid import INDEX, UNNAMED, Table
 from graphwright.data.names import name_key, role_key
 from graphwright.data.notes import Notes
@@ -21,24 +21,24 @@ _MASK_NAME = re.compile(rf"(?P<before>is|in|mask)?(?P<part>{'|'.join(PART_NAMES)
 def feature_names(nodes: Table, ids: pa.Array, taken: Collection[str | None], notes: Notes) -> list[str]:
     """Return the columns that are neither ``taken`` nor a form of the ids."""
     features = []
-    first_cells = nodes.frame.iloc[0].tolist()
-    for name, first_cell in zip(nodes.frame.columns, first_cells, strict=True):
+    for name in nodes.frame.columns.tolist():
         if name in taken or name == INDEX:
             continue
-        may_repeat_ids = len(ids) > 10 and (not isinstance(first_cell, str) or first_cell.strip() == ids[0].as_py())
         if name == UNNAMED.format(0):
             notes.add(f"{nodes.name}: the first column has no name, and is left out as a saved index.")
         elif role_key(name) == "id":
             notes.add(f"{nodes.name}: column {quoted(name)} is an id, and is left out.")
-        elif may_repeat_ids and _repeats(nodes.frame[name], ids):
+        elif len(ids) > 10 and _repeats(nodes, name, ids):
             notes.add(f"{nodes.name}: column {quoted(name)} repeats the ids, and is left out.")
         else:
             features.append(name)
     return features
 
 
-def _repeats(column: pd.Series, ids: pa.Array) -> bool:
-    return as_text(column.head(10)).equals(ids[:10]) and as_text(column).equals(ids)
+def _repeats(nodes: Table, name: str, ids: pa.Array) -> bool:
+    if nodes.cells is None and cell_text(nodes.frame[name].array[0]).strip() != ids[0].as_py():
+        return False  # without writing a whole typed column as text
+    return nodes.text(name).equals(ids)
 
 
 def mask_columns(frame: pd.DataFrame, names: list[str]) -> dict[int, str]:

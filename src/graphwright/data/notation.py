@@ -1,5 +1,6 @@
 """Settling how a table writes its numbers and dates: which decimal mark, and day or month first."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import pandas as pd
 from graphwright.data.cells import as_text, holds_lists, sample
 from graphwright.data.dates import order_evidence, parse_dates
 from graphwright.data.grid import Table
-from graphwright.data.numbers import decimal_evidence, holds_values, is_typed_number, parse_numbers, plain_marks
+from graphwright.data.numbers import decimal_evidence, holds_values, is_typed_number, parse_numbers, plain_evidence
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, quoted
 from graphwright.errors import InputError
@@ -18,6 +19,8 @@ _REMEDIES = {
     "number": 'a decimal or thousands. Name the decimal mark: --decimal "." or --decimal ","',
     "date": "day first or month first. Pass --date-order dmy or --date-order mdy",
 }
+_MAY_BE_NUMBER = re.compile(r"[\d.,eE+-]*|NA|N/A|nan|null|\\N", re.IGNORECASE)
+_CELLS_AT_ONCE = 100_000
 _MOST_NOTES = 10  # on columns with stray cells
 _NOTES = {",": "decimal commas", "dmy": "dates with the day first", "mdy": "dates with the month first"}
 
@@ -51,23 +54,20 @@ def settle_notation(
     Args:
         kinds: the columns to look at, each with the kind that the user gave it, if any.
     """
-    evidence: dict[str, tuple[str, set[str], int | None]] = {}
-    plain = set()
+    plain = _plain_columns(table, [name for name, given in kinds.items() if given in (None, "number")])
+    evidence = {}
     for name, given in kinds.items():
-        column = table.frame[name]
-        is_text = isinstance(column.dtype, pd.StringDtype) and given in (None, "number")
-        if is_text and (marks := plain_marks(as_text(column))) is not None:
-            evidence[name] = "number", marks, None
-            plain.add(name)
-        elif kind := _written_kind(column, given):
-            evidence[name] = kind, *_evidence(column, kind)
+        if name in plain:
+            evidence[name] = "number", *plain[name]
+        elif kind := _written_kind(table.frame[name], given):
+            evidence[name] = kind, *_evidence(table.frame[name], kind)
     shown = {way for _, proved, _ in evidence.values() for way in proved}
     ways = {name: way for name, way in stored.items() if name in kinds and name not in evidence}
     unsettled, notes, used = {}, [], []
     for name, (kind, proved, doubtful) in evidence.items():
         choices = [_only(proved), *flagged_ways(options), stored.get(name), _only(shown.intersection(_WAYS[kind]))]
-        if doubtful is not None:
-            choices.append(_customary(kind, _cell(table.frame[name], doubtful), table.separator))
+        if doubtful is not None and not _first(kind, choices):
+            choices.append(_customary(kind, table.text(name)[doubtful].as_py(), table.separator))
         # A column with no doubtful cell keeps a notation too, for the cells that prediction may bring.
         if way := _first(kind, choices):
             ways[name] = way
@@ -112,10 +112,27 @@ def trained_notation(
 
 
 def _evidence(column: pd.Series, kind: str) -> tuple[set[str], int | None]:
-    if kind == "date":
-        return order_evidence(column)
-    marks = plain_marks(as_text(column))
-    return decimal_evidence(column) if marks is None else (marks, None)
+    return (decimal_evidence if kind == "number" else order_evidence)(column)
+
+
+def _plain_columns(table: Table, names: list[str]) -> dict[str, tuple[set[str], int | None]]:
+    """Return the evidence of the text columns that hold bare numbers. A wide table's are read many at a time."""
+    if table.cells is None or not len(table.frame):
+        return {}
+    texts = {name: text for name in names if _MAY_BE_NUMBER.fullmatch((text := table.text(name))[0].as_py())}
+    found: dict[str, tuple[set[str], int | None]] = {}
+
+    def read(names: list[str]) -> None:
+        if evidence := plain_evidence([texts[name] for name in names]):
+            found.update(zip(names, evidence, strict=True))
+        elif len(names) > 1:
+            read(names[: len(names) // 2])
+            read(names[len(names) // 2 :])
+
+    names, step = list(texts), max(1, _CELLS_AT_ONCE // len(table.frame))
+    for start in range(0, len(names), step):
+        read(names[start : start + step])
+    return found
 
 
 def _only(ways: set[str]) -> str | None:

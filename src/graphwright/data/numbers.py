@@ -1,6 +1,6 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 45%, (3), yes and no."""
 
-import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ _REWRITES = (
 _NUMBER = r"[+-]?(?:(?:[1-9]\d?\d?(?:[{group} ']\d\d\d)+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
 _PATTERNS = {".": _NUMBER.format(mark=".", group=","), ",": _NUMBER.format(mark=",", group=".")}
 _AMBIGUOUS = r"[+-]?[1-9]\d?\d?[.,]\d\d\d"
-_PROOF = re.compile(r"[+-]?\d+[.,]\d+(?:e[+-]?\d+)?")
+_TO_FLOATS = partial(pc.cast, options=pc.CastOptions(pa.float64()))
+_NO_TEXT = pa.scalar(None, pa.large_string())
 _MISSING = pa.array(MISSING_WORDS, pa.large_string())
 
 
@@ -89,14 +90,10 @@ def holds_values(column: pd.Series, parsed: Parsed) -> bool:
 def decimal_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     """Return the decimal marks that a column proves, and its first row that can be read both ways."""
     text = as_text(column)
-    if plain_numbers(text) is None:
-        text = _tidy(folded(text))
-        point, comma = matches(text, _PATTERNS["."]), matches(text, _PATTERNS[","])
-    else:
-        point = as_mask(pc.match_substring(text, "."))
-        if not point.any():
-            return set(), None
-        comma = np.zeros_like(point)
+    if plain := plain_evidence([text]):
+        return plain[0]
+    text = _tidy(folded(text))
+    point, comma = matches(text, _PATTERNS["."]), matches(text, _PATTERNS[","])
     doubtful = matches(text, _AMBIGUOUS)
     only = {".": point & ~comma & ~doubtful, ",": comma & ~point}
     return {mark for mark in only if only[mark].any()}, int(doubtful.argmax()) if doubtful.any() else None
@@ -111,28 +108,34 @@ def plain_numbers(text: pa.Array, decimal: str | None = None) -> np.ndarray | No
     if (values := _cast(text)) is not None:
         return values
     gaps = pc.is_in(pc.ascii_lower(text), _MISSING)
-    return _cast(pc.if_else(gaps, None, text)) if gaps.true_count else None
+    return _cast(pc.if_else(gaps, _NO_TEXT, text)) if gaps.true_count else None
 
 
-def plain_marks(text: pa.Array) -> set[str] | None:
-    """Return the decimal mark that a column of bare numbers proves in its first cells, or none for whole numbers.
-
-    This spares a wide table the patterns of ``decimal_evidence``. ``None`` means that those are needed.
-    """
+def plain_evidence(columns: list[pa.Array]) -> list[tuple[set[str], int | None]] | None:
+    """Return the ``decimal_evidence`` of each column, if all hold bare numbers. One pass serves them all."""
+    text = pa.concat_arrays(columns) if len(columns) > 1 else columns[0]
     mark = "," if _holds(text, b",") else "."
     values = plain_numbers(text, mark)
-    if values is None or np.isnan(values).all():
+    if values is None or not len(values) or np.isnan(values).reshape(len(columns), -1).all(axis=1).any():
         return None
     if not _holds(text, mark.encode()):
-        return set()
-    proves = any(_PROOF.fullmatch(cell) and not re.fullmatch(_AMBIGUOUS, cell) for cell in text[:20].to_pylist())
-    return {mark} if proves else None
+        return [(set(), None) for _ in columns]
+    marked = (as_mask(pc.match_substring(text, mark)) & ~np.isnan(values)).reshape(len(columns), -1)
+    doubtful = marked.ravel() & (np.abs(values) >= 1) & (np.abs(values) < 1000)
+    doubtful[doubtful] = matches(text.filter(doubtful), _AMBIGUOUS)
+    doubtful = doubtful.reshape(marked.shape)
+    proved, first_doubt = (marked & ~doubtful).any(axis=1), np.where(doubtful.any(axis=1), doubtful.argmax(axis=1), -1)
+    return [
+        ({mark} if proves else set(), row if row >= 0 else None)
+        for proves, row in zip(proved.tolist(), first_doubt.tolist(), strict=True)
+    ]
 
 
 def _cast(text: pa.Array) -> np.ndarray | None:
     try:
-        text[:8].cast(pa.float64())  # Arrow goes on to the end after a cell fails, and failing is slow
-        return text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        if len(text) > 5_000:  # Arrow goes on to the end after a cell fails, and failing is slow
+            _TO_FLOATS(text[:100])
+        return _TO_FLOATS(text).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
 

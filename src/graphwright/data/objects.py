@@ -65,7 +65,7 @@ def _count_nodes(data: Any) -> int:
     """Count by the labels or a mask where PyG would go by the edges, and so miss the last nodes if they have none."""
     if "num_nodes" not in _attributes(data) and getattr(data, "x", None) is None:
         for name in ("y", "train_mask", "test_mask"):
-            shape = np.shape(getattr(data, name, None))
+            shape = getattr(getattr(data, name, None), "shape", ())
             if shape and shape[0] > 1:  # a single label is the whole graph's
                 return shape[0]
     with warnings.catch_warnings():

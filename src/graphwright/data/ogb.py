@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,11 +23,9 @@ def raw_folder(folder: Path) -> Path | None:
 
 def read_ogb(raw: Path, directed: bool | None) -> Graph:
     """Read the raw files, and each split in the folder ``split`` beside them."""
-    sizes = _numbers(raw, "num-node-list", "nodes")
-    if sizes is None or sizes.size != 1:
-        raise InputError(
-            f"{raw} holds {counted(np.size(sizes), 'graph')}. Give a dataset of one graph, such as ogbn-*."
-        )
+    sizes = np.ravel(_numbers(raw, "num-node-list", "nodes"))
+    if sizes.size != 1 or sizes.dtype.kind != "i":
+        raise InputError(f"{raw} holds {counted(sizes.size, 'graph')}. Give a dataset of one graph, such as ogbn-*.")
     n_nodes = int(sizes.item())
     edges = _numbers(raw, "edge", "edges")
     features, labels = _numbers(raw, "node-feat", "nodes"), _numbers(raw, "node-label", "nodes")
@@ -46,7 +45,8 @@ def _file(folder: Path, name: str) -> Path | None:
     return next((path for path in (folder / f"{name}.csv.gz", folder / f"{name}.csv") if path.is_file()), None)
 
 
-def _numbers(folder: Path, name: str, rows: str) -> np.ndarray | None:
+def _numbers(folder: Path, name: str, rows: str) -> Any:
+    """Return a file's numbers as a matrix, or ``None`` if there is no such file."""
     if (path := _file(folder, name)) is None:
         return None
     with naming_damage(path):

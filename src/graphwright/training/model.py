@@ -125,7 +125,7 @@ class Model:
         return None if self.decision.positive is None else self.learned[self.decision.positive]
 
     def inputs(self, graph: Graph) -> Inputs:
-        inputs = Inputs.of(self.encoder.transform(graph), graph)
+        inputs = Inputs.of(self.encoder.transform(graph), self.encoder.clip_weights(graph))
         return inputs if self.known is None else self.known.given_to(inputs)
 
     def misfits(self, graph: Graph, inputs: Inputs) -> list[str]:
