@@ -82,5 +82,6 @@ class Asker:
             control.notes.append(
                 f"{fallbacks} of the {asked} candidates asked of the LLM were drawn at random instead."
             )
+        control.notes.extend(controller.notes())
         control.report("search", 1.0)
         return max(controller.transcript, list(replay), key=len)

@@ -8,6 +8,7 @@ with ChatServer() as server:
 
 import json
 import random
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,7 @@ class Answer:
     status: int = 200
     finish_reason: str = "stop"
     code: str | None = None
+    prompt_tokens: int = 11
     headers: dict = field(default_factory=dict)
     body: str | None = None  # replaces the whole response body
     hang: bool = False  # keeps silent until the server closes
@@ -26,7 +28,10 @@ class Answer:
 
 
 class ChatServer:
-    """Plays its script, then answers validly. `requests` holds every request's JSON."""
+    """Plays its script, then answers validly. `requests` holds every request's JSON.
+
+    `rule` may answer a request before the script does, as a server with habits of its own would.
+    """
 
     model = "toy-model"
     key = "sk-test-0123456789abcdef"
@@ -35,6 +40,7 @@ class ChatServer:
         self.script = []
         self.requests = []
         self.rejected_parameters = []
+        self.rule = lambda request: None
         self.closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.chat = self
@@ -63,7 +69,16 @@ class ChatServer:
         for name in self.rejected_parameters:
             if name in request:
                 return Answer(f"Unsupported parameter: {name}", 400)
-        return self.script.pop(0) if self.script else Answer()
+        return self.rule(request) or (self.script.pop(0) if self.script else Answer())
+
+
+def count_tokens(text):
+    """Count as a tokenizer with a small vocabulary would: a digit, a mark or up to six letters at a time."""
+    return len(re.findall(r'[a-z]{1,6}|"[:,]|\S', text, re.IGNORECASE))
+
+
+def prompt_tokens(request):
+    return sum(count_tokens(message["content"]) for message in request["messages"])
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -90,21 +105,22 @@ def _body(answer, request):
     if answer.status != 200:
         return {"error": {"message": answer.text, "code": answer.code}}
     text = answer.text
-    if text is None and "response_format" in request:
+    if text is None and "json_schema" in request.get("response_format", ()):
         schema = request["response_format"]["json_schema"]["schema"]
-        text = json.dumps(_instance(schema, schema["$defs"], random.Random(request.get("seed"))))
+        asked = int(re.search(r"Propose (\d+) new", request["messages"][-1]["content"])[1])
+        text = json.dumps(_instance(schema, schema["$defs"], random.Random(request.get("seed")), asked))
     message = {"role": "assistant", "content": "OK" if text is None else text}
     return {
         "choices": [{"index": 0, "message": message, "finish_reason": answer.finish_reason}],
-        "usage": {"prompt_tokens": 11, "completion_tokens": 5},
+        "usage": {"prompt_tokens": answer.prompt_tokens, "completion_tokens": 5},
     }
 
 
-def _instance(schema, definitions, generator):
+def _instance(schema, definitions, generator, asked):
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
     if "enum" in schema:
         return generator.choice(schema["enum"])
     if schema["type"] == "array":
-        return [_instance(schema["items"], definitions, generator) for _ in range(schema["minItems"])]
-    return {key: _instance(part, definitions, generator) for key, part in schema["properties"].items()}
+        return [_instance(schema["items"], definitions, generator, asked) for _ in range(schema.get("minItems", asked))]
+    return {key: _instance(part, definitions, generator, asked) for key, part in schema["properties"].items()}

@@ -70,6 +70,31 @@ def test_a_run_resumes_from_any_exchange(kept):
     assert new == original.transcript[kept:] and len(model.requests) == 7 - kept
 
 
+@pytest.mark.parametrize("context", [600, 100_000])
+def test_replay_goes_by_the_record_when_the_context_has_changed(context):
+    too_long = ModelError("Too long.", "too long")
+    first, second = toy.FakeModel(too_long, Reply(reply(A), 300, prompt_cut=True)), toy.FakeModel()
+    original = toy.make("llm", SPACE, llm=first)
+    proposals = toy.search(original, 1)
+    first.script += [too_long] * 9
+    proposals += toy.search(original, 2)
+    assert original.transcript[-1]["failure"] == "refused"
+
+    second.context_tokens = context
+    resumed = toy.make("llm", SPACE, llm=second, replay=saved(original.transcript))
+    assert toy.search(resumed, 3) == proposals
+    assert resumed.notes() == original.notes() and not second.requests
+
+
+def test_a_transcript_without_the_newer_fields_replays():
+    original = toy.make("llm", SPACE)
+    proposals = toy.search(original, 2)
+    replay = [{k: v for k, v in x.items() if k not in ("asked", "prompt_cut")} for x in saved(original.transcript)]
+    model = toy.FakeModel()
+    model.context_tokens = 600
+    assert toy.search(toy.make("llm", SPACE, llm=model, replay=replay), 2) == proposals and not model.requests
+
+
 def test_replay_repeats_an_iteration_that_was_stopped_and_ignores_the_clock():
     original = toy.make("llm", SPACE, llm=toy.FakeModel(reply(A), ModelError("Stopped.", "stopped")))
     batches = [original.ask(2), original.ask(2)]

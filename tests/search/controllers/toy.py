@@ -46,6 +46,7 @@ class FakeModel:
 
     name = "fake"
     history_characters = 8000
+    context_tokens = 16_384
 
     def __init__(self, *script):
         self.script = list(script)

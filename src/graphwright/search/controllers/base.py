@@ -82,6 +82,10 @@ class Controller(ABC):
         self._results[proposal.candidate] = feedback
         self._learn(proposal.candidate, feedback)
 
+    def notes(self) -> list[str]:
+        """Return a sentence on each thing that has held the search back."""
+        return []
+
     @abstractmethod
     def _propose(self, count: int, stop: Stop) -> list[Proposal]:
         """Return ``count`` proposals made by ``_claim``. The space has that many left."""

@@ -6,6 +6,9 @@ from typing import Literal, Protocol
 from graphwright.search.controllers.base import Stop
 from graphwright.search.controllers.space import Candidate, Space
 
+CONTEXT_VARIABLE = "GRAPHWRIGHT_LLM_CONTEXT"
+"""The environment variable that gives a server's context, in tokens."""
+
 Message = dict[str, str]
 """A chat message: its ``role`` and its ``content``."""
 
@@ -28,12 +31,18 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's unchecked answer. Token counts are ``None`` where a server gives none."""
+    """A model's unchecked answer. Token counts are ``None`` where a server gives none.
+
+    Attributes:
+        cut_off: The reply reached its token limit.
+        prompt_cut: The model read only part of the prompt.
+    """
 
     text: str
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cut_off: bool = False
+    prompt_cut: bool = False
 
 
 class ModelError(Exception):
@@ -51,10 +60,12 @@ class LanguageModel(Protocol):
     Attributes:
         name: The model's name, for the transcript.
         history_characters: How much of the search's history a prompt may hold.
+        context_tokens: What a prompt and its reply may take together.
     """
 
     name: str
     history_characters: int
+    context_tokens: float
 
     def complete(self, request: Request, stop: Stop) -> Reply:
         """Make one attempt at a reply, or raise ``ModelError``. Return or raise soon after ``stop``."""

@@ -3,15 +3,16 @@
 import logging
 import math
 import time
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from graphwright.errors import InputError
-from graphwright.search.controllers import replies
+from graphwright.search.controllers import replies, tokens
 from graphwright.search.controllers.base import Controller, Proposal, Stop
-from graphwright.search.controllers.language_model import LanguageModel, ModelError, Request
-from graphwright.search.controllers.prompt import Prompt
+from graphwright.search.controllers.language_model import CONTEXT_VARIABLE, LanguageModel, Message, ModelError, Request
+from graphwright.search.controllers.prompt import HISTORY_HEADING, Prompt
 from graphwright.search.controllers.space import Space
 
 FALLBACK = "random (LLM fallback)"
@@ -20,6 +21,8 @@ MAX_FAILURES = 5  # requests with no reply, per iteration
 FIRST_WAIT = 1.0  # seconds; doubles with each failure
 LONGEST_WAIT = 60.0
 DESIGNS_PER_REQUEST = 60  # more would outrun the reply limit of many servers
+REPLY_SHARE = 2 / 3  # at most, of the context that a reply and the history share
+SPARE_TOKENS = 512  # added to a reply's limit, until one is cut off
 
 Exchange = dict[str, Any]
 
@@ -55,10 +58,28 @@ class LlmController(Controller):
         self._temperature = temperature
         self._replay = deque(dict(exchange) for exchange in replay)
         self._on_exchange = on_exchange
-        self._history_characters = model.history_characters
+        self._context = model.context_tokens
+        longest = space.assemble([max(options, key=tokens.estimate) for options in space.choices])
+        self._candidate_tokens = tokens.estimate(replies.write(space, [longest]))
         self._request_seed = self._random.getrandbits(30)
-        self._spare_tokens = 512
+        self._spare_tokens = SPARE_TOKENS
         self._retry_after: float | None = None
+        self._fallback_cause: str | None = None
+        self._without_history = 0  # requests that had no room for it
+
+    def notes(self) -> list[str]:
+        notes = []
+        remedy = f"Use a larger context (Ollama's is OLLAMA_CONTEXT_LENGTH), and give its size in {CONTEXT_VARIABLE}."
+        if self._fallback_cause:
+            notes.append(f"The LLM last fell short for this reason: {self._fallback_cause}")
+        if cut := [exchange["prompt_tokens"] for exchange in self.transcript if exchange.get("prompt_cut")]:
+            notes.append(
+                f"The LLM's server cut {len(cut)} of the {len(self.transcript)} prompts, the last to {cut[-1]:,} "
+                f"tokens, so later ones were kept shorter. {remedy}"
+            )
+        if self._without_history:
+            notes.append(f"{self._without_history} of the LLM's prompts had no room for any earlier score. {remedy}")
+        return notes
 
     def _propose(self, count: int, stop: Stop) -> list[Proposal]:
         proposals: list[Proposal] = []
@@ -70,8 +91,18 @@ class LlmController(Controller):
             if saved is None and (self._replay or not _wait(wait, stop)):
                 return proposals  # stopped now, or at this point of the run that is being replayed
             exchange = saved or self._exchange(request, stop)
+            # A resumed run may have another context, and so must go by what was asked then.
+            asked = exchange.get("asked", self._most_at_once(count - len(proposals)))
             if exchange["failure"] is None:
-                complaint = exchange["error"] = self._accept(exchange, request.count, proposals)
+                complaint = exchange["error"] = self._accept(exchange, asked, proposals)
+                self._without_history += self._lacks_history(exchange["messages"])
+            if exchange["failure"] == "too long" or exchange.get("prompt_cut"):
+                self._context = min(self._context, self._size(exchange["messages"], asked) // 2)
+                self._spare_tokens = max(SPARE_TOKENS, self._spare_tokens // 2)
+            if saved is None and exchange["failure"] == "too long":
+                shorter = self._request(count - len(proposals), proposals, complaint)
+                if shorter == request:
+                    exchange |= {"failure": "refused", "error": f"{exchange['error']} The request can be no shorter."}
             self.transcript.append(exchange)
             if saved is None and self._on_exchange is not None:
                 self._on_exchange(exchange)
@@ -83,8 +114,7 @@ class LlmController(Controller):
                 case "unavailable":
                     wait = FIRST_WAIT * 2**failures if self._retry_after is None else self._retry_after
                     failures += 1
-                case "too long" if self._history_characters and self._results:
-                    self._history_characters //= 2
+                case "too long":
                     failures += 1
                 case "stopped" if saved is None:
                     return proposals
@@ -94,6 +124,7 @@ class LlmController(Controller):
                     break
 
         if missing := count - len(proposals):
+            self._fallback_cause = last_error
             logger.warning(
                 "%s supplied %d of %d candidates, so the rest are random. %s",
                 *(self._model.name, len(proposals), count, last_error),
@@ -101,17 +132,24 @@ class LlmController(Controller):
         return proposals + [self._claim(self._draw_new(), FALLBACK) for _ in range(missing)]
 
     def _request(self, missing: int, accepted: list[Proposal], complaint: str | None) -> Request:
-        count = min(missing, max(1, DESIGNS_PER_REQUEST // self.space.free_designs))
-        messages = self._prompt.messages(
-            count,
-            iteration=self.iteration,
-            results=list(self._results.items()),
-            history_characters=self._history_characters,
-            accepted=[proposal.candidate for proposal in accepted],
-            error=complaint,
-        )
+        """Return the request for as many candidates, and with as much history, as the context holds."""
+
+        def messages(count: int, history_characters: int) -> list[Message]:
+            return self._prompt.messages(
+                count,
+                iteration=self.iteration,
+                results=list(self._results.items()),
+                history_characters=history_characters,
+                accepted=[proposal.candidate for proposal in accepted],
+                error=complaint,
+            )
+
+        room = self._context - tokens.estimate_prompt(messages(missing, 0))
+        count = max(1, int(min(self._most_at_once(missing), REPLY_SHARE * room / self._candidate_tokens)))
+        lengths = range(100, self._model.history_characters + 1, 100)
+        fitting = bisect_right(lengths, self._context, key=lambda length: self._size(messages(count, length), count))
         return Request(
-            messages=messages,
+            messages=messages(count, lengths[fitting - 1] if fitting else 0),
             space=self.space,
             count=count,
             taken=frozenset(self._taken),
@@ -120,6 +158,17 @@ class LlmController(Controller):
             # Not drawn from the generator, so that a request that was stopped leaves no trace in it.
             seed=self._request_seed + sum(exchange["failure"] is None for exchange in self.transcript),
         )
+
+    def _most_at_once(self, missing: int) -> int:
+        return min(missing, max(1, DESIGNS_PER_REQUEST // self.space.free_designs))
+
+    def _size(self, messages: list[Message], count: int) -> int:
+        """Return the estimated tokens of a prompt and of a reply with ``count`` candidates."""
+        return tokens.estimate_prompt(messages) + count * self._candidate_tokens
+
+    def _lacks_history(self, messages: list[Message]) -> bool:
+        wanted = "history" in self._prompt.parts and bool(self._results)
+        return wanted and HISTORY_HEADING not in messages[-1]["content"]
 
     def _saved_exchange(self) -> Exchange | None:
         while self._replay and self._replay[0]["iteration"] < self.iteration:
@@ -133,8 +182,10 @@ class LlmController(Controller):
             "iteration": self.iteration,
             "model": self._model.name,
             "messages": request.messages,
+            "asked": request.count,
             **dict.fromkeys(("reply", "error", "failure", "prompt_tokens", "completion_tokens")),
             "cut_off": False,
+            "prompt_cut": False,
         }
         try:
             reply = self._model.complete(request, stop)
@@ -146,6 +197,7 @@ class LlmController(Controller):
             "prompt_tokens": reply.prompt_tokens,
             "completion_tokens": reply.completion_tokens,
             "cut_off": reply.cut_off,
+            "prompt_cut": reply.prompt_cut,
         }
 
     def _accept(self, exchange: Exchange, count: int, proposals: list[Proposal]) -> str | None:

@@ -1,5 +1,6 @@
 """A Hugging Face language model that runs in this process."""
 
+import math
 import random
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +27,7 @@ class LocalModel:
         self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or 8192
         # Reading the prompt is most of the work on a CPU, so it stays short even in a long context.
         self.history_characters = min(2_400, self._context // 2)
+        self.context_tokens = math.inf  # `complete` counts exactly, and a reply's candidates take turns in the context
 
     @classmethod
     def load(cls, name: str, *, seed: int) -> Self:
@@ -77,7 +79,6 @@ class LocalModel:
         return Reply(replies.write(request.space, candidates), len(prompt), tokens)
 
     def _prompt(self, messages: list[Message]) -> list[int]:
-        # One message, because some chat templates refuse a system role.
         text = "\n\n".join(message["content"] for message in messages)
         if not self._tokenizer.chat_template:
             return self._tokenizer.encode(f"{text}\n\n{OPENING}", verbose=False)

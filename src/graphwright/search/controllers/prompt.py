@@ -13,6 +13,7 @@ from graphwright.search.controllers.space import Candidate, Space
 
 PROMPT_PARTS = ("task", "space", "strategy", "history")
 EXPLORING_ITERATIONS = 2
+HISTORY_HEADING = "# History"
 
 # Only these entries of a profile reach a prompt.
 STATISTICS = {
@@ -65,7 +66,8 @@ class Prompt:
             "strategy": self._strategy(iteration, results),
             "history": self._history(results, history_characters),
         }
-        sections = [text for part, text in parts.items() if part in self.parts and text]
+        sections = ["You design graph neural networks. You reply in JSON."]
+        sections += [text for part, text in parts.items() if part in self.parts and text]
         if rows := _within([self._row(candidate) for candidate in accepted], history_characters // 3):
             sections.append("\n".join(["Already proposed, so do not repeat:", *rows]))
         if error:
@@ -74,10 +76,7 @@ class Prompt:
             f"Propose {count} new candidate{'s' * (count > 1)}, unlike each other and any tried before. "
             f"Reply with JSON alone, in this form:\n{template(self.space)}"
         )
-        return [
-            {"role": "system", "content": "You design graph neural networks. You reply in JSON."},
-            {"role": "user", "content": "\n\n".join(sections)},
-        ]
+        return [{"role": "user", "content": "\n\n".join(sections)}]  # some models refuse a system message
 
     def _task(self) -> str:
         if self.space.sites == 1:
@@ -145,7 +144,7 @@ class Prompt:
         )
         if self.space.sites > 1:
             heading += " Brackets hold a site's own accuracy/AUC."
-        return "\n".join(["# History", heading, *(row for key, row in rows.items() if key in shown)])
+        return "\n".join([HISTORY_HEADING, heading, *(row for key, row in rows.items() if key in shown)])
 
     def _row(self, candidate: Candidate) -> str:
         if self.space.free_designs == 1:

@@ -15,12 +15,13 @@ def site_keys(space: Space) -> list[str]:
     return [f"site_{site + 1}" for site in range(space.sites)] if space.free_designs > 1 else []
 
 
-def schema(space: Space, count: int) -> dict[str, Any]:
-    """Return the JSON schema of a reply with ``count`` candidates."""
+def schema(space: Space, count: int | None) -> dict[str, Any]:
+    """Return the JSON schema of a reply with ``count`` candidates, or with any number."""
     design = _record({slot: {"type": "string", "enum": list(o)} for slot, o in space.slots.items()})
     reference = {"$ref": "#/$defs/design"}
     candidate = _record(dict.fromkeys(site_keys(space), reference)) if site_keys(space) else reference
-    candidates = {"type": "array", "items": candidate, "minItems": count, "maxItems": count}
+    bounds = {} if count is None else {"minItems": count, "maxItems": count}
+    candidates = {"type": "array", "items": candidate, **bounds}
     return {**_record({"candidates": candidates}), "$defs": {"design": design}}
 
 

@@ -6,34 +6,42 @@ import os
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
 import openai
 
 from graphwright.errors import InputError
-from graphwright.search.controllers import replies
+from graphwright.search.controllers import dialect, tokens
 from graphwright.search.controllers.base import Stop, never
-from graphwright.search.controllers.language_model import Message, ModelError, Reply, Request
+from graphwright.search.controllers.language_model import CONTEXT_VARIABLE, Message, ModelError, Reply, Request
 
 REPLY_SECONDS = 300.0
 CONNECT_SECONDS = 10.0
 GREETING_SECONDS = 120.0  # some servers load a model on its first request
 GREETING_ATTEMPTS = 3
+HOPELESS_WAIT = 300.0  # seconds; a server that asks for more has a daily limit, which no iteration outlasts
+OPENAI_CONTEXT = 16_384  # tokens
+OTHER_CONTEXT = 4_096  # Ollama's default. It cuts what is longer without a word, and a request cannot ask for more
+SMALLEST_CONTEXT = 512
 
 _TOO_LONG = re.compile(r"context.(length|size|window)|too (long|large)", re.IGNORECASE)
 
 
 class ServedModel:
-    """Asks for JSON by schema, and leaves out any request parameter that the server rejects."""
+    """Asks for JSON by schema, and rewords or leaves out any request parameter that the server rejects."""
 
-    def __init__(self, name: str, client: openai.OpenAI, *, seed: int) -> None:
+    def __init__(self, name: str, client: openai.OpenAI, *, seed: int, context_tokens: float) -> None:
         self.name = name
         self.history_characters = 12_000
+        self.context_tokens = context_tokens
         self._client = client
         self._seed = seed
-        self._unsupported: set[str] = set()
+        self._rejected: Counter[str] = Counter()  # how many of each parameter's forms
         self._address = client.base_url.netloc.decode()  # the whole URL might hold a password
 
     @classmethod
@@ -56,22 +64,12 @@ class ServedModel:
                 "The openai client cannot start. Check OPENAI_BASE_URL, which looks like "
                 "http://localhost:8080/v1, and any proxy variables."
             ) from None
-        model = cls(name, client, seed=seed)
+        model = cls(name, client, seed=seed, context_tokens=_context_tokens(client))
         model._greet()
         return model
 
     def complete(self, request: Request, stop: Stop) -> Reply:
-        schema = {
-            "name": "candidates",
-            "strict": True,
-            "schema": replies.schema(request.space, request.count),
-        }
-        parameters = {
-            "response_format": {"type": "json_schema", "json_schema": schema},
-            "seed": (self._seed + request.seed) % 2**31,
-            "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
-        }
+        parameters = dialect.parameters(request, (self._seed + request.seed) % 2**31)
         try:
             return self._negotiate(request.messages, parameters, REPLY_SECONDS, stop)
         except openai.APIError as error:
@@ -81,7 +79,7 @@ class ServedModel:
         greeting = [{"role": "user", "content": "Reply with OK."}]
         for attempt in range(1, GREETING_ATTEMPTS + 1):
             try:
-                self._negotiate(greeting, {"max_tokens": 16}, GREETING_SECONDS, never)
+                self._negotiate(greeting, {"limit": dialect.limit(16)}, GREETING_SECONDS, never)
                 return
             except openai.APIError as error:
                 problem, status = self._explain(error), getattr(error, "status_code", None)
@@ -99,20 +97,24 @@ class ServedModel:
                 raise InputError(f"Cannot use the model {self.name!r}. {problem} {remedy}")
             time.sleep(1.0 if problem.retry_after is None else min(problem.retry_after, 5.0))
 
-    def _negotiate(self, messages: list[Message], parameters: dict[str, Any], seconds: float, stop: Stop) -> Reply:
-        """Send a request, again with one parameter fewer each time that the server rejects it."""
-        unsupported = set(self._unsupported)
+    def _negotiate(
+        self, messages: list[Message], parameters: dict[str, dialect.Forms], seconds: float, stop: Stop
+    ) -> Reply:
+        """Send a request, again with one parameter in its next form each time that the server rejects it."""
+        rejected, culprit = self._rejected.copy(), None
         while True:
-            offered = {name: value for name, value in parameters.items() if name not in unsupported}
+            offered = [name for name, forms in parameters.items() if rejected[name] < len(forms)]
+            arguments = {key: value for name in offered for key, value in parameters[name][rejected[name]].items()}
             try:
-                reply = self._send(messages, offered, seconds, stop)
+                reply = self._send(messages, arguments, seconds, stop)
             except openai.APIStatusError as error:
-                culprit = _rejected_parameter(error, list(offered))
+                culprit = _rejected_parameter(error, offered)
                 if culprit is None:
                     raise
-                unsupported.add(culprit)
+                rejected[culprit] += 1
             else:
-                self._unsupported = unsupported  # only success shows that the parameters were to blame
+                if culprit:  # success shows only that the last change was needed
+                    self._rejected[culprit] = rejected[culprit]
                 return reply
 
     def _send(self, messages: list[Message], parameters: dict[str, Any], seconds: float, stop: Stop) -> Reply:
@@ -130,7 +132,8 @@ class ServedModel:
             prompt_tokens, completion_tokens = (n if isinstance(n, int) else None for n in counts)
             # A short stand-in key, such as "none", may well be the name of an option.
             text = self._redact(text) if len(self._client.api_key) >= 16 else str(text)
-            return Reply(text, prompt_tokens, completion_tokens, choice.get("finish_reason") == "length")
+            cut_off = choice.get("finish_reason") == "length"
+            return Reply(text, prompt_tokens, completion_tokens, cut_off, _was_cut(messages, prompt_tokens))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ModelError(f"{self._address} sent no chat completion.", "unavailable") from None
 
@@ -144,14 +147,35 @@ class ServedModel:
             return ModelError(f"{self._address} refused the key (HTTP {status}).", "refused")
         detail = self._redact(_detail(error))[:300].rstrip(".")
         message = f"{self._address} answered HTTP {status}: {detail}."
-        if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
+        # Other 429s may advise a shorter prompt too, but pass with time.
+        if status == 413 or ("request too large" in detail.lower() if status == 429 else _TOO_LONG.search(detail)):
             return ModelError(message, "too long")
-        if (status in (408, 409, 429) or status >= 500) and error.code != "insufficient_quota":
-            return ModelError(message, "unavailable", _retry_after(error))
-        return ModelError(message, "refused")
+        if "insufficient_quota" in (error.code, error.type) or not (status in (408, 409, 429) or status >= 500):
+            return ModelError(message, "refused")
+        seconds = _retry_after(error)
+        if seconds is not None and seconds > HOPELESS_WAIT:
+            return ModelError(f"{message} It asks for a wait of {seconds / 60:,.0f} minutes.", "refused")
+        return ModelError(message, "unavailable", seconds)
 
     def _redact(self, text: str) -> str:
         return re.sub(rf"(?<!\w){re.escape(self._client.api_key)}(?!\w)", "[key]", text)
+
+
+def _context_tokens(client: openai.OpenAI) -> int:
+    given = os.environ.get(CONTEXT_VARIABLE, "").strip()
+    if not given:
+        return OPENAI_CONTEXT if client.base_url.host == "api.openai.com" else OTHER_CONTEXT
+    if not given.isdecimal() or int(given) < SMALLEST_CONTEXT:
+        raise InputError(
+            f"{CONTEXT_VARIABLE} is {given!r}. Give the server's context in tokens, {SMALLEST_CONTEXT} or more, "
+            "such as 16384."
+        )
+    return int(given)
+
+
+def _was_cut(messages: list[Message], prompt_tokens: int | None) -> bool:
+    """Ollama cuts a prompt to its context or to half of it. A lower count leaves out what a server had cached."""
+    return prompt_tokens is not None and SMALLEST_CONTEXT // 2 <= prompt_tokens < tokens.fewest(messages)
 
 
 def _await(call: Callable[[], str], seconds: float, stop: Stop) -> str:
@@ -182,17 +206,23 @@ def _detail(error: openai.APIStatusError) -> str:
 
 
 def _rejected_parameter(error: openai.APIStatusError, offered: list[str]) -> str | None:
-    """Return the parameter to try without. A server that names none is taken to mean the first."""
-    detail = f"{error.param} {_detail(error)}".replace("json_schema", "response_format")
-    named = next((name for name in offered if name in detail), None)
+    """Return the parameter to change. A server that names none is taken to mean the first."""
+    detail = _detail(error)
+    named = dialect.named_in(f"{error.param} {detail}", offered)
     if error.status_code in (400, 422):
         return named or (None if _TOO_LONG.search(detail) else next(iter(offered), None))
     return named if error.status_code in (500, 501) else None
 
 
 def _retry_after(error: openai.APIStatusError) -> float | None:
-    try:
-        seconds = float(error.response.headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
+    """Return the seconds that the server asks to wait: in OpenAI's header, or in HTTP's as a number or a date."""
+    readers: list[tuple[str, Callable[[str], float]]] = [
+        ("retry-after-ms", lambda text: float(text) / 1000),
+        ("retry-after", float),
+        ("retry-after", lambda text: parsedate_to_datetime(text).timestamp() - time.time()),
+    ]
+    for header, read in readers:
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(seconds := read(error.response.headers.get(header, ""))):
+                return max(seconds, 0.0)
+    return None
