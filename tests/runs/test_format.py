@@ -1,9 +1,11 @@
 """Run folders of every released format must keep opening.
 
-The folders in format-1/ were written by Graphwright 0.1.0 from `tables`, which are generated. Never write them anew.
+The folders in format-1/ were written by Graphwright 0.1.0 from the generated graphs beside them. Never write them anew.
 `ensemble` holds the default search's whole portfolio, narrow and briefly trained, with known labels and stand-ins.
 """
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +15,65 @@ import pytest
 from graphwright import FederatedClassifier, Graph, NodeClassifier
 
 FORMAT_1 = Path(__file__).parent / "format-1"
+GRAPH_OF = {
+    **dict.fromkeys(["model", "ensemble", "federation/sites/1", "federation/sites/2"], "tables"),
+    **dict.fromkeys(["typed-network", "typed-means", "typed-trees"], "typed-tables"),
+    "dense": "dense.npz",
+    "sparse": "sparse.npz",
+}
 
 
-@pytest.mark.parametrize("folder", ["model", "ensemble", "federation/sites/1", "federation/sites/2"])
+def graph_of(folder):
+    return Graph.load(FORMAT_1 / GRAPH_OF[folder], directed=True if folder.startswith("typed") else None)
+
+
+def stored(folder):
+    return json.loads((FORMAT_1 / folder / "model.json").read_text())
+
+
+@pytest.mark.parametrize("folder", GRAPH_OF)
 def test_a_model_of_format_1_predicts_as_it_did(folder):
-    model = NodeClassifier.load(FORMAT_1 / folder)
-    graph = Graph.load(FORMAT_1 / "tables")
+    model, graph = NodeClassifier.load(FORMAT_1 / folder), graph_of(folder)
     then = pd.read_csv(FORMAT_1 / folder / "predictions.csv")
     np.testing.assert_allclose(model.predict_proba(graph), then.iloc[:, 2:], atol=1e-4)
-    assert list(model.predict(graph)) == list(then["prediction"])
+    assert list(map(str, model.predict(graph))) == list(map(str, then["prediction"]))
     assert [f"probability_{name}" for name in model.classes_] == list(then.columns[2:])
 
 
+def test_the_stored_models_hold_every_kind_of_feature():
+    columns = dict(stored("typed-network")["encoder"]["columns"])
+    assert {name: (block["block"], block.get("log"), block.get("kind")) for name, block in columns.items()} == {
+        "height": ("number", False, None),
+        "income": ("number", True, None),
+        "member": ("boolean", None, None),
+        "joined": ("date", None, None),
+        "colour": ("category", None, None),
+        "remark": ("terms", None, "text"),
+        "tags": ("terms", None, "tokens"),
+        "position": ("vectors", None, None),
+    }
+    assert [stored(folder)["encoder"]["matrix"]["block"] for folder in ("dense", "sparse")] == ["vectors", "unscaled"]
+    assert any(block.get("buckets") for _, block in stored("federation/sites/1")["encoder"]["columns"])
+
+
+def test_a_stored_network_holds_the_operators_for_edge_types_both_norms_and_the_max_join():
+    (member,) = stored("typed-network")["members"]
+    layers = [(layer["operator"], layer["norm"]) for layer in member["architecture"]["layers"]]
+    assert layers == [("relational", "layer"), ("high_pass", "batch"), ("gcn", "layer")]
+    assert member["architecture"]["join"] == "max"
+
+
+@pytest.mark.parametrize("folder", ["typed-network", "typed-means", "typed-trees"])
+@pytest.mark.parametrize("field", ["edge_weights", "edge_types"])
+def test_the_stored_predictions_depend_on_edge_weights_and_types(folder, field):
+    model, graph = NodeClassifier.load(FORMAT_1 / folder), graph_of(folder)
+    shuffled = replace(graph, **{field: np.random.default_rng(0).permutation(getattr(graph, field))})
+    assert np.abs(model.predict_proba(shuffled) - model.predict_proba(graph)).max() > 0.01
+
+
 @pytest.mark.parametrize(
-    ("kind", "folder"), [(NodeClassifier, "model"), (NodeClassifier, "ensemble"), (FederatedClassifier, "federation")]
+    ("kind", "folder"),
+    [*((NodeClassifier, folder) for folder in GRAPH_OF if "/" not in folder), (FederatedClassifier, "federation")],
 )
 def test_a_run_of_format_1_opens_whole(kind, folder, tmp_path):
     model = kind.load(FORMAT_1 / folder)
