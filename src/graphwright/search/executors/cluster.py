@@ -5,134 +5,171 @@ import threading
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
-from importlib.metadata import version
-from typing import Any
+from dataclasses import dataclass, field
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Literal
 
 import distributed
 import torch
 
 from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
+from graphwright.search.executors import dask_worker
 from graphwright.search.executors.base import Executor
 from graphwright.search.jobs import Job, Result, perform
 from graphwright.training.control import Control
 from graphwright.training.task import Task
 
 _LOOK_EVERY = 0.5  # seconds between questions to the scheduler
-_USABLE = 0.5  # of a worker's memory limit: Dask pauses a worker at 80%
+_ANSWER_SECONDS = 5
+_PIECE = 8 * 2**20  # bytes. Dask's messages hold under 4 GiB, and each passes through the scheduler's memory
+_OUT_OF_REACH = (OSError, TimeoutError, RuntimeError)
+_HERE = "this process"  # in place of a worker's address
 
 
-class _Holder(distributed.WorkerPlugin):
-    """The task, as a plugin. The scheduler sends it to every worker that joins, and never drops it as idle data."""
+@dataclass
+class _Worker:
+    """What a run knows of one Dask worker. The worker keeps the task until ``dismissed`` is set."""
 
-    def __init__(self, task: Task, may_use_gpu: bool) -> None:
-        self._content, self._may_use_gpu = pickle.dumps(task.to(torch.device("cpu"))), may_use_gpu
-        self._version = version("graphwright")
-
-    def setup(self, worker: Any) -> None:
-        if version("graphwright") != self._version:
-            raise ImportError(f"it has Graphwright {version('graphwright')}, not {self._version}")
-        self.stop = threading.Event()
-
-    def teardown(self, worker: Any) -> None:
-        self.stop.set()
-
-    @cached_property
-    def task(self) -> Task:
-        task, self._content = pickle.loads(self._content), b""
-        if self._may_use_gpu and torch.cuda.is_available():
-            return replace(
-                task.to(torch.device("cuda")), memory=min(task.memory, _USABLE * torch.cuda.mem_get_info()[0])
-            )
-        limit = distributed.get_worker().memory_manager.memory_limit
-        return replace(task, memory=min(task.memory, _USABLE * limit)) if limit else task
-
-
-def _on_worker(name: str, content: bytes) -> bytes:
-    worker = distributed.get_worker()
-    holder: Any = worker.plugins[name]
-    with cores(worker.state.nthreads):
-        return pickle.dumps(perform(pickle.loads(content), holder.task, Control(interrupt=holder.stop)))
+    address: str
+    state: Literal["loading", "ready", "left out"] = "loading"
+    holder_key: str = field(default_factory=lambda: f"graphwright-{uuid.uuid4().hex}")
+    dismissed: threading.Event = field(default_factory=threading.Event)
 
 
 class Cluster(Executor):
-    """This process runs the first trial, so that busy workers cannot keep a run from ending with a model.
+    """Runs jobs on the workers of a Dask cluster, each of which gets the task from this process when it joins.
 
-    While the cluster has no worker, or is out of reach, it runs the others too.
+    This process runs the first trial, so that busy workers cannot keep a run from ending with a model.
+    While the cluster has no usable worker, or is out of reach, it runs the others too.
     """
 
     def __init__(self, task: Task, cluster: Any, threads: int, may_use_gpu: bool, notes: list[str]) -> None:
         super().__init__()
-        self._task, self._cores, self._notes = task, threads, notes
-        self._name, self._owns_client = f"graphwright-{uuid.uuid4().hex}", isinstance(cluster, str)
-        self._busy: set[str | None] = set()  # None stands for this process
-        self._workers: list[str] = []
-        self._client: Any
-        self._lock, self._looked = threading.Lock(), 0.0
         if not isinstance(cluster, str | distributed.Client):
             raise InputError(
                 f"the cluster is a {type(cluster).__name__}.\nGive a Dask Client or a scheduler's address."
             )
+        self._task, self._cores, self._may_use_gpu, self._notes = task, threads, may_use_gpu, notes
+        # Pickled before any trial begins, as one in this process changes the task's caches.
+        self._pickled = pickle.dumps(task.to(torch.device("cpu")), pickle.HIGHEST_PROTOCOL)
+        self._workers: dict[str, _Worker] = {}
+        self._busy: set[str] = set()
+        self._lock, self._looked = threading.Lock(), 0.0
+        self._owns_client = isinstance(cluster, str)
+        self._client: Any = _connect(cluster) if self._owns_client else cluster
         try:
-            self._client = (
-                distributed.Client(cluster, timeout=5, set_as_default=False) if self._owns_client else cluster
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"no Dask scheduler answers at {cluster} ({error}).\nStart one, and give its address as tcp://HOST:PORT."
-            ) from error
-        try:
-            self._client.register_plugin(_Holder(task, may_use_gpu), name=self._name)
-        except (ImportError, OSError, RuntimeError) as error:
+            self._check_present_workers()
+        except BaseException:
             self.close()
-            raise InputError(
-                f"the cluster cannot take this job: {error}.\nInstall this version of Graphwright on every worker."
-            ) from error
+            raise
 
-    def _present(self) -> list[str]:
+    def _check_present_workers(self) -> None:
+        """Refuse a cluster that is set up wrongly, while no work can be lost by that."""
+        try:
+            answers = self._versions(callback_timeout=_ANSWER_SECONDS)
+        except TimeoutError:
+            return  # each worker is checked again before it gets the task
+        except _OUT_OF_REACH as error:
+            raise InputError(f"the cluster is out of reach ({error}).\nCheck that its scheduler runs.") from error
+        for address, answer in answers.items():
+            if not isinstance(answer, OSError) and (cause := _mismatch(address, answer)):
+                raise InputError(f"{cause}.\nInstall this version of Graphwright on every worker.")
+
+    def _versions(self, **options: Any) -> dict[str, str | Exception]:
+        """Ask workers for their Graphwright's version, with none of Graphwright's own code."""
+        return self._client.run(version, "graphwright", on_error="return", **options)
+
+    def _supply(self, worker: _Worker) -> None:
+        """Check a worker and send it the task, which it keeps for as long as this call lasts."""
+        holder, cause = None, None
+        try:
+            if cause := _mismatch(worker.address, self._versions(workers=[worker.address])[worker.address]):
+                return
+            size, place = len(self._pickled), {"key": worker.holder_key, "workers": [worker.address]}
+            holder = self._client.submit(dask_worker.Holder, size, self._may_use_gpu, actor=True, **place)
+            while not holder.done() and not worker.dismissed.wait(0.05):
+                pass
+            if holder.status == "error":
+                raise holder.exception()
+            for start in range(0, size, _PIECE):
+                if worker.dismissed.is_set():
+                    return
+                piece = self._pickled[start : start + _PIECE]
+                self._client.run(dask_worker.receive, worker.holder_key, piece, workers=[worker.address])
+            worker.state = "ready"
+            worker.dismissed.wait()
+        except Exception as error:  # whatever the worker raised
+            cause = f"the worker {worker.address} could not take the graph ({type(error).__name__}: {error})"
+        finally:
+            if holder is not None:
+                holder.release()
+            if cause and not worker.dismissed.is_set():
+                self._notes.append(f"A worker was left out, as {cause}.")
+            worker.state = "left out"
+
+    def _usable(self) -> dict[str, _Worker]:
+        """Return the workers that have the task or are getting it."""
         with self._lock:
             if time.monotonic() > self._looked + _LOOK_EVERY:
-                self._workers = []
-                with suppress(OSError, TimeoutError, RuntimeError):
+                present: list[str] = []
+                with suppress(*_OUT_OF_REACH):
                     if self._client.status == "running":
-                        self._workers = list(self._client.nthreads(callback_timeout=5))
+                        present = list(self._client.nthreads(callback_timeout=_ANSWER_SECONDS))
+                self._follow(present)
                 self._looked = time.monotonic()
-            return self._workers
+            return {address: worker for address, worker in self._workers.items() if worker.state != "left out"}
+
+    def _follow(self, present: list[str]) -> None:
+        """Dismiss the workers that have gone, and supply those that are new."""
+        for address in self._workers.keys() - present:
+            self._workers.pop(address).dismissed.set()
+        for address in present - self._workers.keys():
+            self._workers[address] = _Worker(address)
+            # A daemon, as a worker that hangs must not hold the run.
+            threading.Thread(target=self._supply, args=[self._workers[address]], daemon=True).start()
 
     @property
     def capacity(self) -> int:
-        return max(1, len(self._present()))
+        return max(1, sum(worker.state == "ready" for worker in self._usable().values()))
 
-    def _claim(self, here: bool, abandoned: threading.Event) -> str | None:
-        while True:
-            present: list[Any] = [None] if here else self._present() or [None]
+    def _claim(self, here: bool, abandoned: threading.Event) -> _Worker | None:
+        """Wait for a free worker. Return None if the job is abandoned first."""
+        while here or not abandoned.is_set():
+            usable = {} if here else self._usable()
             with self._lock:
-                for address in (*present, *[None] * abandoned.is_set()):
-                    if address not in self._busy:
-                        self._busy.add(address)
-                        return address
+                for worker in usable.values() or [_Worker(_HERE, "ready")]:
+                    if worker.state == "ready" and worker.address not in self._busy:
+                        self._busy.add(worker.address)
+                        return worker
             time.sleep(0.05)
+        return None
 
     def _perform(self, job: Job, abandoned: threading.Event) -> Result | None:
-        address = self._claim(job.warm_up, abandoned)
+        worker = self._claim(job.warm_up, abandoned)
+        if worker is None:
+            return None
         try:
-            if address is not None:
-                return self._remotely(job, address, abandoned)
-            if not self._present():
+            if worker.address != _HERE:
+                return self._remotely(job, worker, abandoned)
+            if not self._usable():
                 self._notes.append("For some of the time the cluster had no worker, so trials ran on this machine.")
             with cores(self._cores):
                 return perform(job, self._task, Control(interrupt=abandoned))
         finally:
-            self._busy.remove(address)
+            self._busy.remove(worker.address)
 
-    def _remotely(self, job: Job, address: str, abandoned: threading.Event) -> Result | None:
-        future = self._client.submit(_on_worker, self._name, pickle.dumps(job), workers=[address], pure=False)
+    def _remotely(self, job: Job, worker: _Worker, abandoned: threading.Event) -> Result | None:
+        place = {"workers": [worker.address], "pure": False}
+        # As bytes, because Dask would take a key among the arguments for that key's value.
+        future = self._client.submit(dask_worker.run, pickle.dumps((worker.holder_key, job)), **place)
         try:
-            while not abandoned.is_set() and address in self._present():
+            while not abandoned.is_set() and self._usable().get(worker.address) is worker:
                 with suppress(TimeoutError):
-                    return pickle.loads(future.result(_LOOK_EVERY))
+                    if result := future.result(_LOOK_EVERY):
+                        return pickle.loads(result)
+                    with self._lock:  # it restarted between two looks, and is supplied anew at the next
+                        self._follow([address for address, known in self._workers.items() if known is not worker])
         except (distributed.KilledWorker, distributed.CancelledError, OSError):
             pass
         finally:
@@ -140,9 +177,30 @@ class Cluster(Executor):
         return None if abandoned.is_set() else job.failed("lost")
 
     def close(self) -> None:
-        super().close()
-        with suppress(OSError, ValueError, RuntimeError):
-            if self._client.status == "running":
-                self._client.unregister_worker_plugin(self._name)
-        if self._owns_client:
-            self._client.close()
+        try:
+            super().close()
+        finally:  # also after a second Ctrl-C, which ends the wait for this process's own trial
+            with self._lock:
+                self._follow([])
+                self._looked = float("inf")  # so that no worker is supplied again
+            if self._owns_client:
+                self._client.close()
+
+
+def _mismatch(address: str, answer: str | Exception) -> str | None:
+    """Say why a worker that gave this answer for its version cannot be used, if it cannot."""
+    if isinstance(answer, PackageNotFoundError):
+        return f"the worker {address} has no Graphwright"
+    if isinstance(answer, Exception):
+        return f"the worker {address} did not tell its version ({answer})"
+    ours = version("graphwright")
+    return None if answer == ours else f"the worker {address} has Graphwright {answer}, not {ours}"
+
+
+def _connect(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, timeout=_ANSWER_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address} ({error}).\nStart one, and give its address as tcp://HOST:PORT."
+        ) from error
