@@ -154,9 +154,9 @@ def test_a_graph_travels_in_pieces_and_again_to_a_worker_that_restarts(cluster, 
         until(lambda: not client.nthreads())
         start_worker("--worker-port", "9100")
         client.wait_for_workers(1, timeout=120)
-        trials = [outcome(executor, JOB) for _ in range(2)]
-        assert trials[0].status in ("lost", "done") and trials[1].standing == here.standing
-        assert graphs_held(client) == 1
+        lost, again = (outcome(executor, JOB) for _ in range(2))
+        assert lost.status == "lost" and again.standing == here.standing
+        assert graphs_held(client) == 1 and notes == []
 
 
 def test_nothing_stays_on_the_cluster_after_an_error_a_ctrl_c_or_a_kill(cluster):
@@ -176,7 +176,7 @@ def test_nothing_stays_on_the_cluster_after_an_error_a_ctrl_c_or_a_kill(cluster)
     )
     with subprocess.Popen([sys.executable, "-c", script, client.scheduler.address]) as run:
         try:
-            until(lambda: graphs_held(client))
+            until(lambda: any(client.run(lambda dask_worker: len(dask_worker.state.actors)).values()))
         finally:
             run.kill()
     until(lambda: is_clean(client))

@@ -129,6 +129,12 @@ class Cluster(Executor):
             # A daemon, as a worker that hangs must not hold the run.
             threading.Thread(target=self._supply, args=[self._workers[address]], daemon=True).start()
 
+    def _supply_again(self, worker: _Worker) -> None:
+        with self._lock:
+            present = list(self._workers)
+            self._follow([address for address in present if self._workers[address] is not worker])
+            self._follow(present)
+
     @property
     def capacity(self) -> int:
         return max(1, sum(worker.state == "ready" for worker in self._usable().values()))
@@ -168,8 +174,7 @@ class Cluster(Executor):
                 with suppress(TimeoutError):
                     if result := future.result(_LOOK_EVERY):
                         return pickle.loads(result)
-                    with self._lock:  # it restarted between two looks, and is supplied anew at the next
-                        self._follow([address for address, known in self._workers.items() if known is not worker])
+                    self._supply_again(worker)  # it restarted between two looks
         except (distributed.KilledWorker, distributed.CancelledError, OSError):
             pass
         finally:
