@@ -7,6 +7,7 @@ from typing import Any, Self
 from graphwright.data.encoding import Encoder
 from graphwright.errors import InputError
 from graphwright.nn.architecture import Architecture, Design, Forest
+from graphwright.nn.costs import Shape
 from graphwright.nn.operators import HOMOPHILIC
 from graphwright.records import from_json, record, to_json, with_settings
 from graphwright.search.asking import Asker
@@ -34,6 +35,7 @@ from graphwright.search.tuning import train_and_tune
 from graphwright.training.control import Control
 from graphwright.training.loop import Training
 from graphwright.training.task import Task
+from graphwright.training.trees import MANY_CLASSES
 
 DEFAULT_METHOD = "auto"
 _SANE: dict[str, Any] = {"hops": 1, "gumbel": False, "shrink_rounds": 0, "selection": "argmax", "recheck": 0}
@@ -51,6 +53,7 @@ _DEFAULTS: dict[str, Any] = {
     "lightgbm": TreeSettings(),
 }
 METHODS = tuple(_DEFAULTS)
+_FEW_LABELS = 200  # in an average class
 
 
 @record
@@ -136,6 +139,14 @@ class Method:
                 "labels": "summary" if settings.labels else "none",
             }
             if isinstance(settings, TreeSettings):
-                return forest(traits, **aggregates)
+                return _suited_to_classes(forest(traits, **aggregates), task.shape)
         architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)
         return Recipe(replace(architecture, **aggregates), settings.training)
+
+
+def _suited_to_classes(trees: Recipe, shape: Shape) -> Recipe:
+    """A round grows a tree for each class. Many small classes get small trees, in fewer and longer steps."""
+    if shape.classes <= MANY_CLASSES or shape.labelled >= _FEW_LABELS * shape.classes:
+        return trees
+    design: Any = trees.architecture
+    return Recipe(replace(design, leaves=4, random_cuts=True), replace(trees.training, learning_rate=0.25, patience=10))

@@ -21,6 +21,7 @@ from graphwright.training.control import Control
 from graphwright.training.loop import Outcome, Training
 from graphwright.training.task import Task
 
+MANY_CLASSES = 20
 _LEAST_GAIN = 5e-5  # in the loss. Every round that is kept costs time in every prediction
 _MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
 
@@ -125,6 +126,12 @@ def boost(
         "verbosity": -1,
     }
 
+    least_gain = _LEAST_GAIN
+    if task.n_classes > MANY_CLASSES and design.random_cuts:
+        # Random cuts vary the trees enough, and a bag would thin out small classes. Each class's tree must pay its way.
+        parameters |= {"bagging_freq": 0, "max_delta_step": 2.0}
+        least_gain *= task.n_classes
+
     def dataset(rows: Tensor, labels: Tensor, reference: Any = None) -> Any:
         table = _table(design, columns, task.n_classes, task.inputs, rows.numpy(force=True))
         return lightgbm.Dataset(table, labels.numpy(force=True), reference=reference, params=parameters)
@@ -138,7 +145,7 @@ def boost(
         with _lightgbm():
             booster.update()
             loss = booster.eval_valid()[0][2] if validating else -number
-        if loss < lowest_loss - _LEAST_GAIN:
+        if loss < lowest_loss - least_gain:
             lowest_loss, outcome.epoch = loss, number
         on_epoch(number / training.epochs)
         if number - outcome.epoch >= training.patience or number == training.epochs:
