@@ -1,5 +1,6 @@
 """Cutting one graph into sites, to simulate a federation."""
 
+import heapq
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.sparse import csr_array
 from graphwright.data.graph import Graph
 from graphwright.data.hops import adjacency, hop_set
 from graphwright.errors import InputError
+from graphwright.federation.louvain import communities
 
 Partition = Literal["dirichlet", "louvain", "metis"]
 
@@ -40,14 +42,14 @@ def _dirichlet(labels: np.ndarray, sites: int, beta: float, random: np.random.Ge
 
 def _louvain(links: csr_array, sites: int, seed: int) -> np.ndarray:
     """Give each community, largest first, to the site that has the fewest nodes."""
-    import networkx
-
-    communities = networkx.community.louvain_communities(networkx.from_scipy_sparse_array(links), seed=seed)
-    owner, sizes = np.empty(links.shape[0], np.int64), np.zeros(sites)
-    for community in sorted(communities, key=len, reverse=True):
-        owner[list(community)] = site = sizes.argmin()
-        sizes[site] += len(community)
-    return owner
+    community = communities(links, seed)
+    sizes, held = np.bincount(community), [(0, site) for site in range(sites)]
+    owner = np.empty(len(sizes), np.int64)
+    for k in np.argsort(-sizes, kind="stable").tolist():
+        nodes, site = held[0]
+        owner[k] = site
+        heapq.heapreplace(held, (nodes + int(sizes[k]), site))
+    return owner[community]
 
 
 def _metis(links: csr_array, sites: int, seed: int) -> np.ndarray:
