@@ -56,6 +56,7 @@ class Result(NamedTuple):
     trial: Trial
     weights: dict[str, Tensor] | None = None
     likelihoods: Tensor | None = None  # of each validation node's true class
+    probabilities: Tensor | None = None  # of the nodes of `Objective.sample`, if the task has an objective
 
     def member(self, weight: float) -> Member:
         trial = self.trial
@@ -105,14 +106,19 @@ def perform(job: Job, task: Task, control: Control, on_epoch: Callable[[float], 
         outcome = train(network, task, training, job.seed, control, on_epoch, job.bar)
 
     trial = replace(job.failed(outcome.status).trial, architecture=design, best_epoch=outcome.epoch)
-    weights, likelihoods = outcome.weights and {name: x.cpu() for name, x in outcome.weights.items()}, None
+    weights = outcome.weights and {name: x.cpu() for name, x in outcome.weights.items()}
+    likelihoods = probabilities = None
     if weights and len(task.validation.rows):
         predictor = predictor_with(design, weights)
         logits = task.logits(predictor.to(task.device), task.validation)
-        sharpness = best_sharpness(logits, task.validation.labels) if training.keep == "loss" else 1.0
+        by_loss = training.keep == "loss"
+        sharpness = best_sharpness(logits, task.validation.labels) if by_loss else 1.0
         logits = sharpness * logits
-        trial = replace(trial, standing=task.standing(logits), scores=task.feedback(logits), sharpness=sharpness)
+        trial = replace(
+            trial, standing=task.standing(logits, by_loss), scores=task.feedback(logits), sharpness=sharpness
+        )
         likelihoods = logits.softmax(1).gather(1, task.validation.labels[:, None])[:, 0].cpu()
-    return Result(
-        replace(trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3)), weights, likelihoods
-    )
+        if task.objective:
+            probabilities = logits[task.objective.sample].softmax(1).cpu()
+    trial = replace(trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3))
+    return Result(trial, weights, likelihoods, probabilities)

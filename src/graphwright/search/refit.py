@@ -52,7 +52,7 @@ def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, contr
             if _seconds_afresh(result.trial) < control.remaining or not afresh:
                 executor.submit(_job(result, labelled, seed, afresh, seconds))
         executor.abandon_if_late(control)
-        for trial, weights, _ in executor.collect():
+        for trial, weights, *_ in executor.collect():
             why = trial.status if trial.status.startswith(("diverged", FAILED)) else why
             if weights and (trial.status == "done" or (trial.status == "cut short" and trial.number in resumed)):
                 again[trial.number] = chosen[trial.number]._replace(weights=weights)

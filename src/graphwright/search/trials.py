@@ -50,7 +50,7 @@ class Trials:
             if (trial.stage, trial.number) == (stage, number):
                 return trial
         job = Job(stage, number, Recipe(architecture, training), derive_seed(self.seed, stage, number), origin)
-        trial, weights, _ = perform(job, self.task, control, partial(control.report_part, stage, number, total))
+        trial, weights, *_ = perform(job, self.task, control, partial(control.report_part, stage, number, total))
         trial = replace(trial, finished=control.elapsed)
         self.done.append(trial)
         if self.best is trial:

@@ -22,6 +22,12 @@ class Decision:
         return (probabilities * np.array(self.factors)).argmax(1)
 
 
+def provisional_classes(metric: Metric, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Decide before a rule is chosen. Where the metric weighs classes alike, that rule will favour rare ones too."""
+    favour = {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(metric, 0.0)
+    return (probabilities / counts.clip(1) ** favour).argmax(1)
+
+
 def choose_decision(metric: Metric, counts: np.ndarray, labels: np.ndarray, probabilities: np.ndarray) -> Decision:
     """Return the rule that does best on these validation labels. For accuracy that is the likeliest class.
 

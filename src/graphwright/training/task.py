@@ -15,7 +15,9 @@ from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.training.batching import Batching, draw
 from graphwright.training.calibration import best_sharpness
+from graphwright.training.decision import provisional_classes
 from graphwright.training.metrics import Metric, micro_auc, positive_class, score
+from graphwright.training.objective import Objective
 
 _HIDDEN_SHARE = 0.3  # of the training labels, at each step of a network that reads the rest
 
@@ -66,6 +68,13 @@ class Task:
         return np.bincount(self.known.labels.numpy(force=True), minlength=self.n_classes)
 
     @cached_property
+    def objective(self) -> Objective | None:
+        """None under accuracy, which the plain cross-entropy suits."""
+        if self.metric == "accuracy":
+            return None
+        return Objective(self.metric, self.class_counts, self.validation.labels.numpy(force=True))
+
+    @cached_property
     def shape(self) -> Shape:
         return Shape.of(self.inputs, self.n_classes, len(self.train.rows))._replace(plain=self.device.type != "cpu")
 
@@ -109,20 +118,24 @@ class Task:
             return network(self.inputs, part.rows).to(self.device)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Return provisional classes. Where the metric weighs classes alike, the final rule favours rare ones too."""
-        favour = {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(self.metric, 0.0)
-        return (probabilities / self.class_counts.clip(1) ** favour).argmax(1)
+        return provisional_classes(self.metric, self.class_counts, probabilities)
 
     def validate(self, network: nn.Module, calibrated: bool = False) -> Standing:
         logits = self.logits(network, self.validation)
-        return self.standing(logits * best_sharpness(logits, self.validation.labels) if calibrated else logits)
+        if calibrated:
+            logits = logits * best_sharpness(logits, self.validation.labels)
+        return self.standing(logits, calibrated)
 
-    def standing(self, logits: Tensor) -> Standing:
-        loss = float(F.cross_entropy(logits, self.validation.labels))
+    def standing(self, logits: Tensor, calibrated: bool = False) -> Standing:
+        """Calibrated logits are compared by their loss alone, so theirs is the one that suits the metric."""
         probabilities = logits.softmax(1).numpy(force=True)
         labels, predicted = self.validation.labels.numpy(force=True), self.decide(probabilities)
-        value = score(self.metric, labels, probabilities, predicted, positive_class(self.class_counts))
-        return Standing(value or 0.0, -loss)
+        value = score(self.metric, labels, probabilities, predicted, positive_class(self.class_counts)) or 0.0
+        if calibrated and (objective := self.objective):
+            loss = float(objective.cross_entropy(objective.parts(probabilities))) + objective.penalty(value)
+        else:
+            loss = float(F.cross_entropy(logits, self.validation.labels))
+        return Standing(value, -loss)
 
     def feedback(self, logits: Tensor) -> dict[str, float | None]:
         """Return what a controller is told: validation accuracy and micro-averaged AUC (PFGNAS, Eq. 4)."""

@@ -194,3 +194,22 @@ def test_a_graph_without_edges_works(nodes):
     graph = small_graph(nodes)
     model = auto(10).fit(replace(graph, edges=graph.edges[:, :0], labels=graph.labels % 2, classes=("a", "b")))
     assert model.leaderboard()["architecture"].str.endswith("without the graph").all()
+
+
+def test_the_metric_steers_the_trials_and_the_ensemble():
+    graph, chosen = Graph.from_tables(*payment_network(600)), set()
+    for metric in ("accuracy", "roc_auc", "average_precision"):
+        model = NodeClassifier(metric=metric, jobs=1, settings={"trials": 4, "trees": False}).fit(graph, "0.5/0.3/0.2")
+        chosen.add(model.predict_proba(graph).tobytes())
+    assert len(chosen) == 3
+
+
+def test_with_a_tenth_of_fraud_the_summary_leads_with_how_it_is_found(tmp_path):
+    graph, split = Graph.from_tables(*payment_network()), "0.6/0.2/0.2"
+    result = NodeClassifier("linear", jobs=1, settings={"epochs": 2}).fit(graph, split).result_
+    fraud = next(row for row in result["details"]["per_class"] if row["class"] == "fraud")
+    summary = fitted(result, tmp_path)
+    assert f'average precision {result["scores"]["test"]["average_precision"]:.3f} for "fraud"' in summary
+    assert f"at random scores {fraud['nodes'] / result['nodes']['test']:.3f}" in summary and "accuracy" not in summary
+    asked = NodeClassifier("linear", metric="accuracy", jobs=1, settings={"epochs": 2}).fit(graph, split).result_
+    assert all(words in fitted(asked, tmp_path) for words in ("recall", "accuracy flatters"))

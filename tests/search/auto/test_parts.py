@@ -13,12 +13,15 @@ from graphwright.search.auto.planner import Planner
 from graphwright.search.auto.pool import Pool
 from graphwright.search.auto.portfolio import network, portfolio
 from graphwright.search.auto.refinement import Refiner
+from graphwright.search.auto.search import _run_trials
 from graphwright.search.auto.traits import Traits
+from graphwright.search.executors.base import Inline
 from graphwright.search.jobs import Job, Recipe, Result, perform
 from graphwright.search.settings import AutoSettings
 from graphwright.training.calibration import best_sharpness
 from graphwright.training.control import Control
-from graphwright.training.task import Standing
+from graphwright.training.metrics import METRICS
+from graphwright.training.task import Labelled, Standing, Task
 
 
 def measured(graph):
@@ -114,3 +117,32 @@ def test_calibration_undoes_a_factor_on_the_logits(factor):
     logits = 1.5 * torch.randn(1000, 3, generator=generator)
     labels = torch.multinomial(logits.softmax(1), 1, generator=generator)[:, 0]
     assert factor * best_sharpness(factor * logits, labels) == pytest.approx(1, rel=0.2)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_metric_decides_between_a_model_of_the_common_classes_and_one_of_the_rare(metric):
+    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [950, 950, 50, 50]))
+    part = Labelled.of(np.arange(2000), labels, torch.device("cpu"))
+    task, pool = Task(TASK.inputs, 4, part, part, metric), []
+    for number, strengths in enumerate([[2.0, 2.0, 0.0, 0.0], [0.5, 0.5, 3.0, 3.0]]):
+        # Each class's own cue is Gaussian, so these are the exact log-odds.
+        cues = np.eye(4)[labels] * strengths + np.random.default_rng(number).standard_normal((2000, 4))
+        logits = torch.tensor(cues * strengths - np.square(strengths) / 2 + np.log(task.class_counts)).float()
+        trial = replace(result(number, 0).trial, standing=task.standing(logits, calibrated=True))
+        pool.append(Result(trial, {}, logits.softmax(1)[np.arange(2000), labels], logits.softmax(1)))
+    for most in (1, 10):
+        leader = select(pool, most, 0, task.objective)[0][1]
+        assert leader.trial.number == (0 if metric == "accuracy" else 1)
+
+
+def test_a_search_with_a_gap_in_its_numbers_goes_on_to_its_count_of_trials():
+    class Instant(Inline):
+        def _perform(self, job, abandoned):
+            return result(job.number, 1.0, job.origin)
+
+    control = Control()
+    pool, planner = Pool(control), Planner(TRAITS, AutoSettings(), 0, 1e9, control)
+    for number in (0, 1, 3, 6):  # the others were running when a timed search was killed
+        pool.add(result(number, 1.0))
+    _run_trials(pool, planner, Instant(TASK, control), 20, control)
+    assert [trial.number for trial in pool.trials] == [0, 1, 3, *range(6, 23)]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from graphwright.data.encoding import Encoder
 from graphwright.data.wording import counted
 from graphwright.nn.architecture import Architecture
-from graphwright.nn.costs import Shape
 from graphwright.search.auto.ensemble import Mixture, select
 from graphwright.search.auto.planner import Planner
 from graphwright.search.auto.pool import Pool
@@ -32,12 +31,14 @@ def default_time_limit(n_nodes: int, n_edges: int) -> float:
 def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, control: Control) -> None:
     timed, early = math.isfinite(control.deadline), dict[int, Result]()
     number = 1 + max((trial.number for trial in pool.trials), default=-1)
+    gaps = number - len(pool.trials)  # the numbers of trials that were running when a timed search was killed
 
     def next_job() -> Job | None:
-        visible = len(pool.trials) if timed else max(0, number - _LAG + 1)
-        if visible > len(pool.trials) or ((pool.kept or executor.running) and (number >= most or control.expired)):
+        count = number - gaps
+        visible = len(pool.trials) if timed else max(0, count - _LAG + 1)
+        if visible > len(pool.trials) or ((pool.kept or executor.running) and (count >= most or control.expired)):
             return None
-        if control.expired or number >= most:  # every run ends with a model
+        if control.expired or count >= most:  # every run ends with a model
             return planner.next(number, [], set(), 0.0) if len(pool.trials) < 2 else None
         begun = {trial.origin for trial in (*pool.trials, *(result.trial for result in early.values()))}
         begun |= {job.origin for job in executor.running}
@@ -56,7 +57,7 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
             executor.abandon_if_late(control)
         early |= {result.trial.number: result for result in executor.collect()}
         for key in sorted(early):
-            if timed or control.expired or key == len(pool.trials):
+            if timed or control.expired or key - gaps == len(pool.trials):
                 pool.add(early.pop(key))
         if control.checkpoint.due:
             control.checkpoint.write()
@@ -77,7 +78,7 @@ def auto(
     task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, control: Control
 ) -> Found:
     traits, pool = Traits.of(task, encoder), Pool(control)
-    searching = control.lasting(max(0.94 * control.remaining, control.remaining - _closing_seconds(traits.shape)))
+    searching = control.lasting(max(0.94 * control.remaining, control.remaining - _closing_seconds(task)))
     planner = Planner(traits, settings, seed, task.memory, searching)
     with control.timed("search"):
         _run_trials(pool, planner, executor, settings.trials or _MOST_TRIALS, searching)
@@ -94,7 +95,7 @@ def auto(
             results, most = [x for x in results if isinstance(x.trial.architecture, Architecture)], 1
         if not results:
             return []
-        return _affordable(lambda most: select(results, most, seed), most, planner)
+        return _affordable(lambda most: select(results, most, seed, task.objective), most, planner)
 
     with control.timed("ensemble"):
         members = mixture(pool.kept, _MOST_MEMBERS)
@@ -111,6 +112,7 @@ def auto(
     return Found(pool.trials, members, record, stand_ins, alone)
 
 
-def _closing_seconds(shape: Shape) -> float:
-    """Return the time to leave for predicting."""
-    return 0.2 + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10)
+def _closing_seconds(task: Task) -> float:
+    """Return the time to leave for choosing the ensembles, which is slower by a metric, and for predicting."""
+    shape, choosing = task.shape, 0.7 if task.objective else 0.2
+    return choosing + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10)
