@@ -1,17 +1,20 @@
 from typing import get_args
 
+import networkx
 import numpy as np
 import pytest
+import scipy.special
 import torch
 from builders import small_graph
 
 from graphwright.federation.aggregation import average
+from graphwright.federation.louvain import communities
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.space import architecture_of, space_of
 from graphwright.federation.tally import Tally
 from graphwright.nn.network import Network
-from graphwright.training.metrics import METRICS, micro_auc, score
+from graphwright.training.metrics import METRICS, RANKING, micro_auc, score
 
 
 def test_averaging_by_hand():
@@ -72,3 +75,33 @@ def test_a_site_holds_only_the_operators_on_its_path(heterophilic, count):
     network = Network(architecture_of(("relu", "gat", "zero", "arma", "tanh", "elu"), settings), 8, 2)
     paths = {tuple(name.split(".")[1:4:2]) for name in network.state_dict() if ".operators." in name}
     assert paths == {("0", "gat"), ("2", "arma")}
+
+
+def test_louvain_finds_planted_cliques_and_leaves_isolated_nodes_alone():
+    links = networkx.to_scipy_sparse_array(
+        networkx.disjoint_union(networkx.ring_of_cliques(6, 8), networkx.empty_graph(2))
+    )
+    found = communities(links, 0)
+    assert len(set(found)) == 8 and (found[:48].reshape(6, 8) == found[:48:8, None]).all()
+    assert communities(links[48:, 48:], 0).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_louvain_reaches_the_modularity_of_networkx(seed):
+    graph = networkx.powerlaw_cluster_graph(600, 3, 0.5, seed=seed)
+    found = communities(networkx.to_scipy_sparse_array(graph), seed)
+    ours = networkx.community.modularity(graph, [set(np.flatnonzero(found == k).tolist()) for k in set(found)])
+    assert ours > networkx.community.modularity(graph, networkx.community.louvain_communities(graph, seed=seed)) - 0.02
+
+
+@pytest.mark.parametrize("metric", RANKING)
+def test_a_perfect_ranking_scores_exactly_one(metric):
+    """A score above 1 would break the square roots of the standard errors."""
+    random = np.random.default_rng(0)
+    for size in range(4, 200):
+        labels = np.append([0, 1], random.integers(0, 2, size))
+        positive = scipy.special.expit((2 * labels - 1) * random.uniform(0.5, 11, len(labels)))
+        likely = np.column_stack([1 - positive, positive])
+        tally = Tally.of(labels, likely, labels)
+        assert score(metric, labels, likely, labels, 1) == tally.score(metric, 1) == tally.score(metric) == 1
+        assert micro_auc(labels, likely) == tally.micro_auc == 1

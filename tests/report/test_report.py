@@ -47,8 +47,10 @@ def test_it_leads_with_the_score_its_interval_and_the_baselines(runs):
     result, soup = json.loads((runs / "auto" / "result.json").read_text()), page(runs / "auto")
     lead = soup.get_text(" ").split("The model")[0]
     alone, (low, high) = result["baselines"]["without_graph"]["test"], result["details"]["interval"]
-    assert result["metric"] == "accuracy" and soup.h1.text.startswith(f"{result['scores']['test']['accuracy']:.1%}")
-    for words in (f"{low:.1%} to {high:.1%}", f"{alone['accuracy']:.1%}", "commonest class", "The graph "):
+    metric, floor = "average_precision", result["baselines"]["majority"]["test"]
+    assert soup.h1.text.startswith(f"{result['scores']['test'][metric]:.3f} average precision")
+    assert f"Ranking at random{floor[metric]:.3f}" in soup.select_one(".bars").text
+    for words in (f"{low:.3f} to {high:.3f}", f"{alone[metric]:.3f}"):
         assert words in lead
     assert len(soup.select("circle")) == len(soup.select("details tbody tr")) == 4
 
@@ -68,7 +70,7 @@ def test_a_federation_shows_each_site_and_the_llms_words_as_text(runs):
     assert search["transcript"][0]["messages"][-1]["content"].strip() in map(str.strip, quoted)
     site, row = result["sites"]["south"], soup.select("tbody")[0].select("tr")[1].text
     gain = site["scores"]["test"][result["metric"]] - site["baselines"]["local"]["test"][result["metric"]]
-    assert all(name in row for name in site["architecture"].split(" + ")) and f"{100 * gain:+.1f} points" in row
+    assert all(name in row for name in site["architecture"].split(" + ")) and f"{gain:+.3f}" in row
     assert f"{site['classes']['honest'] / sum(site['classes'].values()):.0%}" in soup.select("tbody")[1].text
 
 

@@ -39,6 +39,9 @@ def test_a_ranking_of_one_class_is_undefined():
     [
         ([500, 400], "accuracy"),
         ([970, 30], "average_precision"),
+        ([880, 120], "average_precision"),
+        ([780, 220], "accuracy"),
+        ([850, 80, 70], "macro_f1"),
         ([500, 480, 20], "macro_f1"),
         ([90, 30, 1], "accuracy"),
     ],

@@ -12,6 +12,7 @@ from graphwright.report.phrases import (
     REFITTED,
     decimal,
     duration,
+    of_class,
     shown_score,
     sources,
     verdict_on_federation,
@@ -46,7 +47,7 @@ def federated(result: dict[str, Any], out: Path) -> str:
         "",
         *_designs(result),
         "",
-        f"Each site's {METRIC_NAMES[metric]}, beside the baselines:",
+        f"Each site's {METRIC_NAMES[metric]}{of_class(result)}, beside the baselines:",
     ]
     lines += [*table(rows), ""]
 
@@ -97,7 +98,7 @@ def joined(result: dict[str, Any], out: Path) -> str:
     ]
     lines = [
         "",
-        f"This site's {METRIC_NAMES[metric]} on {counted(result['nodes'][part], part + ' node')}:",
+        f"This site's {METRIC_NAMES[metric]}{of_class(result)} on {counted(result['nodes'][part], part + ' node')}:",
         *table(rows),
     ]
     if part != "test":

@@ -7,12 +7,16 @@ from typing import Any
 from graphwright.cli.terminal import printable, remarks_of, table
 from graphwright.data.wording import counted
 from graphwright.report.phrases import (
+    FLATTERED,
     METRIC_NAMES,
     NO_TEST,
     REFITTED,
     decimal,
     duration,
+    is_dominated,
+    is_ranking,
     leaders,
+    of_class,
     percent,
     shown_score,
     verdict_on_graph,
@@ -24,21 +28,18 @@ _MOST_CLASSES = 12  # shown in a table
 def fitted(result: dict[str, Any], out: Path) -> str:
     metric, details = result["metric"], result["details"]
     scores, nodes = result["scores"][details["on"]], result["nodes"][details["on"]]
-    headline = (
-        f"{METRIC_NAMES[metric]} {shown_score(metric, scores.get(metric))} on {counted(nodes, details['on'] + ' node')}"
-    )
+    headline = f"{METRIC_NAMES[metric]} {shown_score(metric, scores.get(metric))}{of_class(result)}"
+    headline += f" on {counted(nodes, details['on'] + ' node')}"
     if metric not in scores:
         headline = f"{METRIC_NAMES[metric]} is undefined, as the {details['on']} nodes are all of one class"
     if details["interval"]:
         headline += " (95% interval {} to {})".format(*(shown_score(metric, end) for end in details["interval"]))
-    accuracy, majority = percent(scores["accuracy"]), percent(details["majority_accuracy"])
-    floor = f"always naming the commonest class has an accuracy of {majority}"
     searched = f"{counted(result['trials'], 'trial')} " * (result.get("trials", 0) > 1)
     facts = [
         ("Method", f"{result['method']}, {searched}in {duration(result['seconds']['total'])}"),
         *_model(result),
         ("Score", headline),
-        ("To compare", floor if metric == "accuracy" else f"{floor}, and this model {accuracy}"),
+        ("To compare", _no_skill(result)),
         *_without_graph(result),
     ]
     lines = ["", *table(facts, 2)]
@@ -46,7 +47,7 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         lines += ["", NO_TEST]
     if result["refitted"]:
         lines += ["", REFITTED.format("model was")]
-    if metric != "accuracy":
+    if metric != "accuracy" or is_dominated(details):
         lines += _by_class(result)
     files = [
         (out / "predictions.csv", "a class and probabilities for every node"),
@@ -63,6 +64,16 @@ def _model(result: dict[str, Any]) -> list[tuple[str, str]]:
         return [("Model", result["architecture"])]
     rows = [("", f"{share:4.0%}  {name}") for name, share in leaders(result)]
     return [("Model", f"an ensemble of {len(members)}, led by"), *rows]
+
+
+def _no_skill(result: dict[str, Any]) -> str:
+    """Return what a model that has learned nothing scores, in the run's own metric."""
+    metric, details = result["metric"], result["details"]
+    floor = (result.get("baselines", {}).get("majority", {}).get(details["on"]) or {}).get(metric)
+    if metric == "accuracy" or floor is None:
+        return f"always naming the commonest class has an accuracy of {percent(details['majority_accuracy'])}"
+    how = "ranking the nodes at random" if is_ranking(metric) else "always naming the commonest class"
+    return f"{how} scores {shown_score(metric, floor)}"
 
 
 def _without_graph(result: dict[str, Any]) -> list[tuple[str, str]]:
@@ -82,7 +93,9 @@ def _by_class(result: dict[str, Any]) -> list[str]:
     if top := details["top_ranked"]:
         ranks = [(f"top {row['top']:,}", percent(row["precision"]), percent(row["recall"])) for row in top]
         lines += ["", *table([(f'ranked as "{top[0]["class"]}"', "precision", "recall"), *ranks])]
-    if result["threshold"] is not None:
+    if result["metric"] == "accuracy":
+        lines += ["", FLATTERED]
+    elif result["threshold"] is not None:
         name, threshold = printable(result["positive_class"]), result["threshold"]
         lines += ["", f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.']
     return lines

@@ -27,6 +27,9 @@ BASELINE_TITLES = {
     "majority": "Always the commonest class",
 }
 REFITTED = "The score was measured before the refit: the saved {} then trained again on every label."
+FLATTERED = (
+    "One class holds most of the labels, so accuracy flatters any model. --metric macro_f1 weighs the others too."
+)
 NO_TEST = "There are no test labels. Validation labels guided the choices, so this score is on the high side."
 
 
@@ -40,6 +43,29 @@ def decimal(value: float | None) -> str:
 
 def shown_score(metric: str, value: float | None) -> str:
     return percent(value) if "accuracy" in metric else decimal(value)
+
+
+def is_ranking(metric: str) -> bool:
+    from graphwright.training.metrics import RANKING  # numpy would slow down --help
+
+    return metric in RANKING
+
+
+def is_dominated(details: Mapping[str, Any]) -> bool:
+    """Whether naming the commonest class alone is so accurate that accuracy hides how the others are found."""
+    from graphwright.training.metrics import DOMINANT
+
+    return (details["majority_accuracy"] or 0) > DOMINANT
+
+
+def of_class(result: Mapping[str, Any]) -> str:
+    """Name the class that a ranking metric is of, if it is of one."""
+    name = result.get("positive_class")
+    return f' for "{name}"' if name is not None and is_ranking(result["metric"]) else ""
+
+
+def baseline_title(name: str, metric: str) -> str:
+    return "Ranking at random" if name == "majority" and is_ranking(metric) else BASELINE_TITLES[name]
 
 
 def duration(seconds: float) -> str:

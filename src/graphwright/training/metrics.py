@@ -7,6 +7,7 @@ import numpy as np
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 RANKING = ("roc_auc", "average_precision")
+DOMINANT = 0.8  # the share of the labels above which one class makes any model's accuracy look good
 
 
 def positive_class(class_counts: np.ndarray) -> int | None:
@@ -17,9 +18,12 @@ def positive_class(class_counts: np.ndarray) -> int | None:
 def default_metric(class_counts: np.ndarray) -> Metric:
     """Return accuracy, unless a class is so rare that never predicting it would hardly lower that.
 
-    Rare means under a fifth of an even share. With several classes, one of under ten nodes is too small to score.
+    A class is rare if it has under a fifth of an even share, or if another dominates. With several classes, one of
+    under ten nodes is too small to score.
     """
     rare = class_counts < class_counts.mean() / 5
+    if class_counts.max() > DOMINANT * class_counts.sum():
+        rare = class_counts < class_counts.max()
     if len(class_counts) == 2:
         return "average_precision" if rare.any() else "accuracy"
     return "macro_f1" if (rare & (class_counts >= 10)).any() else "accuracy"
@@ -42,16 +46,17 @@ def from_confusion(metric: Metric, counts: np.ndarray) -> float:
 
 def flagged(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the distinct scores, highest first, and the positives and negatives that reach each."""
-    order = np.argsort(-scores)
-    last = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
-    hits = np.cumsum(positive[order])[last]
-    return scores[order][last], hits, last + 1 - hits
+    cuts, counts = np.unique(scores, return_counts=True)  # sorting values is several times quicker than argsort
+    hits = np.bincount(np.searchsorted(cuts, np.sort(scores[positive])), minlength=len(cuts))[::-1].cumsum()
+    return cuts[::-1], hits, counts[::-1].cumsum() - hits
 
 
 def from_curve(metric: Metric, hits: np.ndarray, misses: np.ndarray) -> float:
     """Return the ROC AUC or the average precision, from the positives and negatives that reach each falling score."""
     if metric == "roc_auc":
-        return float(np.trapezoid(np.append(0, hits / hits[-1]), np.append(0, misses / misses[-1])))
+        # Counting pairs is exact. A sum of shares can round to more than 1.
+        pairs = np.trapezoid(np.append(0, hits), np.append(0, misses))
+        return float(pairs) / (int(hits[-1]) * int(misses[-1]))
     return float(np.diff(hits, prepend=0) @ (hits / np.maximum(hits + misses, 1)) / hits[-1])
 
 
