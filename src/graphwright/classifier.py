@@ -18,7 +18,7 @@ from graphwright.kernels.blocks import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.records import from_json
 from graphwright.runs.fitting import fit
-from graphwright.runs.folder import check_free, write_folder
+from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.run import Run, predicted, recipe_of
 from graphwright.runs.session import Options, Session, SplitSpec
 from graphwright.search.jobs import Trial
@@ -162,8 +162,9 @@ class NodeClassifier:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder."""
-        check_free(Path(path), overwrite)
-        write_folder(Path(path), self._run.files())
+        files = self._run.files()
+        with claimed(Path(path), overwrite):
+            write_folder(Path(path), files)
 
     @classmethod
     def load(cls, path: PathLike, *, jobs: int | None = None, memory_limit: float | str | None = None) -> Self:

@@ -1,6 +1,8 @@
 """The estimator for a federation."""
 
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +20,7 @@ from graphwright.federation.remote import Consortium
 from graphwright.federation.settings import FederationSettings
 from graphwright.records import from_json, record, to_json, with_settings
 from graphwright.runs.federating import FederatedRun, Labelling, federate
-from graphwright.runs.folder import check_free, write_folder
+from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.leading import lead
 from graphwright.runs.session import Options, Session, SplitSpec, split_text
 from graphwright.runs.site_names import check_site_names
@@ -112,7 +114,12 @@ class FederatedClassifier:
             request["sites"] = graphs.lines.sites
             self._fitted = lead(graphs, split, settings, self._asker(session), options, session, request)
             return self
-        sites, whole = self._cut(graphs, split) if isinstance(graphs, Graph) else (self._named(graphs, split), None)
+        if isinstance(graphs, Graph):
+            began = time.monotonic()
+            sites, whole = self._cut(graphs, split)
+            session = replace(session, spent={"partition": time.monotonic() - began})
+        else:
+            sites, whole = self._named(graphs, split), None
         request["data"] = {name: fingerprint(graph) for name, (graph, _) in sites.items()}
         self._fitted = federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
         return self
@@ -163,8 +170,9 @@ class FederatedClassifier:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder, with one for each site under ``sites/``."""
-        check_free(Path(path), overwrite)
-        write_folder(Path(path), self._run.files())
+        files = self._run.files()
+        with claimed(Path(path), overwrite):
+            write_folder(Path(path), files)
 
     @classmethod
     def load(cls, path: PathLike, *, jobs: int | None = None, memory_limit: float | str | None = None) -> Self:

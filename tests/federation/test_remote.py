@@ -39,7 +39,12 @@ class FakeLines:
         for site in graphs:
             self.start(site)
 
+    def stop(self, site):
+        if member := self.members.pop(site, None):
+            member.close()
+
     def start(self, site):
+        self.stop(site)
         claim(self.folder / site, False)
         self.members[site] = Member(site, self.graphs[site], self.folder / site, torch.device("cpu"), self.told.append)
 
@@ -141,7 +146,7 @@ def test_a_dead_site_is_left_out_and_gets_its_model_when_it_returns(tmp_path):
 
     def before(site, request):
         if site == "b" and is_round(request, "candidate 0", 1):
-            del lines.members["b"]
+            lines.stop("b")
         if site == "a" and is_round(request, "finalist 1", 1):
             lines.start("b")
 
@@ -162,7 +167,7 @@ def test_a_candidate_that_a_site_missed_is_no_finalist_once_it_is_back(tmp_path)
 
     def before(site, request):
         if site == "b" and is_round(request, "candidate 0"):
-            del lines.members["b"]
+            lines.stop("b")
         if site == "a" and is_round(request, "candidate 2"):
             lines.start("b")
 
@@ -174,7 +179,7 @@ def test_a_candidate_that_a_site_missed_is_no_finalist_once_it_is_back(tmp_path)
 
 def test_a_site_that_never_returns_is_named(tmp_path):
     lines = FakeLines(tmp_path)
-    lines.before = lambda site, request: is_round(request, "fedpub", 0) and lines.members.pop("c", None)
+    lines.before = lambda site, request: is_round(request, "fedpub", 0) and lines.stop("c")
     result = run(lines, timeout=1, baselines="fedpub").result_
     assert result["consortium"]["without_model"] == result["consortium"]["not_in_pooled_scores"] == ["c"]
     sites = [result["sites"][name] for name in "ab"]
@@ -328,7 +333,7 @@ def test_a_site_that_returns_with_other_data_stays_out(tmp_path):
 
 def test_a_site_that_has_not_joined_takes_no_part(tmp_path):
     lines = FakeLines(tmp_path)
-    del lines.members["a"]
+    lines.stop("a")
     result = run(lines, timeout=1, iterations=1).result_
     assert list(result["sites"]) == ["b", "c"] and result["warnings"] == ["Site a did not join."]
     assert result["consortium"]["did_not_join"] == ["a"]

@@ -128,7 +128,7 @@ class Coordinator:
 
         The first leader owes part of its validation score to luck, so a small lead should not win it the choice.
         """
-        if not self.settings.ensemble:
+        if not self.settings.ensemble or len(ranked) == 1:
             return 1
         scores = [self.rounds.standing(self._keep("shared", ranked[: k + 1])).score for k in range(len(ranked))]
         best, nodes = max(scores), sum(site.validation_nodes for site in self.sites)

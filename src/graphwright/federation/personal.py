@@ -36,10 +36,18 @@ class Adapter:
         self, networks: Sequence[Network], epochs: int, merit: Callable[[Sequence[Network]], float]
     ) -> tuple[Sequence[Network], Adaptation]:
         """Try shifting to the site's class mix, then fine-tuning. A step is kept only if ``merit`` rises."""
-        options = [([self._shifted(network, floor) for network in networks], floor) for floor in (None, *_FLOORS)]
-        shifted, floor = max(options, key=lambda option: merit(option[0]))
+        options = []
+        for floor in (None, *_FLOORS):
+            if self.control.expired:
+                self.control.shortened("the local stage")
+                break
+            shifted = [self._shifted(network, floor) for network in networks]
+            options.append((merit(shifted), shifted, floor))
+        if not options:
+            return networks, Adaptation()
+        best, shifted, floor = max(options, key=lambda option: option[0])
         tuned, kept = zip(*(self._tuned(network, epochs) for network in shifted), strict=True)
-        return (tuned, Adaptation(floor, kept)) if merit(tuned) > merit(shifted) else (shifted, Adaptation(floor))
+        return (tuned, Adaptation(floor, kept)) if any(kept) and merit(tuned) > best else (shifted, Adaptation(floor))
 
     def repeat(self, networks: Sequence[Network], adaptation: Adaptation) -> Sequence[Network]:
         pairs = zip(networks, adaptation.epochs or [0] * len(networks), strict=True)

@@ -33,8 +33,10 @@ _LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLear
 
 
 class Site:
-    """
+    """One member's graph, which answers a coordinator's requests.
+
     Attributes:
+        control: Its checkpoint, and the deadline of its local stage.
         models: What the coordinator had it keep, by name.
         labels: Positions in the agreed classes. A class that is not among them comes after the last.
         adaptation: What it kept of the local stage.
@@ -58,7 +60,7 @@ class Site:
         self.name, self.graph, self.split = name, graph, split
         self.models: dict[str, Model] = {}
         self.adaptation = Adaptation()
-        self._device, self._control, self._allot = device, control, allot
+        self._device, self.control, self._allot = device, control, allot
         self._learners: dict[str, Learner] = {}
         self._scored = False
 
@@ -75,12 +77,10 @@ class Site:
             case messages.TrainAlone():
                 self._train_alone(request)
             case messages.Keep():
-                self._keep(request)
-                return messages.Tallies(self.tallies([request.name], self.split.validation), {})
+                return messages.Tallies({request.name: self._keep(request)}, {})
             case messages.Score():
                 self._scored = True
-                parts = self.split.validation, self.split.test
-                return messages.Tallies(*(self.tallies(request.names, rows) for rows in parts))
+                return self._score(request.names)
         return messages.Done()
 
     def _describe(self, seed: int) -> messages.Description:
@@ -109,7 +109,7 @@ class Site:
             Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
         )
         for name in ("local", "fedpub"):  # the models that only this site has, if a run is resumed
-            if saved := self._control.checkpoint.get(f"site {self.name} {name}"):
+            if saved := self.control.checkpoint.get(f"site {self.name} {name}"):
                 self._keep(from_json(messages.Keep, saved["model"], "the checkpoint's"))
 
     def _on_every_label(self) -> Task:
@@ -143,7 +143,7 @@ class Site:
 
     def _keep_optimiser(self, request: messages.Train, optimiser: torch.optim.Optimizer) -> None:
         """Have the checkpoint hold a job's optimiser, and take it from there if the job is being resumed."""
-        name, checkpoint = f"site {self.name} optimiser", self._control.checkpoint
+        name, checkpoint = f"site {self.name} optimiser", self.control.checkpoint
         job = derive_seed(request.job, request.architecture)
         if request.round and (saved := checkpoint.get(name)) and saved["job"] == job:
             restore_optimiser(optimiser, saved["state"])
@@ -152,14 +152,14 @@ class Site:
     def _offer(self, name: str, part: Part, training: Training, standing: Standing | None, first: bool) -> None:
         """Keep a private model if it is the first, the best on validation, or the latest of a site that cannot tell."""
         key = f"site {self.name} {name}"
-        saved = self._control.checkpoint.get(key)
+        saved = self.control.checkpoint.get(key)
         if first or saved is None or standing is None or standing > Standing(*saved["standing"]):
             keep = messages.Keep(name, (part,), training)
-            self._control.checkpoint.put(key, {"model": to_plain(keep), "standing": standing})
+            self.control.checkpoint.put(key, {"model": to_plain(keep), "standing": standing})
             self._keep(keep)
 
     def _train_alone(self, request: messages.TrainAlone) -> None:
-        task, whole = self.task, self._control.lasting(request.seconds)
+        task, whole = self.task, self.control.lasting(request.seconds)
         # Without validation labels there is no choosing, and the first network stands.
         architectures = request.architectures if len(task.validation.rows) else request.architectures[:1]
 
@@ -191,25 +191,26 @@ class Site:
     def forget_training_alone(self, request: messages.TrainAlone) -> None:
         """Keep the model, but train again if asked again."""
         for number in range(len(request.architectures)):
-            self._control.checkpoint.drop(f"site {self.name} alone {number}")
+            self.control.checkpoint.drop(f"site {self.name} alone {number}")
 
-    def _keep(self, request: messages.Keep) -> None:
+    def _keep(self, request: messages.Keep) -> Tally:
+        """Keep a model, and return its tally on the validation nodes."""
         networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]
         if request.name == "refit":
-            adapter = Adapter(self._on_every_label(), request.training, request.seed, self._control)
+            adapter = Adapter(self._on_every_label(), request.training, request.seed, self.control)
             members = _members(adapter.repeat(networks, self.adaptation), request.training)
-            self.models["refit"] = replace(self.models["result"], members=members)
-            return
-        rows = self.split.validation
+            self.models["refit"] = model = replace(self.models["result"], members=members)
+            return self._tally(model, model.probabilities(self.task.inputs), self.split.validation)
 
         def merit(networks: Sequence[Network]) -> float:
-            model = self._model(networks, request)
-            return self._tally(model, rows).score(self.task.metric, model.positive) or 0.0
+            model, tally = self._judged(networks, request)
+            return tally.score(self.task.metric, model.positive) or 0.0
 
         if request.fine_tune and len(self.split.train) and self._can_judge:
-            adapter = Adapter(self.task, request.training, request.seed, self._control)
+            adapter = Adapter(self.task, request.training, request.seed, self.control)
             networks, self.adaptation = adapter.choose(networks, request.fine_tune, merit)
-        self.models[request.name] = self._model(networks, request)
+        self.models[request.name], tally = self._judged(networks, request)
+        return tally
 
     @property
     def _can_judge(self) -> bool:
@@ -217,31 +218,43 @@ class Site:
         counts = np.sort(np.bincount(self.labels[self.split.validation], minlength=2))
         return bool(counts[-1] > 0 if self.task.metric == "accuracy" else counts[-2] >= _FEWEST_TO_JUDGE)
 
-    def _model(self, networks: Sequence[Network], request: messages.Keep) -> Model:
+    def _judged(self, networks: Sequence[Network], request: messages.Keep) -> tuple[Model, Tally]:
+        """Return the mean of the networks with its decision rule, and its tally on the validation nodes."""
         task, rows, members = self.task, self.split.validation, _members(networks, request.training)
+        likely = blend(members, task.inputs)
         if task.metric == "accuracy":
             decision = Decision((1.0,) * task.n_classes, positive_class(task.class_counts))
         elif request.decision and not self._can_judge:
             decision = request.decision
         else:
-            likely = blend(members, task.inputs)[rows]
-            decision = choose_decision(task.metric, task.class_counts, self.labels[rows], likely)
+            decision = choose_decision(task.metric, task.class_counts, self.labels[rows], likely[rows])
         learned = tuple(range(task.n_classes))
-        return Model(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
+        model = Model(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
+        return model, self._tally(model, likely, rows)
 
-    def _tally(self, model: Model, rows: np.ndarray) -> Tally:
-        likely = model.probabilities(self.task.inputs)[rows]
+    def _tally(self, model: Model, probabilities: np.ndarray, rows: np.ndarray) -> Tally:
+        likely = probabilities[rows]
         return Tally.of(self.labels[rows], likely, model.decide(likely))
 
-    def tallies(self, names: Sequence[str], rows: np.ndarray) -> dict[str, Tally]:
-        """Tally kept models and, as ``majority``, always naming the site's commonest training class."""
+    def majority_tally(self, rows: np.ndarray) -> Tally:
+        """Tally always naming the site's commonest training class."""
         counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
         counts = counts if counts.any() else self.task.class_counts
         likely = np.tile(counts / counts.sum(), (len(rows), 1))
-        floor = Tally.of(self.labels[rows], likely, likely.argmax(1))
-        kept = {name: self._tally(self.models[name], rows) for name in names if name in self.models}
-        # A site that was away for all of FED-PUB has no such model.
-        return {name: floor if name == "majority" else kept.get(name, Tally.empty(len(counts))) for name in names}
+        return Tally.of(self.labels[rows], likely, likely.argmax(1))
+
+    def _score(self, names: Sequence[str]) -> messages.Tallies:
+        """Tally kept models, and the floor named ``majority``, on the validation and the test nodes."""
+        parts, validation, test = (self.split.validation, self.split.test), {}, {}
+        for name in names:
+            if name == "majority":
+                validation[name], test[name] = map(self.majority_tally, parts)
+            elif model := self.models.get(name):
+                probabilities = model.probabilities(self.task.inputs)
+                validation[name], test[name] = (self._tally(model, probabilities, rows) for rows in parts)
+            else:  # a site that was away for all of FED-PUB has no such model
+                validation[name] = test[name] = Tally.empty(self.task.n_classes)
+        return messages.Tallies(validation, test)
 
 
 def _members(networks: Sequence[Network], training: Training) -> tuple[Member, ...]:

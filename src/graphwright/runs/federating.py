@@ -24,10 +24,12 @@ from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
 from graphwright.federation.tally import Tally
 from graphwright.report.pages import federation_page
+from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
 from graphwright.runs.memory import for_a_site
 from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Options, Session, device_named
+from graphwright.runs.whole_graph import NOT_SCORED, on_whole_graph
 from graphwright.search.asking import Asker
 from graphwright.training.control import Control
 from graphwright.training.insights import insights
@@ -37,6 +39,9 @@ from graphwright.training.scoring import all_scores, assess
 Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
 _PARTS = ("validation", "test")
+_LEAST_TRAINING_SHARE = 0.4  # of the time after the agreement, whatever the closing is thought to take
+_WHOLE_GRAPH_SHARE = 0.25  # of that time: the most that training gives up for the scores on the uncut graph
+_GRACE = 2.0  # seconds past the limit, for what is not needed to end with a model
 
 
 @dataclass(frozen=True)
@@ -94,21 +99,37 @@ def federate(
         sites = [Site(name, graph, split, device, control, allot) for name, (graph, split) in labellings.items()]
         links = InProcess([site.handle for site in sites])
         coordinator = agree(links, [*labellings], settings, asker, options, session)
-        warnings = [f"Site {site.name}: {warning}" for site in sites for warning in doubts_about(site, sites)]
+        doubts = {site.name: doubts_about(site, sites) for site in sites}
+        warnings = [f"Site {name}: {warning}" for name, found in doubts.items() for warning in found]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
-        conclusion = coordinator.run(control, refit)
+        control.end_phase("agreement")
 
-        runs = {
-            site.name: site_run(site, finish_for(conclusion, k), control.for_insights / len(sites))
-            for k, site in enumerate(sites)
-        }
-        result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
+        closing, for_whole_graph = seconds_to_finish(sites, coordinator.settings), 0.0
         if whole is not None:
-            # The local stage fits a model to one site's class mix, which is not the whole graph's.
-            result["scores"] |= _on_whole_graph(sites, "shared", *whole)
-            for name in result["baselines"].keys() - {"majority"}:
-                result["baselines"][name] |= _on_whole_graph(sites, name, *whole)
+            encoding = control.seconds["agreement"] / 2  # the rest went into describing the columns
+            for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, whole[0].n_edges, encoding)
+            if for_whole_graph < _WHOLE_GRAPH_SHARE * control.remaining:
+                closing += for_whole_graph
+        training = control.lasting(max(control.remaining - closing, _LEAST_TRAINING_SHARE * control.remaining))
+        for site in sites:
+            site.control = training
+        conclusion = coordinator.run(training, refit)
+
+        with control.timed("predicting"):
+            seconds = control.for_insights
+            if control.expired and control.seconds["scoring"] > _GRACE:  # even one pass would be felt
+                seconds = 0.0
+            runs = {
+                site.name: site_run(site, finish_for(conclusion, k), seconds / len(sites))
+                for k, site in enumerate(sites)
+            }
+            for name, run in runs.items():
+                run.complete({"warnings": doubts[name]})
+            result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
+        if whole is not None:
+            with control.timed("whole_graph"):
+                _add_whole_graph(result, sites, whole, for_whole_graph, control)
         return FederatedRun(result, conclusion.record, runs)
 
     return session.run(options, request, work, FederatedRun.load)
@@ -189,9 +210,9 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     classes = (*scored.classes, *unknown)
     labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
     models = {name: replace(model, classes=classes) for name, model in site.models.items()}
-    scored, final = models["result"], models["refit" if finish.refitted else "result"]
+    scored = models["result"]
     parts = {"validation": site.split.validation, "test": site.split.test}
-    floors = {part: site.tallies(["majority"], rows)["majority"] for part, rows in parts.items()}
+    floors = {part: site.majority_tally(rows) for part, rows in parts.items()}
     baselines = {"majority": {part: x.scores(positive_class(site.task.class_counts)) for part, x in floors.items()}}
     for name in filter(models.__contains__, finish.baselines):
         likely = models[name].probabilities(site.task.inputs)
@@ -208,21 +229,23 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
         "loading_notes": list(site.graph.notes),
     }
     found = insights(scored, site.task, likely, labels, site.split, seconds)
-    return Run.of(final, site.graph, site.split, final.probabilities(site.task.inputs), result, {"trials": []}, found)
+    final = scored
+    if finish.refitted:
+        final, likely = models["refit"], models["refit"].probabilities(site.task.inputs)
+    return Run.of(final, site.graph, site.split, likely, result, {"trials": []}, found)
 
 
-def _on_whole_graph(sites: Sequence[Site], name: str, graph: Graph, split: Split) -> dict[str, Any]:
-    """Score the size-weighted mean of the sites' models on the uncut graph, which only a simulation has."""
-    models = [site.models[name] for site in sites]
-    inputs, sizes = models[0].inputs(graph), [site.graph.n_nodes for site in sites]
-    mean = np.average([model.probabilities(inputs) for model in models], axis=0, weights=sizes)
-    unknown = [label for label in graph.classes if label not in models[0].classes]
-    judge = replace(models[int(np.argmax(sizes))], classes=(*models[0].classes, *unknown))
-    labels, mean = (
-        np.array([*map(judge.classes.index, graph.classes)])[graph.labels],
-        np.pad(mean, ((0, 0), (0, len(unknown)))),
-    )
-    return {
-        "whole_graph": all_scores(judge, labels[split.test], mean[split.test]),
-        "whole_graph_validation": all_scores(judge, labels[split.validation], mean[split.validation]),
-    }
+def _add_whole_graph(
+    result: dict[str, Any], sites: Sequence[Site], whole: Labelling, seconds: float, control: Control
+) -> None:
+    """Add the scores on the uncut graph, unless the ``seconds`` that they take would pass the limit by much."""
+    # The local stage fits a model to one site's class mix, which is not the whole graph's. `shared` is from before it.
+    scores = {"shared": result["scores"], **{k: x for k, x in result["baselines"].items() if k != "majority"}}
+    if seconds > control.remaining + _GRACE:
+        control.shortened("the scoring: the models were not scored on the uncut graph")
+        for found in scores.values():
+            found.update(NOT_SCORED)
+        return
+    inputs = sites[0].models["shared"].inputs(whole[0])
+    for name, found in scores.items():
+        found.update(on_whole_graph(sites, name, inputs, *whole))

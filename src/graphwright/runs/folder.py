@@ -3,11 +3,13 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from graphwright.errors import InputError
@@ -19,7 +21,8 @@ FORMAT = 1
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 SENT = "sent.csv"  # at a site of a consortium
-_STAGING = ".staging"
+_STAGING, _LOCK = ".staging", ".lock"
+_LOCK_WAIT = 0.2  # seconds, as `check_free` in another process may hold the lock for a moment
 
 T = TypeVar("T")
 
@@ -33,8 +36,45 @@ def manifest(kind: str, files: Mapping[str, bytes]) -> bytes:
     return as_json({"format": FORMAT, "graphwright": version("graphwright"), "kind": kind, "files": digests})
 
 
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Keep other writers out. The operating system frees the lock when its process dies, whatever file is left."""
+    lock = FileLock(path / _LOCK, timeout=_LOCK_WAIT, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"another run is writing to {path}.\nChoose another --out, or wait until that run has ended."
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.\nChoose a place that you can write to.") from error
+    try:
+        yield
+    finally:
+        # Deleted while it is held, so that it cannot be the next writer's. On Windows the release deletes it.
+        with suppress(OSError):
+            (path / _LOCK).unlink()
+        lock.release()
+
+
+@contextmanager
+def claimed(path: Path, overwrite: bool) -> Iterator[None]:
+    """Hold a folder for one writer, or refuse it as `check_free` does."""
+    check_free(path, overwrite)
+    with _locked(path):
+        _check_content(path, overwrite)  # another run may have ended there since the first look
+        yield
+
+
 def check_free(path: Path, overwrite: bool) -> None:
-    """Refuse a place where writing a run would replace something that the user did not ask to replace."""
+    """Refuse a folder that is being written, or where a run would replace what the user did not ask to replace."""
+    if (path / _LOCK).exists():
+        with _locked(path):
+            pass
+    _check_content(path, overwrite)
+
+
+def _check_content(path: Path, overwrite: bool) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, and a run is a folder.\nChoose another --out.")
     if not path.exists() or all(item.name.startswith(".") for item in path.iterdir()):
@@ -44,13 +84,36 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} holds other files and is not a run folder.\nChoose a new or empty folder for --out.")
     if not overwrite and (path / CHECKPOINT).exists():
         raise InputError(
-            f"{path} holds an unfinished run.\nPass --resume to continue it, or --overwrite to start again."
+            f"{path} holds an unfinished run.\n"
+            f"Repeat {_how_to_continue(path)} to continue it, or pass --overwrite to start again."
         )
     if not overwrite:
         raise InputError(f"{path} already holds a run.\nChoose another --out, or pass --overwrite to replace it.")
 
 
-def check_same(path: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+def _how_to_continue(path: Path) -> str:
+    return "graphwright join" if (path / SENT).exists() else "its command with --resume"
+
+
+def finished_request(path: Path) -> Mapping[str, Any] | None:
+    """Return what a finished run was asked for. A site's run has no such record."""
+    result = read_folder(path, lambda name: name == "result.json", lambda kind, files: json.loads(files["result.json"]))
+    return result.get("request")
+
+
+def check_same(path: Path, before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> None:
+    """Refuse to resume a run that was asked for something else, or that is a site's and so has no request."""
+    if before is None:
+        raise InputError(
+            f"cannot resume {path}, because it is the folder of one site of a federation.\n"
+            "To continue the federation, repeat federate with its own --out and --resume, and any site's join as it "
+            "was. For a new run, choose another --out."
+        )
+    if ("method" in before) != ("method" in now):
+        raise InputError(
+            f"cannot resume {path}, because graphwright {'fit' if 'method' in before else 'federate'} wrote it.\n"
+            "Repeat that command with --resume, or choose another --out."
+        )
     now = json.loads(json.dumps(now))
     if changed := [name for name in {**before, **now} if before.get(name) != now.get(name)]:
         changes = ["the data" if name == "data" else f"{name} (was {json.dumps(before.get(name))})" for name in changed]
@@ -67,7 +130,9 @@ def open_checkpoint(path: Path, request: Mapping[str, Any], resume: bool, frozen
         checkpoint = Checkpoint(file, frozen, resume)
     except (SafetensorError, ValueError, KeyError) as error:
         raise InputError(f"{file} is damaged.\nPass --overwrite in place of --resume to start again.") from error
-    check_same(path, checkpoint.remember("request", lambda: json.loads(json.dumps(request))), request)
+    if resume and file.exists():
+        check_same(path, checkpoint.get("request"), request)
+    checkpoint.put("request", request)
     checkpoint.write()
     return checkpoint
 
@@ -111,8 +176,7 @@ class _Manifest:
 def _read_manifest(path: Path) -> _Manifest:
     if not (path / MANIFEST).is_file():
         if (path / CHECKPOINT).exists():
-            command = "graphwright join" if (path / SENT).exists() else "its command with --resume"
-            raise InputError(f"the run in {path} has not finished.\nRepeat {command}.")
+            raise InputError(f"the run in {path} has not finished.\nRepeat {_how_to_continue(path)}.")
         raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.\nName a folder that --out wrote.")
     try:
         content = json.loads((path / MANIFEST).read_bytes())

@@ -56,6 +56,7 @@ def lead(
         warnings += [f"Site {name} did not join." for name in consortium.lines.sites if name not in members]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
+        control.end_phase("agreement")
 
         conclusion = coordinator.run(control, split is None)
         checkpoint.write()

@@ -3,7 +3,9 @@
 import math
 import time
 import traceback
+import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -21,7 +23,7 @@ from graphwright.federation import messages
 from graphwright.federation.site import Site
 from graphwright.files import write_atomically
 from graphwright.runs.federating import doubts_about, site_run
-from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, write_folder
+from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, claimed, write_folder
 from graphwright.runs.memory import for_a_site
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control
@@ -34,15 +36,21 @@ _NOTICES = {
 _LINGER = 3.0  # seconds, for the last reply to leave the machine
 
 
+def _is_unfinished(out: Path) -> bool:
+    return (out / SENT).exists() and (out / CHECKPOINT).exists()
+
+
 def claim(out: Path, overwrite: bool) -> None:
     """Refuse a folder that is taken. One in which this site has an unfinished run is its own."""
-    check_free(out, overwrite or ((out / SENT).exists() and (out / CHECKPOINT).exists()))
+    check_free(out, overwrite or _is_unfinished(out))
 
 
 class Member:
-    """
+    """A site that answers a coordinator, and holds its folder against other writers.
+
     Attributes:
         result: What the site's ``result.json`` holds, once it is saved.
+        close: Frees the folder, as does the end of this object or of the process.
     """
 
     result: dict[str, Any]
@@ -57,6 +65,9 @@ class Member:
         memory_limit: int | None = None,
         overwrite: bool = False,
     ) -> None:
+        held = ExitStack()
+        held.enter_context(claimed(out, overwrite or _is_unfinished(out)))
+        self.close = weakref.finalize(self, held.close)
         self._overwrite = overwrite
         self._allot = partial(for_a_site, memory_limit, 1)
         self._name, self._graph, self._out, self._device, self._tell = name, graph, out, device, tell
@@ -143,7 +154,9 @@ class Member:
             checkpoint = Checkpoint(file, resume=False)
             checkpoint.put("purpose", purpose)
         checkpoint.write()
-        self._control = Control(checkpoint=checkpoint)
+        earlier = checkpoint.earlier_seconds
+        seconds = {"before_resuming": earlier} if earlier else {}
+        self._control = Control(checkpoint=checkpoint, seconds=seconds, origin=time.monotonic() - earlier)
         self._site = Site(self._name, self._graph, split, self._device, self._control, self._allot)
         self._tell("The run goes on." if again else "A run begins.")
         self._warnings = doubts_about(self._site, [self._site])
@@ -152,11 +165,14 @@ class Member:
         return messages.Done()
 
     def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
-        run, control = site_run(site, request), self._control
+        control = self._control
+        control.end_phase("training")
+        with control.timed("scoring"):
+            run = site_run(site, request)
         missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
         run.complete(
             {
-                "seconds": {"total": round(control.checkpoint.earlier_seconds + time.monotonic() - control.started, 3)},
+                "seconds": control.times(),
                 "time_limit": None,
                 "interrupted": request.interrupted,
                 "notes": list(dict.fromkeys(control.notes)) + missed,

@@ -20,7 +20,16 @@ from graphwright.data.wording import quoted
 from graphwright.errors import InputError
 from graphwright.kernels.blocks import cores
 from graphwright.records import from_json, record
-from graphwright.runs.folder import CHECKPOINT, MANIFEST, check_free, check_same, open_checkpoint, write_folder
+from graphwright.runs.folder import (
+    CHECKPOINT,
+    MANIFEST,
+    check_free,
+    check_same,
+    claimed,
+    finished_request,
+    open_checkpoint,
+    write_folder,
+)
 from graphwright.runs.memory import Bytes
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control, Progress, stop_on_ctrl_c
@@ -88,6 +97,7 @@ class Session:
     progress: Progress = lambda step, done: None
     tell: Callable[[str], None] = lambda message: None  # for what the user should know before the search ends
     started: float = field(default_factory=time.monotonic)
+    spent: Mapping[str, float] = field(default_factory=dict)  # seconds since then by phase, apart from loading
 
     @classmethod
     def of(cls, out: str | PathLike[str] | None, resume: bool, overwrite: bool, progress: Progress | None) -> Self:
@@ -114,45 +124,56 @@ class Session:
         """
         self.check()
         request = {**request, "metric": options.metric, "seed": options.seed}
-        interrupt, checkpoint = threading.Event(), Checkpoint()
-        if self.out is not None:
-            if self.resume and (self.out / MANIFEST).exists() and not (self.out / CHECKPOINT).exists():
-                finished = load(self.out)
-                check_same(self.out, finished.result["request"], request)
-                self.tell(
-                    f"The run in {self.out} has already finished. For a longer search, start anew with --overwrite."
-                )
-                return finished
+        if self.out is None:
+            return self._complete(options, request, work, Checkpoint(), threading.Event())
+        with claimed(self.out, self.overwrite or self.resume):
             if self.resume and not (self.out / CHECKPOINT).exists():
+                if (self.out / MANIFEST).exists():
+                    check_same(self.out, finished_request(self.out), request)
+                    finished = load(self.out)
+                    self.tell(
+                        f"The run in {self.out} has already finished. For a longer search, start anew with --overwrite."
+                    )
+                    return finished
                 self.tell(f"{self.out} holds nothing to resume, so the run starts from the beginning.")
+            interrupt = threading.Event()
             # After Ctrl-C the search takes short cuts to finish, and a resumed run must not inherit those.
             checkpoint = open_checkpoint(self.out, request, self.resume, interrupt.is_set)
-        started = self.started - checkpoint.earlier_seconds
-        control = Control(
-            started + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress
-        )
-        control = replace(control, origin=started, notes=checkpoint.get("notes") or [])
+            try:
+                run = self._complete(options, request, work, checkpoint, interrupt)
+            except (InputError, KeyboardInterrupt):
+                if checkpoint.is_new:
+                    (self.out / CHECKPOINT).unlink(missing_ok=True)  # so that the corrected command is not refused
+                raise
+            write_folder(self.out, run.files(), finished=not interrupt.is_set())
+            return run
+
+    def _complete(
+        self,
+        options: Options,
+        request: Mapping[str, Any],
+        work: Callable[[Control], R],
+        checkpoint: Checkpoint,
+        interrupt: threading.Event,
+    ) -> R:
+        """Do the work on the clock, and add its times and notes to the result."""
+        origin = self.started - checkpoint.earlier_seconds
+        control = Control(origin + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress)
+        control = replace(control, origin=origin, seconds=dict(self.spent), notes=checkpoint.get("notes") or [])
         checkpoint.watch("notes", lambda: control.notes)
-        control.seconds["loading"] = time.monotonic() - self.started
         if checkpoint.earlier_seconds:
             control.seconds["before_resuming"] = checkpoint.earlier_seconds
-        try:
-            with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
-                run = work(control)
-        except (InputError, KeyboardInterrupt):
-            if self.out is not None and checkpoint.is_new:
-                (self.out / CHECKPOINT).unlink(missing_ok=True)  # so that the corrected command is not refused
-            raise
-        seconds = {"total": time.monotonic() - started, **control.seconds}
+        control.end_phase("loading")
+        with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
+            run = work(control)
+        checkpoint.write()
+        control.end_phase("saving")
         facts = {
-            "seconds": {phase: round(spent, 3) for phase, spent in seconds.items()},
+            "seconds": control.times(),
             "time_limit": options.time_limit,
             "interrupted": interrupt.is_set(),
             "notes": list(dict.fromkeys(control.notes)),
         }
         run.complete(facts)
         run.result["request"] = json.loads(json.dumps(request))
-        if self.out is not None:
-            checkpoint.write()
-            write_folder(self.out, run.files(), finished=not interrupt.is_set())
         return run

@@ -75,11 +75,21 @@ class Control:
         """Tell the user that less ran than the settings ask for."""
         self.notes.append(f"{'The interruption' if self.interrupt.is_set() else 'The time limit'} shortened {what}.")
 
+    def end_phase(self, phase: str) -> None:
+        """Give a phase all the time since the last one ended, so that every second belongs to exactly one."""
+        unclaimed = time.monotonic() - self.origin - sum(self.seconds.values())
+        self.seconds[phase] = self.seconds.get(phase, 0.0) + max(0.0, unclaimed)
+
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
-        start = time.monotonic()
+        """Count a block to a phase, with whatever prepared it since the last phase ended."""
         yield
-        self.seconds[phase] = self.seconds.get(phase, 0.0) + time.monotonic() - start
+        self.end_phase(phase)
+
+    def times(self) -> dict[str, float]:
+        """Return the seconds of the phases that have ended, and their ``total``."""
+        phases = {phase: round(spent, 3) for phase, spent in self.seconds.items()}
+        return {"total": round(sum(phases.values()), 3), **phases}
 
 
 @contextmanager
