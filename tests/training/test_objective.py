@@ -18,14 +18,16 @@ def test_the_cross_entropy_is_torchs_with_weighted_classes_and_shifted_odds():
         1 / torch.tensor([800, 150, 50]),
     )
     expected = F.cross_entropy(logits + weights.log(), torch.tensor(labels), weights.double())
-    assert objective.cross_entropy(objective.parts(logits.softmax(1).numpy())) == pytest.approx(float(expected), 1e-4)
+    assert objective.cross_entropy(objective.parts(logits.softmax(1).numpy())) == pytest.approx(
+        (1 - objective.trust) * float(expected), 1e-4
+    )
 
 
 def test_the_metric_is_trusted_as_the_rare_class_grows():
     def trust(common, rare):
         return Objective("roc_auc", 4 * np.array([common, rare]), np.repeat([0, 1], [common, rare])).trust
 
-    assert trust(10_000, 3) < 0.25 and trust(10, 10) < 0.25 and trust(10_000, 500) > 0.9
+    assert trust(10_000, 3) < 0.25 and trust(10, 10) < 0.25 and trust(10_000, 500) == 0.9
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -105,7 +105,8 @@ def federate(
             session.tell(f"Warning: {warning}")
         control.end_phase("agreement")
 
-        closing, for_whole_graph = seconds_to_finish(sites, coordinator.settings), 0.0
+        closing = finishing = seconds_to_finish(sites, coordinator.settings)
+        for_whole_graph = 0.0
         if whole is not None:
             encoding = control.seconds["agreement"] / 2  # the rest went into describing the columns
             for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, whole[0].n_edges, encoding)
@@ -117,9 +118,8 @@ def federate(
         conclusion = coordinator.run(training, refit)
 
         with control.timed("predicting"):
-            seconds = control.for_insights
-            if control.expired and control.seconds["scoring"] > _GRACE:  # even one pass would be felt
-                seconds = 0.0
+            # Half of the finishing is still to do, and measuring which columns matter gives way to it.
+            seconds = control.for_insights if finishing / 2 < control.remaining + _GRACE else 0.0
             runs = {
                 site.name: site_run(site, finish_for(conclusion, k), seconds / len(sites))
                 for k, site in enumerate(sites)

@@ -13,12 +13,13 @@ from graphwright.training.metrics import Metric, positive_class, score
 _POWERS = {"balanced_accuracy": 1.0, "roc_auc": 1.0, "macro_f1": 0.5, "average_precision": 0.5}
 _PADDING = 10  # nodes added to each class, so that one or two cannot carry the loss
 _HALF_TRUST = 100  # effective nodes
+_MOST_TRUST = 0.9  # a metric is flat in places, where the cross-entropy still shows progress
 _MOST_CELLS, _LEAST_ROWS = 400_000, 2000  # of a trial's probabilities, kept for choosing an ensemble
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A class-weighted cross-entropy, plus the metric's shortfall from 1 as far as the nodes can measure it.
+    """A mean of a class-weighted cross-entropy and of 1 minus the metric, which counts more with more nodes.
 
     The metric alone follows the luck of a few nodes, and the plain cross-entropy hardly sees a rare class.
     """
@@ -43,10 +44,10 @@ class Objective:
 
     @cached_property
     def trust(self) -> float:
-        """The weight of the metric: near 0 on a few nodes, and near 1 when the rarer classes too have many."""
+        """The weight of the metric: low on a few nodes, and high when the rarer classes too have many."""
         weights = 1 / (self.class_counts[self.labels] + _PADDING)
         effective = weights.sum() ** 2 / (weights**2).sum()  # Kish's sample size
-        return float(effective / (effective + _HALF_TRUST))
+        return min(_MOST_TRUST, float(effective / (effective + _HALF_TRUST)))
 
     def parts(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each node's weighted probability of its own class, and of all classes: ``(2, n_nodes)``.
@@ -58,9 +59,10 @@ class Objective:
         return np.stack([own, probabilities @ self.class_weights])
 
     def cross_entropy(self, parts: np.ndarray) -> np.ndarray:
-        """Return the weighted mean for each ``(2, n_nodes)`` in ``parts``."""
+        """Return what the cross-entropy adds to the loss, for each ``(2, n_nodes)`` in ``parts``."""
         weights = self.class_weights[self.labels]
-        return -np.log(parts[..., 0, :] / parts[..., 1, :] + 1e-7) @ weights / weights.sum()
+        losses = -np.log(parts[..., 0, :] / parts[..., 1, :] + 1e-7)
+        return (1 - self.trust) * (losses @ weights) / weights.sum()
 
     def shortfall(self, probabilities: np.ndarray) -> float:
         predicted = provisional_classes(self.metric, self.class_counts, probabilities)

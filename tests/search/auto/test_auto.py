@@ -197,9 +197,10 @@ def test_a_graph_without_edges_works(nodes):
 
 
 def test_the_metric_steers_the_trials_and_the_ensemble():
-    graph, chosen = Graph.from_tables(*payment_network(600)), set()
-    for metric in ("accuracy", "roc_auc", "average_precision"):
-        model = NodeClassifier(metric=metric, jobs=1, settings={"trials": 4, "trees": False}).fit(graph, "0.5/0.3/0.2")
+    graph, chosen = small_graph(400, 0.5), set()
+    graph = replace(graph, labels=(graph.labels == 0).astype(int), classes=("common", "rare"))
+    for metric in ("accuracy", "balanced_accuracy", "average_precision"):
+        model = NodeClassifier(metric=metric, jobs=1, settings={"trials": 4, "trees": False}).fit(graph, 0)
         chosen.add(model.predict_proba(graph).tobytes())
     assert len(chosen) == 3
 

@@ -130,9 +130,15 @@ def test_the_metric_decides_between_a_model_of_the_common_classes_and_one_of_the
         logits = torch.tensor(cues * strengths - np.square(strengths) / 2 + np.log(task.class_counts)).float()
         trial = replace(result(number, 0).trial, standing=task.standing(logits, calibrated=True))
         pool.append(Result(trial, {}, logits.softmax(1)[np.arange(2000), labels], logits.softmax(1)))
-    for most in (1, 10):
-        leader = select(pool, most, 0, task.objective)[0][1]
-        assert leader.trial.number == (0 if metric == "accuracy" else 1)
+    scores = [x.trial.standing.score for x in pool]
+    ((_, single),) = select(pool, 1, 0, task.objective)
+    assert single.trial.number == np.argmax(scores) == (0 if metric in ("accuracy", "roc_auc") else 1)
+
+    def merit(mixture):
+        return task.standing(sum(weight * x.probabilities for weight, x in mixture).log()).score
+
+    if task.objective:
+        assert merit(select(pool, 10, 0, task.objective)) > max(*scores, merit(select(pool, 10, 0)))
 
 
 def test_a_search_with_a_gap_in_its_numbers_goes_on_to_its_count_of_trials():
