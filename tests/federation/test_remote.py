@@ -364,7 +364,7 @@ def test_messages_have_a_size_limit(tmp_path, monkeypatch):
         run(FakeLines(tmp_path))
     monkeypatch.setattr("graphwright.runs.member.MOST_BYTES", 300)
     with pytest.raises(InputError, match="over the size limit"):
-        run(FakeLines(tmp_path))
+        run(FakeLines(tmp_path / "again"))
 
 
 def test_a_site_does_not_take_over_another_runs_folder(tmp_path):
