@@ -88,7 +88,7 @@ def main() -> None:
     arguments = parser.parse_args()
     estimator = FederatedClassifier(clients=3, partition="dirichlet")
     parts, _ = estimator._cut(with_table_1_split("cora", 0), 0)
-    sites = [Site(name, *part, torch.device("cpu"), Control()) for name, part in parts.items()]
+    sites = [Site(name, *part, Control()) for name, part in parts.items()]
     coordinator = Coordinator(InProcess([x.handle for x in sites]), estimator._settings, Asker("random", None, 0), None)
     proposals = make_controller("random", space_of(coordinator.settings, 3), seed=0).ask(arguments.candidates)
     timings = [compare(sites, coordinator, proposal.candidate, arguments.threads) for proposal in proposals]

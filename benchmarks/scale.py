@@ -30,7 +30,7 @@ from benchmarks.large import written
 from graphwright import Graph, NodeClassifier
 from graphwright.data.encoding import Encoder
 from graphwright.data.splits import make_split
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.search.fixed import fixed_architecture

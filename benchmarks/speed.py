@@ -22,7 +22,7 @@ from benchmarks.stock import StockNetwork
 from graphwright.data.encoding import Encoder
 from graphwright.data.graph import Graph
 from graphwright.data.splits import make_split
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.nn.supernet import Supernet

@@ -61,3 +61,9 @@ def tangled_graph(nodes=60):
         edge_types=random.integers(-1, 3, edges.shape[1]),
         edge_type_names=("pays", "calls", "owns"),
     )
+
+
+def write(folder, nodes, edges):
+    folder.mkdir(parents=True)
+    nodes.to_csv(folder / "nodes.csv", index=False, lineterminator="\r\n")
+    edges.to_csv(folder / "edges.csv", index=False, lineterminator="\r\n")

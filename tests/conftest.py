@@ -28,7 +28,7 @@ def _no_gpu(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _one_core():
-    from graphwright.kernels.blocks import cores
+    from graphwright.kernels.threads import cores
 
     with cores(1):
         yield

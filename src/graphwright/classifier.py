@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from graphwright.data.arrays import check_consistent
 from graphwright.data.graph import Graph
 from graphwright.data.labels import typed_classes
 from graphwright.errors import InputError
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.records import from_json
 from graphwright.runs.fitting import fit
@@ -34,6 +35,7 @@ def check_graph(graph: object) -> None:
             f"expected a Graph, not a {type(graph).__name__}.\n"
             "Make one with Graph.from_tables, Graph.from_pyg, Graph.from_networkx, Graph.from_scipy or Graph.load."
         )
+    check_consistent(graph)
 
 
 def warn_of(result: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from pydantic import Field
 from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked, warn_of
 from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
-from graphwright.data.splits import Split, make_split
+from graphwright.data.splits import Split, make_split, with_validation
 from graphwright.errors import InputError
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.remote import Consortium
@@ -40,7 +40,7 @@ class _Layout:
 
 def _restricted(split: Split, rows: np.ndarray) -> Split:
     train, validation, test = (np.flatnonzero(np.isin(rows, x)) for x in (split.train, split.validation, split.test))
-    return Split(train, validation, test, split.column)
+    return replace(split, train=train, validation=validation, test=test)
 
 
 class FederatedClassifier:
@@ -132,7 +132,8 @@ class FederatedClassifier:
 
     def _cut(self, graph: Graph, spec: SplitSpec) -> tuple[dict[str, Labelling], Labelling]:
         seed, layout = self._options.seed, self._layout
-        split = make_split(graph, spec, seed)
+        check_graph(graph)
+        split = with_validation(graph, make_split(graph, spec, seed), seed)
         parts = partition(graph, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
         sites = {str(k): (graph.subgraph(rows), _restricted(split, rows)) for k, rows in enumerate(parts, 1)}
         return sites, (graph, split)
@@ -153,7 +154,11 @@ class FederatedClassifier:
                 sites[name] = graph, make_split(graph, spec, self._options.seed)
             except InputError as error:
                 raise InputError(f"site {name}: {error}") from error
-        return sites
+        if any(len(split.validation) for _, split in sites.values()):
+            return sites
+        return {
+            name: (graph, with_validation(graph, split, self._options.seed)) for name, (graph, split) in sites.items()
+        }
 
     def predict_proba(self, graph: Graph, site: str) -> np.ndarray:
         """Return the probabilities of one site's model, in the order of ``sites_[site].classes_``."""

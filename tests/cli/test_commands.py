@@ -6,9 +6,9 @@ import time
 
 import pandas as pd
 import pytest
-from builders import QUICK, QUICK_FEDERATION
+from builders import QUICK, QUICK_FEDERATION, write
 
-from graphwright.cli import commands, main
+from graphwright.cli import commands
 from graphwright.data.synthetic import payment_network
 
 GCN = ["--method", "gcn", "--set", "epochs=5", "--jobs", "1"]
@@ -20,27 +20,6 @@ def as_flags(settings):
 
 def read(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
-
-
-def write(folder, nodes, edges):
-    folder.mkdir(parents=True)
-    nodes.to_csv(folder / "nodes.csv", index=False, lineterminator="\r\n")
-    edges.to_csv(folder / "edges.csv", index=False, lineterminator="\r\n")
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Run a command in a folder that holds a graph named `bank`. Return its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    write(tmp_path / "bank", *payment_network(300))
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["graphwright", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_fit_writes_the_run_and_json_stands_alone(cli, tmp_path):

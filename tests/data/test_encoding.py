@@ -8,8 +8,10 @@ import scipy.sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from graphwright.data import blocks
+from graphwright.data.agreement import summarise
 from graphwright.data.dates import parse_dates
-from graphwright.data.encoding import Encoder, giveaways, summarise
+from graphwright.data.encoding import Encoder
+from graphwright.data.giveaways import giveaways
 from graphwright.data.graph import Graph
 from graphwright.data.numbers import parse_numbers
 from graphwright.data.splits import make_split

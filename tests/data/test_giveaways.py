@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from graphwright.data.encoding import giveaways
+from graphwright.data.giveaways import giveaways
 from graphwright.data.graph import Graph
 
 N = 600

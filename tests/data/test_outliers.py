@@ -7,8 +7,11 @@ import pytest
 import scipy.sparse
 
 from graphwright.data import blocks
-from graphwright.data.encoding import Encoder, giveaways, outlier_warnings, summarise
+from graphwright.data.agreement import summarise
+from graphwright.data.encoding import Encoder
+from graphwright.data.giveaways import giveaways
 from graphwright.data.graph import Graph
+from graphwright.data.outlier_warnings import outlier_warnings
 
 HUGE = 999_999_999
 SHAPES = {

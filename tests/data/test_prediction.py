@@ -9,7 +9,8 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from graphwright.data.encoding import Encoder, summarise
+from graphwright.data.agreement import summarise
+from graphwright.data.encoding import Encoder
 from graphwright.data.graph import Graph
 from graphwright.data.statistics import describe
 from graphwright.errors import InputError

@@ -47,7 +47,7 @@ def wire(monkeypatch):
 @pytest.mark.parametrize("aggregation", ["users", "all-sites"])
 def test_one_site_alone_equals_central_training(aggregation):
     graph = small_graph()
-    site = Site("only", graph, make_split(graph, 0, 0), torch.device("cpu"), Control())
+    site = Site("only", graph, make_split(graph, 0, 0), Control())
     coordinator = Coordinator(
         InProcess([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None
     )
@@ -64,7 +64,7 @@ def test_one_site_alone_equals_central_training(aggregation):
 def test_under_label_skew_the_coordinator_steps_on_the_pooled_gradient():
     graph = small_graph(240, homophily=1.0)  # no edge joins two classes, so the cut loses none
     parts = [graph.subgraph(np.isin(graph.labels, own)) for own in ([0], [1], [2, 3])]
-    sites = [Site(str(k), part, make_split(part, 0, 0), torch.device("cpu"), Control()) for k, part in enumerate(parts)]
+    sites = [Site(str(k), part, make_split(part, 0, 0), Control()) for k, part in enumerate(parts)]
     settings = FederationSettings(dropout=0, input_dropout=0)
     coordinator = Coordinator(InProcess([site.handle for site in sites]), settings, Asker("random", None, 0), None)
     architecture = architecture_of(("elu", "gcn", "sage", "fc", "elu", "tanh"), coordinator.settings)

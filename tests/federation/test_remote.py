@@ -17,10 +17,11 @@ from graphwright.data.synthetic import payment_network
 from graphwright.federation import messages, peer, remote
 from graphwright.federation.remote import Consortium
 from graphwright.federation.tally import Tally
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.runs.member import Member, claim
 from graphwright.runs.session import Session
 from graphwright.training import checkpoint
+from graphwright.training.devices import CPU, Placement
 
 GRAPHS = {name: small_graph(80 + 40 * draw, draw=draw) for draw, name in enumerate("abc")}
 
@@ -46,7 +47,7 @@ class FakeLines:
     def start(self, site):
         self.stop(site)
         claim(self.folder / site, False)
-        self.members[site] = Member(site, self.graphs[site], self.folder / site, torch.device("cpu"), self.told.append)
+        self.members[site] = Member(site, self.graphs[site], self.folder / site, Placement(CPU), self.told.append)
 
     def held(self):
         return contextlib.nullcontext()

@@ -6,12 +6,12 @@ import scipy.sparse
 import torch
 
 from graphwright.kernels.attention import Score, attend
-from graphwright.kernels.blocks import cores
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import ACTIVATIONS, Dropout, mix
 from graphwright.kernels.lstm import lstm_step
 from graphwright.kernels.sparse import Sparse, maximum, product
 from graphwright.kernels.subnormals import FLUSHES
+from graphwright.kernels.threads import cores
 
 
 def normal(*shape, seed=0):

@@ -11,9 +11,9 @@ from graphwright import InputError, NodeClassifier
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import Shape, least_bytes
 from graphwright.runs import devices
-from graphwright.runs.devices import Placement
 from graphwright.runs.memory import for_a_site
 from graphwright.search import jobs, trials
+from graphwright.training.devices import Placement
 from graphwright.training.task import Task
 
 GRAPH = small_graph()
@@ -95,9 +95,9 @@ def test_models_too_large_for_the_gpu_are_not_blamed_on_the_memory_limit(gpu, mo
 
 def test_sites_in_one_process_share_the_gpu(gpu):
     gpu.free, notes = 2**25, []
-    for_a_site(None, 1, task_of(GRAPH), Placement.named("auto", notes.append))
+    for_a_site(None, 1, Placement.named("auto", notes.append), task_of(GRAPH))
     assert gpu.tasks == 1 and not notes
-    for_a_site(None, 100, task_of(GRAPH), Placement.named("auto", notes.append))
+    for_a_site(None, 100, Placement.named("auto", notes.append), task_of(GRAPH))
     assert gpu.tasks == 1 and "of the GPU's memory" in notes[0]
 
 

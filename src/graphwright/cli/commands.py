@@ -156,7 +156,7 @@ def predict(
     options: TableOptions,
 ) -> None:
     """Label the nodes of a new or grown graph. Without one, copy the run's own predictions."""
-    from graphwright.kernels.blocks import cores
+    from graphwright.kernels.threads import cores
     from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predicted, predictions_csv
     from graphwright.runs.session import bytes_allowed
 

@@ -66,14 +66,15 @@ def join(
     opened = Kit.open(kit, "site")
     check_available()
     check_site_version()
-    from graphwright.kernels.blocks import cores
+    from graphwright.kernels.threads import cores
     from graphwright.runs.member import Member, claim
-    from graphwright.runs.session import bytes_allowed, device_named
+    from graphwright.runs.session import bytes_allowed
+    from graphwright.training.devices import Placement
 
     with opened.held_by("join"), cores(jobs):
         limit = bytes_allowed(memory_limit)
         claim(out, overwrite)
         loaded = load_graph(graph, nodes, edges, options)
-        member = Member(opened.card.name, loaded, out, device_named(device), say, limit, overwrite)
+        member = Member(opened.card.name, loaded, out, Placement.named(device, say), say, limit, overwrite)
         joining.serve(opened, member.reply_to, member.is_done, say)
     show(joined(member.result, out))

@@ -1,6 +1,5 @@
 """What the commands print at the end, in words that a newcomer can read."""
 
-import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from graphwright.report.phrases import (
     METRIC_NAMES,
     NO_TEST,
     REFITTED,
-    decimal,
     duration,
     is_dominated,
     is_ranking,
@@ -99,40 +97,3 @@ def _by_class(result: dict[str, Any]) -> list[str]:
         name, threshold = printable(result["positive_class"]), result["threshold"]
         lines += ["", f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.']
     return lines
-
-
-def inspected(figures: dict[str, Any]) -> str:
-    direction = ("directed" if figures["directed"] else "undirected") + ", weighted" * figures["weighted"]
-    sizes = [
-        ("Nodes", "{nodes:,}, of which {labelled:,} are labelled and {isolated_nodes:,} isolated".format(**figures)),
-        (
-            "Edges",
-            "{edges:,}, {}; repeats: {repeated_edges:,}; self-loops: {self_loops:,}".format(direction, **figures),
-        ),
-        *([("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90))] if figures["edge_types"] else []),
-        ("Components", f"{figures['components']:,}; the largest has {figures['largest_component']:,} nodes"),
-        (
-            "Homophily",
-            ", ".join(f"{name} {decimal(figures['homophily'][name])}" for name in ("edge", "node", "adjusted")),
-        ),
-    ]
-    columns = [(column["name"], column["kind"], column["reason"]) for column in figures["columns"]]
-    lines = [*table(sizes, 2), "", *table([("column", "kind", "why"), *columns], 3)]
-    if classes := figures["classes"]:
-        few = len(classes) <= _MOST_CLASSES
-        rows = [
-            [
-                name,
-                f"{size:,}",
-                percent(size / max(1, figures["labelled"])),
-                *([f"{x:.2f}" for x in links] if few else [f"{links[k]:.2f}"]),
-            ]
-            for k, ((name, size), links) in enumerate(zip(classes.items(), figures["class_connections"], strict=True))
-        ]
-        ends = [f"→ {name[:12]}" for name in classes] if few else ["→ itself"]
-        lines += ["", *table([["class", "nodes", "share", *ends], *rows])]
-        lines.append(
-            "  (→: the share of the class's edges that end in that class"
-            + (")" if few else "; --json has the whole matrix)")
-        )
-    return "\n".join([*lines, "", textwrap.fill(printable(figures["reading"]), 100)])

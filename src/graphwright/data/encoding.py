@@ -9,20 +9,17 @@ import pandas as pd
 import scipy.sparse
 
 from graphwright.data import blocks
-from graphwright.data.agreement import agree_columns, agree_matrix, summarise
+from graphwright.data.agreement import agree_columns, agree_matrix
 from graphwright.data.columns import EMPTY, IGNORED, Column, Guess, feature_columns
 from graphwright.data.edges import merged
-from graphwright.data.giveaways import giveaways
 from graphwright.data.graph import Graph
 from graphwright.data.misfits import Profile, misfit, profile, written_kind
 from graphwright.data.names import Names, name_key
 from graphwright.data.notation import trained_notation
-from graphwright.data.outlier_warnings import Outliers, in_column, in_dense, in_matrix, outlier_warnings
+from graphwright.data.outlier_warnings import Outliers, in_column, in_dense, in_matrix
 from graphwright.data.outliers import weight_limit
 from graphwright.data.wording import counted, listed
 from graphwright.errors import InputError
-
-__all__ = ["Encoder", "Guess", "giveaways", "outlier_warnings", "summarise"]
 
 FORMAT = 2  # 1 has no clipping, and is still written where that suffices
 _BLOCKS = {

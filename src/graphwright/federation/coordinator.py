@@ -56,7 +56,7 @@ class Coordinator:
             )
         if not any(site.validation_nodes for site in self.sites):
             raise InputError(
-                "no site has a validation label.\nLabel more nodes, or give validation a share in --split."
+                "no site has a validation label.\nLabel more nodes, or give --split a part for validation."
             )
         classes = natural_order(totals)
         for names in lookalikes(classes):

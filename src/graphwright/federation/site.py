@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from graphwright.data.encoding import Encoder, summarise
+from graphwright.data.agreement import summarise
+from graphwright.data.encoding import Encoder
 from graphwright.data.graph import Graph
 from graphwright.data.splits import Split
 from graphwright.federation import messages
@@ -23,6 +24,7 @@ from graphwright.search.controlled import profile_of
 from graphwright.training.checkpoint import optimiser_state, restore_optimiser
 from graphwright.training.control import Control
 from graphwright.training.decision import Decision, choose_decision
+from graphwright.training.devices import CPU
 from graphwright.training.loop import Training, train
 from graphwright.training.metrics import positive_class
 from graphwright.training.model import Member, Model, blend, network_with
@@ -52,15 +54,14 @@ class Site:
         name: str,
         graph: Graph,
         split: Split,
-        device: torch.device,
         control: Control,
         allot: Callable[[Task], Task] = lambda task: task,
     ) -> None:
-        """``allot`` gives the task its memory, or refuses one that cannot fit."""
+        """``allot`` gives the task its device and its memory, or refuses one that cannot fit."""
         self.name, self.graph, self.split = name, graph, split
         self.models: dict[str, Model] = {}
         self.adaptation = Adaptation()
-        self._device, self.control, self._allot = device, control, allot
+        self.control, self._allot = control, allot
         self._learners: dict[str, Learner] = {}
         self._scored = False
 
@@ -102,9 +103,7 @@ class Site:
             self.graph.labels
         ]
         inputs = Inputs(self._encoder.transform(self.graph), self.graph.edges, self.graph.ids)
-        train, validation = (
-            Labelled.of(rows, self.labels, self._device) for rows in (self.split.train, self.split.validation)
-        )
+        train, validation = (Labelled.of(rows, self.labels, CPU) for rows in (self.split.train, self.split.validation))
         self.task = self._allot(
             Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
         )
@@ -116,7 +115,7 @@ class Site:
         assert self._scored, "test labels are for training only once the score is taken"
         rows = np.sort(np.concatenate([self.split.train, self.split.validation, self.split.test]))
         return self.task.trained_on(
-            Labelled.of(rows[self.labels[rows] < self.task.n_classes], self.labels, self._device)
+            Labelled.of(rows[self.labels[rows] < self.task.n_classes], self.labels, self.task.device)
         )
 
     def _train_each(self, requests: Sequence[messages.Train]) -> tuple[messages.Trained, ...]:

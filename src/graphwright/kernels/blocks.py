@@ -16,7 +16,6 @@ import numpy as np
 from graphwright.kernels import lanes, subnormals
 from graphwright.kernels.lanes import inline
 from graphwright.kernels.subnormals import begin_flushing, end_flushing
-from graphwright.kernels.threads import cores as cores
 from graphwright.kernels.threads import is_serial, lock_across_forks
 
 _WORK_PER_BLOCK = 32_000  # values touched: about as long as waking a thread takes

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.data.encoding import giveaways
+from graphwright.data.data_warnings import data_warnings
 from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
-from graphwright.data.splits import Split
+from graphwright.data.splits import Split, own_split
 from graphwright.data.wording import listed
 from graphwright.errors import InputError
 from graphwright.federation.coordinator import Conclusion, Coordinator
@@ -28,10 +28,11 @@ from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
 from graphwright.runs.memory import for_a_site
 from graphwright.runs.run import REPORT, Run, is_needed
-from graphwright.runs.session import Options, Session, device_named
+from graphwright.runs.session import Options, Session
 from graphwright.runs.whole_graph import NOT_SCORED, on_whole_graph
 from graphwright.search.asking import Asker
 from graphwright.training.control import Control
+from graphwright.training.devices import Placement
 from graphwright.training.insights import insights
 from graphwright.training.metrics import positive_class
 from graphwright.training.scoring import all_scores, assess
@@ -92,17 +93,19 @@ def federate(
     request: Mapping[str, Any],
 ) -> FederatedRun:
     """Run PFGNAS. ``whole`` is the graph that the sites were cut from, if any."""
-    device = device_named(options.device)
 
     def work(control: Control) -> FederatedRun:
-        allot = partial(for_a_site, options.memory_limit, len(labellings))
-        sites = [Site(name, graph, split, device, control, allot) for name, (graph, split) in labellings.items()]
+        placement = Placement.named(options.device, control.notes.append)
+        allot = partial(for_a_site, options.memory_limit, len(labellings), placement)
+        sites = [Site(name, graph, split, control, allot) for name, (graph, split) in labellings.items()]
         links = InProcess([site.handle for site in sites])
         coordinator = agree(links, [*labellings], settings, asker, options, session)
         doubts = {site.name: doubts_about(site, sites) for site in sites}
         warnings = [f"Site {name}: {warning}" for name, found in doubts.items() for warning in found]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
+        of_loading = [f"Site {site.name}: {warning}" for site in sites for warning in site.graph.warnings]
+        warnings = [*(whole[0].warnings if whole else ()), *of_loading, *warnings]
         control.end_phase("agreement")
 
         closing = finishing = seconds_to_finish(sites, coordinator.settings)
@@ -124,8 +127,8 @@ def federate(
                 site.name: site_run(site, finish_for(conclusion, k), seconds / len(sites))
                 for k, site in enumerate(sites)
             }
-            for name, run in runs.items():
-                run.complete({"warnings": doubts[name]})
+            for site in sites:
+                runs[site.name].complete({"warnings": [*site.graph.warnings, *doubts[site.name]]})
             result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
         if whole is not None:
             with control.timed("whole_graph"):
@@ -187,8 +190,9 @@ def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> 
 
 
 def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
-    known = np.union1d(site.split.train, site.split.validation)
-    doubts = giveaways(site.graph, known, [site.split.column])
+    doubts = data_warnings(site.graph, site.split)
+    if site.split.is_drawn and own_split(site.graph):
+        doubts.append("Its mask columns were not used as the split. Pass --split 0 to use them.")
     if not len(site.split.train):
         doubts.append(NO_TRAINING)
     for other in sites[: sites.index(site)]:

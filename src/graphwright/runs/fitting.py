@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphwright.data.encoding import Encoder, giveaways
+from graphwright.data.data_warnings import data_warnings
+from graphwright.data.encoding import Encoder
 from graphwright.data.fingerprint import fingerprint
 from graphwright.data.graph import Graph
-from graphwright.data.splits import Split, make_split
+from graphwright.data.labels import remedy_for_no_labels
+from graphwright.data.splits import Split, make_split, own_split, with_validation
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
 from graphwright.nn.aggregates import within_reach
 from graphwright.nn.costs import prediction_seconds
 from graphwright.nn.inputs import Inputs
 from graphwright.records import to_json
-from graphwright.runs.devices import CPU, FREE_THE_GPU, Placement
 from graphwright.runs.resources import Resources
 from graphwright.runs.run import Run
 from graphwright.runs.session import Options, Session, SplitSpec, split_text
@@ -32,6 +33,7 @@ from graphwright.search.refit import refit
 from graphwright.training.calibration import best_sharpness
 from graphwright.training.control import Control
 from graphwright.training.decision import Decision, choose_decision
+from graphwright.training.devices import CPU, FREE_THE_GPU, Placement
 from graphwright.training.insights import insights
 from graphwright.training.known import KnownLabels
 from graphwright.training.metrics import RANKING, default_metric
@@ -45,9 +47,7 @@ _SEARCH_SHARE, _SEARCH_SHARE_BEFORE_REFIT = 0.97, 0.8  # of the time
 def check_labels(graph: Graph, split: Split) -> None:
     """Refuse labels from which nothing can be learned or chosen."""
     if not (graph.labels >= 0).any():
-        raise InputError(
-            "no node has a label.\nName the column to predict with --label, and fill it in for some nodes."
-        )
+        raise InputError(f"no node has a label.\n{remedy_for_no_labels(graph.reading)}")
     trained = np.unique(graph.labels[split.train])
     if len(trained) < 2:
         found = f"only one class, {quoted(graph.classes[trained[0]])}" if len(trained) else "no labels"
@@ -68,14 +68,18 @@ def fit(
         session.tell(
             f"The time limit is {options.time_limit:,.0f} s, to suit the graph's size. --time-limit changes it."
         )
-    split_spec = split_text(split_spec)
-    split, device_notes = make_split(graph, split_spec, options.seed), list[str]()
+    notes: list[str] = []
 
-    def note_device(note: str) -> None:
-        device_notes.append(note)
-        session.tell(note)
+    def note(sentence: str) -> None:
+        notes.append(sentence)
+        session.tell(sentence)
 
-    placement = Placement.named(options.device, note_device)
+    split_spec = own_split(graph) if split_spec is None else split_text(split_spec)
+    given = make_split(graph, split_spec, options.seed)
+    split = with_validation(graph, given, options.seed)
+    if drawn := len(split.validation) - len(given.validation):
+        note(f"The split has no validation nodes, so {drawn:,} of its training nodes serve as those.")
+    placement = Placement.named(options.device, note)
     check_labels(graph, split)
     known = np.union1d(split.train, split.validation)
     learned, counts = np.unique(graph.labels[known], return_counts=True)
@@ -87,28 +91,30 @@ def fit(
 
     encoder = Encoder.fit(graph, [split.column])
     session.tell_guesses(encoder)
-    warnings = giveaways(graph, known, [split.column])
+    warnings = data_warnings(graph, split)
     if split_spec is None and graph.splits:
         warnings.append("The graph came with a split, which was not used. Pass --split 0 to use it.")
     for warning in warnings:
         session.tell(f"Warning: {warning}")
     labels = np.searchsorted(learned, graph.labels)
     training, validation = (Labelled.of(rows, labels, CPU) for rows in (split.train, split.validation))
-    task = Task(Inputs.of(encoder.transform(graph), graph), len(learned), training, validation, metric)
+    task = Task(
+        Inputs.of(encoder.transform(graph), encoder.clip_weights(graph)), len(learned), training, validation, metric
+    )
     task = replace(task, batch=getattr(method.settings, "batch", None)).showing_labels()
     plan = partial(Resources.plan, task, method, options, placement, on_cluster=cluster is not None)
     planned = plan()
     blank = Model(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
 
     def work(control: Control) -> Run:
-        control.notes.extend(device_notes)
+        control.notes.extend(notes)
         try:
             return search(planned, control)
         except torch.OutOfMemoryError:  # another program may take a GPU's memory at any time
             if placement.device == CPU:
                 raise
             placement.give_up("the GPU ran out of memory")
-        control.notes.extend(device_notes)
+        control.notes.extend(notes)
         return search(plan(), control)  # goes on from the checkpoint
 
     def search(resources: Resources, control: Control) -> Run:
@@ -162,7 +168,7 @@ def fit(
             "members": weights,
             "trials": len(found.trials),
             "refitted": refitted is not None,
-            "warnings": warnings,
+            "warnings": [*graph.warnings, *warnings],
             "loading_notes": list(graph.notes),
         }
         record = {"trials": [*map(to_json, found.trials)], **found.record}

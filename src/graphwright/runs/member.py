@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
 
 from graphwright.data.fingerprint import fingerprint
@@ -27,6 +26,7 @@ from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, clai
 from graphwright.runs.memory import for_a_site
 from graphwright.training.checkpoint import Checkpoint
 from graphwright.training.control import Control
+from graphwright.training.devices import Placement
 from graphwright.transport.pipes import MOST_BYTES
 
 _NOTICES = {
@@ -60,7 +60,7 @@ class Member:
         name: str,
         graph: Graph,
         out: Path,
-        device: torch.device,
+        placement: Placement,
         tell: Callable[[str], None],
         memory_limit: int | None = None,
         overwrite: bool = False,
@@ -69,8 +69,8 @@ class Member:
         held.enter_context(claimed(out, overwrite or _is_unfinished(out)))
         self.close = weakref.finalize(self, held.close)
         self._overwrite = overwrite
-        self._allot = partial(for_a_site, memory_limit, 1)
-        self._name, self._graph, self._out, self._device, self._tell = name, graph, out, device, tell
+        self._allot = partial(for_a_site, memory_limit, 1, placement)
+        self._name, self._graph, self._out, self._tell = name, graph, out, tell
         self._site: Site | None = None
         self._control, self._step, self._leave_at = Control(), "", math.inf
         self._warnings: list[str] = []
@@ -157,7 +157,7 @@ class Member:
         earlier = checkpoint.earlier_seconds
         seconds = {"before_resuming": earlier} if earlier else {}
         self._control = Control(checkpoint=checkpoint, seconds=seconds, origin=time.monotonic() - earlier)
-        self._site = Site(self._name, self._graph, split, self._device, self._control, self._allot)
+        self._site = Site(self._name, self._graph, split, self._control, self._allot)
         self._tell("The run goes on." if again else "A run begins.")
         self._warnings = doubts_about(self._site, [self._site])
         for warning in self._warnings:
@@ -176,7 +176,7 @@ class Member:
                 "time_limit": None,
                 "interrupted": request.interrupted,
                 "notes": list(dict.fromkeys(control.notes)) + missed,
-                "warnings": self._warnings,
+                "warnings": [*self._graph.warnings, *self._warnings],
             }
         )
         write_folder(self._out, run.files(), finished=not request.interrupted)

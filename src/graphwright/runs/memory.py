@@ -11,7 +11,7 @@ from graphwright.machine import usable_memory
 from graphwright.nn.architecture import Architecture, Design, Layer
 from graphwright.nn.costs import Shape, least_bytes, prediction_bytes, training_bytes, wiring_bytes
 from graphwright.nn.views import FAN_OUT
-from graphwright.runs.devices import Placement, usable_bytes
+from graphwright.training.devices import Placement, usable_bytes
 from graphwright.training.task import Task
 
 GIB = 2**30
@@ -83,7 +83,7 @@ def placed(task: Task, placement: Placement, design: Design, sharing_gpu: int = 
     return task.to(placement.device)
 
 
-def for_a_site(limit: int | None, sites: int, task: Task, placement: Placement | None = None) -> Task:
+def for_a_site(limit: int | None, sites: int, placement: Placement, task: Task) -> Task:
     """Give a site's task its device and its part of the memory, when this process holds ``sites`` of them."""
-    task = placed(task, placement or Placement(task.device), _AT_A_SITE, sites)
+    task = placed(task, placement, _AT_A_SITE, sites)
     return Budget.checked(limit, task.shape, _AT_A_SITE).shared(sites).given_to(task, sites)

@@ -7,13 +7,13 @@ from graphwright.errors import InputError
 from graphwright.kernels.threads import all_cores
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import training_bytes, wiring_bytes
-from graphwright.runs.devices import Placement
 from graphwright.runs.memory import GIB, Budget, placed
 from graphwright.runs.session import Options
 from graphwright.search.executors import Executor, Inline
 from graphwright.search.executors.local import Local
 from graphwright.search.methods import Method
 from graphwright.training.control import Control
+from graphwright.training.devices import Placement
 from graphwright.training.task import Task
 
 _MOST_WORKERS = 16  # beyond this, cores go to the kernels of each

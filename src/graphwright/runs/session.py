@@ -16,9 +16,9 @@ import torch
 from pydantic import Field
 
 from graphwright.data.encoding import Encoder
-from graphwright.data.wording import quoted
+from graphwright.data.wording import quoted, summarised_columns
 from graphwright.errors import InputError
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.records import from_json, record
 from graphwright.runs.folder import (
     CHECKPOINT,
@@ -69,16 +69,6 @@ def split_text(spec: SplitSpec) -> str | None:
     )
 
 
-def device_named(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"the device {name!r} is not available here.\nPass --device auto or --device cpu.") from error
-    return torch.device(name)
-
-
 class Saveable(Protocol):
     @property
     def result(self) -> dict[str, Any]: ...
@@ -104,7 +94,7 @@ class Session:
         return cls(None if out is None else Path(out), resume, overwrite, progress or cls.progress)
 
     def tell_guesses(self, encoder: Encoder) -> None:
-        for column, kind, reason in encoder.guesses:
+        for column, kind, reason in summarised_columns(encoder.guesses):
             self.tell(f"Column {quoted(column)}: {kind} ({reason}).")
 
     def check(self) -> None:

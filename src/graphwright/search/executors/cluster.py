@@ -13,7 +13,7 @@ import distributed
 import torch
 
 from graphwright.errors import InputError
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.search.executors import dask_worker
 from graphwright.search.executors.base import Executor
 from graphwright.search.jobs import Job, Result, perform

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import distributed
-import torch
 
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.machine import usable_memory
 from graphwright.search.jobs import perform
 from graphwright.training.control import Control
+from graphwright.training.devices import Placement, usable_bytes
 from graphwright.training.task import Task
 
 _USABLE = 0.5  # of a worker's memory limit: Dask pauses a worker at 80%
@@ -37,9 +37,8 @@ class Holder:
         task = pickle.loads(self._content)
         self._content.clear()
         memory = distributed.get_worker().memory_manager.memory_limit or usable_memory()
-        if self._may_use_gpu and torch.cuda.is_available():
-            task, memory = task.to(torch.device("cuda")), min(memory, torch.cuda.mem_get_info()[0])
-        return replace(task, memory=min(task.memory, _USABLE * memory))
+        device = Placement.named("auto" if self._may_use_gpu else "cpu", distributed.print).device
+        return replace(task.to(device), memory=min(task.memory, _USABLE * memory, usable_bytes(device)))
 
 
 class _Cancellation(threading.Event):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.search.executors.base import Executor
 from graphwright.search.jobs import Job, Result, perform
 from graphwright.training.control import Control

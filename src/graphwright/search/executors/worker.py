@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from graphwright.kernels.blocks import cores
+from graphwright.kernels.threads import cores
 from graphwright.search.jobs import perform
 from graphwright.training.control import Control
 
