@@ -18,8 +18,8 @@ from benchmarks import results
 from benchmarks.by_hand import by_hand
 from benchmarks.graphs import load
 from graphwright import Graph, NodeClassifier
-from graphwright.data.splits import Split, make_split
-from graphwright.training.metrics import Metric, score
+from graphwright.graph.splits import Split, make_split
+from graphwright.targets.metrics import Metric, score
 
 
 class Case(NamedTuple):

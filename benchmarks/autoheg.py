@@ -16,8 +16,8 @@ from typing import NamedTuple
 from benchmarks import results
 from benchmarks.graphs import HETEROPHILIC, HOMOPHILIC, SEVEN, WEBKB, load
 from graphwright import Graph, NodeClassifier
+from graphwright.base.records import to_json
 from graphwright.nn.supernet import fill_in
-from graphwright.records import to_json
 from graphwright.search.autoheg import options_of
 from graphwright.search.fixed import NETWORKS
 from graphwright.search.jobs import Recipe

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from graphwright import Graph
-from graphwright.data.encoding import Encoder
-from graphwright.data.splits import Split
+from graphwright.features.encoding import Encoder
+from graphwright.graph.splits import Split
 
 
 def adjacencies(graph: Graph, chosen: np.ndarray) -> list[scipy.sparse.csr_matrix]:

@@ -20,24 +20,24 @@ from benchmarks.speed import side_by_side
 from benchmarks.stock import stock_operator
 from graphwright import FederatedClassifier
 from graphwright.federation.aggregation import average
+from graphwright.federation.channel import InProcessChannel
 from graphwright.federation.coordinator import Coordinator
-from graphwright.federation.links import InProcess
 from graphwright.federation.site import Site
 from graphwright.federation.space import LAYERS, architecture_of, space_of
 from graphwright.kernels.elementwise import ACTIVATIONS
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
-from graphwright.search.controllers import Design, make_controller
-from graphwright.training.control import Control
+from graphwright.search.controllers import Choices, make_controller
 
 
 class MaskedSupernet(nn.Module):
     """Every operator runs, weighted 0.99 on the site's path and 0.001 off it, as in PFGNAS's released program."""
 
-    def __init__(self, site: Site, design: Design, width: int) -> None:
+    def __init__(self, site: Site, design: Choices, width: int) -> None:
         super().__init__()
         self.task, (self.first, *self.path, self.middle, self.last) = site.task, design
         self.features = torch.tensor(site.task.inputs.features("unit-length", site.task.device).matrix.toarray())
-        self.edges = torch.tensor(site.task.inputs.links("undirected"))
+        self.edges = torch.tensor(site.task.inputs.channel("undirected"))
         self.input = nn.Linear(self.features.shape[1], width)
         self.layers = nn.ModuleList(
             nn.ModuleDict({name: stock_operator(x.operator, width, loops=x.self_loops) for name, x in LAYERS.items()})
@@ -56,7 +56,7 @@ class MaskedSupernet(nn.Module):
         return F.cross_entropy(self.classifier(F.dropout(hidden)), self.task.train.labels)
 
 
-def compare(sites: list[Site], coordinator: Coordinator, candidate: tuple[Design, ...], threads: int) -> dict:
+def compare(sites: list[Site], coordinator: Coordinator, candidate: tuple[Choices, ...], threads: int) -> dict:
     settings, rounds = coordinator.settings, coordinator.rounds
     architectures = [architecture_of(design, settings) for design in candidate]
     stock = [MaskedSupernet(site, design, settings.width) for site, design in zip(sites, candidate, strict=True)]
@@ -88,8 +88,10 @@ def main() -> None:
     arguments = parser.parse_args()
     estimator = FederatedClassifier(clients=3, partition="dirichlet")
     parts, _ = estimator._cut(with_table_1_split("cora", 0), 0)
-    sites = [Site(name, *part, Control()) for name, part in parts.items()]
-    coordinator = Coordinator(InProcess([x.handle for x in sites]), estimator._settings, Asker("random", None, 0), None)
+    sites = [Site(name, *part, RunContext()) for name, part in parts.items()]
+    coordinator = Coordinator(
+        InProcessChannel([x.handle for x in sites]), estimator._settings, Asker("random", None, 0), None
+    )
     proposals = make_controller("random", space_of(coordinator.settings, 3), seed=0).ask(arguments.candidates)
     timings = [compare(sites, coordinator, proposal.candidate, arguments.threads) for proposal in proposals]
     ours, stock = (statistics.mean(timing[side] for timing in timings) for side in ("graphwright_ms", "pyg_ms"))

@@ -16,8 +16,8 @@ import scipy.sparse.csgraph
 
 from benchmarks import results
 from graphwright import FederatedClassifier, Graph
-from graphwright.data.hops import adjacency
-from graphwright.data.synthetic import planted_classes
+from graphwright.graph.hops import adjacency
+from graphwright.readers.synthetic import planted_classes
 
 # PFGNAS's Table 1: training nodes per class, and validation nodes in all. The rest is for testing.
 TABLE_1 = {"cora": (232, 542), "citeseer": (332, 665), "pubmed": (3943, 3943)}

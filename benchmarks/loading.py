@@ -19,9 +19,9 @@ from pathlib import Path
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from graphwright.data import sources
-from graphwright.data.encoding import Encoder
-from graphwright.data.options import TableOptions
+from graphwright.features.encoding import Encoder
+from graphwright.readers import sources
+from graphwright.tables.options import TableOptions
 
 RESULTS = Path(__file__).parent / "results" / "loading.json"
 

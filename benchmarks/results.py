@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from graphwright.files import write_atomically
+from graphwright.base.files import write_atomically
 
 FOLDER = Path(__file__).parent / "results"
 

@@ -28,14 +28,14 @@ from benchmarks import results
 from benchmarks.by_hand import adjacencies
 from benchmarks.large import written
 from graphwright import Graph, NodeClassifier
-from graphwright.data.encoding import Encoder
-from graphwright.data.splits import make_split
+from graphwright.features.encoding import Encoder
+from graphwright.graph.splits import make_split
 from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.search.fixed import fixed_architecture
 from graphwright.search.settings import FixedSettings
-from graphwright.training.loop import Training, step
+from graphwright.training.loop import TrainConfig, step
 from graphwright.training.task import Labelled, Task
 
 
@@ -99,7 +99,7 @@ def phases(name: str) -> dict:
             parts = (Labelled.of(rows, graph.labels, torch.device("cpu")) for rows in (split.train, split.validation))
             task = replace(Task(inputs, len(graph.classes), *parts), batch=1024)
             network = Network(fixed_architecture("sage", FixedSettings(scaling="as-given")), inputs.n_features, 5)
-            optimiser = Training().build(network.parameters())
+            optimiser = TrainConfig().build(network.parameters())
             with measured(process) as found["epoch"]:
                 for _ in range(-(-len(split.train) // 1024)):
                     step(network, optimiser, task, task.train)

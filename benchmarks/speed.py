@@ -19,9 +19,9 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks import results
 from benchmarks.stock import StockNetwork
-from graphwright.data.encoding import Encoder
-from graphwright.data.graph import Graph
-from graphwright.data.splits import make_split
+from graphwright.features.encoding import Encoder
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import make_split
 from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network

@@ -101,9 +101,9 @@ def time_rounds(folder: Path, names: list[str], delay: int, rounds: int) -> dict
     import torch
 
     from graphwright.federation import messages
-    from graphwright.federation.remote import Consortium, RemoteLinks
+    from graphwright.federation.remote import Consortium, RemoteChannel
     from graphwright.nn.architecture import Architecture
-    from graphwright.training.loop import Training
+    from graphwright.training.loop import TrainConfig
 
     torch.set_num_threads(1)
     weights = {str(k): torch.randn(25_000) for k in range(10)}
@@ -116,11 +116,11 @@ def time_rounds(folder: Path, names: list[str], delay: int, rounds: int) -> dict
     for kind, reply in replies.items():
         (folder / f"{kind}.reply").write_bytes(messages.encode(reply))
     with consortium(folder, {name: [*HERE, "--site", folder / "kits" / name] for name in names}, delay) as lines:
-        links, seconds = RemoteLinks(Consortium.of(lines, len(names), None), threading.Event(), print), []
-        links.gather(messages.Begin("timing", 0, None), None)
+        channel, seconds = RemoteChannel(Consortium.of(lines, len(names), None), threading.Event(), print), []
+        channel.gather(messages.Begin("timing", 0, None), None)
         for number in range(3 + rounds):
             began = time.perf_counter()
-            links.exchange(messages.Train("timing", number, Architecture(()), Training(), weights, 1, 0, False))
+            channel.exchange(messages.Train("timing", number, Architecture(()), TrainConfig(), weights, 1, 0, False))
             seconds.append(time.perf_counter() - began)
     return {
         "rounds": rounds,
@@ -130,7 +130,7 @@ def time_rounds(folder: Path, names: list[str], delay: int, rounds: int) -> dict
 
 
 def time_search(folder: Path, names: list[str], delay: int) -> dict:
-    from graphwright.data.synthetic import payment_network
+    from graphwright.readers.synthetic import payment_network
 
     for seed, name in enumerate(names):
         (folder / name).mkdir()

@@ -10,7 +10,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from graphwright.data.synthetic import payment_network
+from graphwright.readers.synthetic import payment_network
 
 SITES = {"bank-a": 900, "bank-b": 600, "bank-c": 400}  # accounts
 SETTINGS = {"iterations": 3, "candidates": 4, "rounds": 40, "networks": "gcn,sage,mlp", "width": 32}

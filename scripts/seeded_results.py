@@ -49,7 +49,14 @@ def runs() -> Iterator[tuple[str, Any]]:
     yield "auto", NodeClassifier(settings={"trials": 12}, jobs=1).fit(even)
     yield "auto, a rare class", NodeClassifier(settings={"trials": 5}, jobs=1).fit(rare, "0.6/0.2/0.2")
     yield "autoheg", NodeClassifier("autoheg", settings=_AUTOHEG, metric="macro_f1", jobs=1).fit(even)
-    searching = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "epochs": 5, "trials": 0, "operators": "gcn,gat"}
+    searching = {
+        "iterations": 2,
+        "candidates": 2,
+        "candidate_epochs": 3,
+        "epochs": 5,
+        "trials": 0,
+        "operators": "gcn,gat",
+    }
     yield "evolution", NodeClassifier("evolution", settings=searching, jobs=1).fit(even)
     yield "batches", NodeClassifier("sage", settings={"batch": 32, "epochs": 4}, jobs=1).fit(even)
     yield "federation", FederatedClassifier(settings=_FEDERATION, partition="dirichlet", jobs=1).fit(even)

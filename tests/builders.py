@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from graphwright.data.synthetic import planted_classes
 from graphwright.nn.inputs import Inputs
+from graphwright.readers.synthetic import planted_classes
 from graphwright.training.task import Labelled, Task
 
 QUICK = {"shrink_epochs": 2, "final_epochs": 5, "recheck": 0, "trials": 2, "epochs": 6}

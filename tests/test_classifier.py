@@ -16,8 +16,8 @@ from search.controllers.toy import FakeModel
 from torch_geometric.data import Data
 
 from graphwright import Graph, InputError, NodeClassifier
-from graphwright.data.synthetic import payment_network, planted_classes
 from graphwright.nn.operators import OPERATORS
+from graphwright.readers.synthetic import payment_network, planted_classes
 from graphwright.search import autoheg, refit
 from graphwright.search.fixed import NETWORKS
 from graphwright.search.methods import METHODS

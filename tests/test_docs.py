@@ -13,12 +13,12 @@ import typer.main
 import graphwright
 from benchmarks import tables
 from graphwright.cli import app, main
-from graphwright.data.synthetic import payment_network
 from graphwright.federation.settings import FederationSettings
 from graphwright.nn.operators import OPERATORS
+from graphwright.readers.synthetic import payment_network
 from graphwright.search.methods import METHODS
 from graphwright.search.settings import AutoHegSettings, AutoSettings, ControllerSettings
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 
 ROOT = Path(__file__).parent.parent
 
@@ -52,7 +52,7 @@ def test_the_readmes_two_files_load_as_printed(tmp_path):
 @pytest.mark.parametrize(
     ("page", "kinds", "names"),
     [
-        ("methods", [AutoHegSettings, ControllerSettings, Training], [*METHODS, *OPERATORS]),
+        ("methods", [AutoHegSettings, ControllerSettings, TrainConfig], [*METHODS, *OPERATORS]),
         ("auto", [AutoSettings], []),
         ("federation", [FederationSettings], []),
     ],

@@ -6,22 +6,22 @@ The names here are the public interface. Everything else may change.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 
 if TYPE_CHECKING:
     from graphwright.classifier import NodeClassifier
-    from graphwright.data.graph import Graph
-    from graphwright.data.options import TableOptions
     from graphwright.federated import FederatedClassifier
+    from graphwright.graph.graph import Graph
+    from graphwright.tables.options import TableOptions
 
 __all__ = ["FederatedClassifier", "Graph", "InputError", "NodeClassifier", "TableOptions"]
 
 # Imported on first use, so that `graphwright --help` does not wait for torch.
 _MODULES = {
     "FederatedClassifier": "federated",
-    "Graph": "data.graph",
+    "Graph": "graph.graph",
     "NodeClassifier": "classifier",
-    "TableOptions": "data.options",
+    "TableOptions": "tables.options",
 }
 
 

@@ -11,20 +11,21 @@ import numpy as np
 import pandas as pd
 import torch
 
-from graphwright.data.arrays import check_consistent
-from graphwright.data.graph import Graph
-from graphwright.data.labels import typed_classes
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.records import from_json
+from graphwright.graph.graph import Graph
+from graphwright.graph.labels import typed_classes
 from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
-from graphwright.records import from_json
+from graphwright.readers.arrays import check_consistent
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.run import Run, predicted, recipe_of
-from graphwright.runs.session import Options, Session, SplitSpec
+from graphwright.runs.session import Session, SplitSpec
+from graphwright.runtime.context import Progress
 from graphwright.search.jobs import Trial
 from graphwright.search.methods import Method
-from graphwright.training.control import Progress
+from graphwright.search.options import Options
 
 PathLike = str | os.PathLike[str]
 
@@ -139,20 +140,20 @@ class NodeClassifier:
         """Return the argument on which ``network_`` gives the graph's logits."""
         check_graph(graph)
         inputs = self._run.model.inputs(graph)
-        for misfit in self._run.model.misfits(graph, inputs):
-            warnings.warn(misfit, stacklevel=3)
+        for drift_warning in self._run.model.drift_warnings(graph, inputs):
+            warnings.warn(drift_warning, stacklevel=3)
         return inputs
 
     def leaderboard(self) -> pd.DataFrame:
         """Return every trial with its validation score, its cost and its weight in the model, best first."""
         trials = [from_json(Trial, trial, "the saved") for trial in self._run.search["trials"]]
         weights = {member["trial"]: member["weight"] for member in self.result_.get("members", ())}
-        best = max(trials, key=lambda trial: trial.standing or (), default=None)
+        best = max(trials, key=lambda trial: trial.validation_score or (), default=None)
         rows = [
             {
                 "architecture": str(trial.architecture),
-                "score": trial.standing.score if trial.standing else np.nan,
-                "loss": trial.loss if trial.standing else np.nan,
+                "score": trial.validation_score.score if trial.validation_score else np.nan,
+                "loss": trial.loss if trial.validation_score else np.nan,
                 "weight": weights.get(trial.number, 0.0) if self.result_["method"] == "auto" else float(trial is best),
                 **{name: getattr(trial, name) for name in ("seconds", "status", "stage", "origin", "best_epoch")},
                 **{name: getattr(trial.architecture, name, None) for name in ("width", "dropout")},
@@ -201,7 +202,7 @@ class NodeClassifier:
     def network_(self) -> torch.nn.Module:
         """The fitted network or, of several, the leading one. Call it on ``inputs(graph)``."""
         model = self._run.model
-        for member in (*model.members, *model.stand_ins):
+        for member in (*model.members, *model.fallback_members):
             if isinstance(member.predictor, torch.nn.Module):
                 return member.predictor
         raise InputError("this model holds only boosted trees.\nFor a network, fit with the setting trees=false.")

@@ -10,23 +10,24 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from graphwright.base.errors import InputError
+from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked, warn_of
-from graphwright.data.fingerprint import fingerprint
-from graphwright.data.graph import Graph
-from graphwright.data.splits import Split, make_split, with_validation
-from graphwright.errors import InputError
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.remote import Consortium
 from graphwright.federation.settings import FederationSettings
-from graphwright.records import from_json, record, to_json, with_settings
+from graphwright.graph.fingerprint import fingerprint
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import Split, make_split, with_validation
 from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.leading import lead
-from graphwright.runs.session import Options, Session, SplitSpec, split_text
+from graphwright.runs.session import Session, SplitSpec, split_text
 from graphwright.runs.site_names import check_site_names
+from graphwright.runtime.context import Progress
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import connect
-from graphwright.training.control import Progress
+from graphwright.search.options import Options
 
 _MOST_SITES = 100
 

@@ -4,7 +4,7 @@ import pytest
 from builders import write
 
 from graphwright.cli import main
-from graphwright.data.synthetic import payment_network
+from graphwright.readers.synthetic import payment_network
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from builders import QUICK, QUICK_FEDERATION, write
 
 from graphwright.cli import commands
-from graphwright.data.synthetic import payment_network
+from graphwright.readers.synthetic import payment_network
 
 GCN = ["--method", "gcn", "--set", "epochs=5", "--jobs", "1"]
 
@@ -193,7 +193,7 @@ def test_nothing_is_overwritten_unasked(cli, tmp_path):
 
 def test_a_process_killed_outright_resumes(cli, tmp_path):
     flags = ["fit", "bank", "--method=autoheg", *as_flags(QUICK | {"final_epochs": 150, "operators": "gcn,gat"})]
-    program = "from graphwright.training import checkpoint; checkpoint._INTERVAL = 0.1; import graphwright.__main__"
+    program = "from graphwright.runtime import checkpoint; checkpoint._INTERVAL = 0.1; import graphwright.__main__"
     saved = tmp_path / "run" / "checkpoint.safetensors"
     with subprocess.Popen([sys.executable, "-c", program, *flags, "--out", "run"]) as process:
         while process.poll() is None and not (saved.exists() and b"running supernet" in saved.read_bytes()):

@@ -8,7 +8,7 @@ import pytest
 from builders import QUICK_FEDERATION, small_graph
 
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
-from graphwright.data.synthetic import payment_network
+from graphwright.readers.synthetic import payment_network
 
 QUICKLY = ["--method", "mlp", "--set", "epochs=2", "--set", "trials=0", "--jobs", "1", "--json"]
 

@@ -19,10 +19,10 @@ from builders import QUICK_FEDERATION
 
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
 from graphwright.cli import main
-from graphwright.data.synthetic import payment_network
 from graphwright.federation.remote import Consortium
+from graphwright.readers.synthetic import payment_network
 from graphwright.runs.session import Session
-from graphwright.training.packing import unpack
+from graphwright.runtime.packing import unpack
 from graphwright.transport import joining
 from graphwright.transport.coordinating import admin_session
 from graphwright.transport.jobs import write_job

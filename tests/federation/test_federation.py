@@ -10,18 +10,18 @@ from search.controllers.chat_server import ChatServer
 from search.controllers.toy import FakeModel
 
 from graphwright import FederatedClassifier, Graph, InputError
-from graphwright.data.splits import make_split
-from graphwright.data.synthetic import payment_network
 from graphwright.federation import messages
+from graphwright.federation.channel import InProcessChannel
 from graphwright.federation.coordinator import Coordinator
-from graphwright.federation.links import InProcess
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
 from graphwright.federation.space import architecture_of
+from graphwright.graph.splits import make_split
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
+from graphwright.readers.synthetic import payment_network
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
-from graphwright.training.control import Control
 from graphwright.training.loop import train
 
 SITES = [small_graph(nodes, draw=draw) for draw, nodes in enumerate([80, 120, 160])]
@@ -32,67 +32,69 @@ def quick(controller=None, settings=None, **options):
 
 
 @pytest.fixture
-def wire(monkeypatch):
+def adjacency(monkeypatch):
     """Every exchange's requests and replies, as the bytes that were carried."""
-    seen, carry = [], InProcess.carry
+    seen, carry = [], InProcessChannel.carry
 
     def tapped(self, requests):
         seen.append((requests, carry(self, requests)))
         return seen[-1][1]
 
-    monkeypatch.setattr(InProcess, "carry", tapped)
+    monkeypatch.setattr(InProcessChannel, "carry", tapped)
     return seen
 
 
 @pytest.mark.parametrize("aggregation", ["users", "all-sites"])
 def test_one_site_alone_equals_central_training(aggregation):
     graph = small_graph()
-    site = Site("only", graph, make_split(graph, 0, 0), Control())
+    site = Site("only", graph, make_split(graph, 0, 0), RunContext())
     coordinator = Coordinator(
-        InProcess([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None
+        InProcessChannel([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None
     )
     architecture = architecture_of(("relu", "gat", "sage", "appnp", "elu", "tanh"), coordinator.settings)
-    federated = coordinator.rounds.train("job", [architecture], 5, Control(), "last")
+    federated = coordinator.rounds.train("job", [architecture], 5, RunContext(), "last")
 
     task = task_of(replace(graph, features=coordinator.encoder.transform(graph)))
     network = Network(architecture, 16, 4, derive_seed(0, "job"))
     training = replace(coordinator.settings.training, epochs=20)
-    central = train(network, task.trained_on(task.train), training, derive_seed(0, "job", 0), Control())
+    central = train(network, task.trained_on(task.train), training, derive_seed(0, "job", 0), RunContext())
     torch.testing.assert_close(federated.weights, central.weights, rtol=0, atol=0)
 
 
 def test_under_label_skew_the_coordinator_steps_on_the_pooled_gradient():
     graph = small_graph(240, homophily=1.0)  # no edge joins two classes, so the cut loses none
     parts = [graph.subgraph(np.isin(graph.labels, own)) for own in ([0], [1], [2, 3])]
-    sites = [Site(str(k), part, make_split(part, 0, 0), Control()) for k, part in enumerate(parts)]
+    sites = [Site(str(k), part, make_split(part, 0, 0), RunContext()) for k, part in enumerate(parts)]
     settings = FederationSettings(dropout=0, input_dropout=0)
-    coordinator = Coordinator(InProcess([site.handle for site in sites]), settings, Asker("random", None, 0), None)
+    coordinator = Coordinator(
+        InProcessChannel([site.handle for site in sites]), settings, Asker("random", None, 0), None
+    )
     architecture = architecture_of(("elu", "gcn", "sage", "fc", "elu", "tanh"), coordinator.settings)
-    federated = coordinator.rounds.train("job", [architecture] * 3, 3, Control(), "last")
+    federated = coordinator.rounds.train("job", [architecture] * 3, 3, RunContext(), "last")
 
     task = task_of(replace(graph, features=coordinator.encoder.transform(graph)))
     training = replace(settings.training, epochs=3, learning_rate=0.02)
     central = train(
-        Network(architecture, 16, 4, derive_seed(0, "job")), task.trained_on(task.train), training, 0, Control()
+        Network(architecture, 16, 4, derive_seed(0, "job")), task.trained_on(task.train), training, 0, RunContext()
     )
     torch.testing.assert_close(federated.weights, central.weights, rtol=0, atol=1e-3)
 
 
-def test_test_labels_change_no_message_before_the_choice_and_no_prediction(wire):
+def test_test_labels_change_no_message_before_the_choice_and_no_prediction(adjacency):
     settings = {"baselines": "local,fedavg,darts,fedpub"}
     first = quick(settings=settings).fit(SITES, 0)
-    exchanges = len(wire)
+    exchanges = len(adjacency)
     second = quick(settings=settings).fit([*map(with_other_test_labels, SITES)], 0)
-    assert isinstance(messages.decode(wire[exchanges - 1][0][0]), messages.Score)
-    assert wire[: exchanges - 1] == wire[exchanges:-1] and wire[exchanges - 1] != wire[-1]
+    assert isinstance(messages.decode(adjacency[exchanges - 1][0][0]), messages.Score)
+    assert adjacency[: exchanges - 1] == adjacency[exchanges:-1] and adjacency[exchanges - 1] != adjacency[-1]
     for name, graph in zip("123", SITES, strict=True):
         assert np.array_equal(first.predict_proba(graph, name), second.predict_proba(graph, name)[:, :4])
     assert first.result_["baselines"].keys() == {"local", "fedavg", "darts", "fedpub", "majority"}
-    sizes = [sum(len(x) for pair in wire[:exchanges] for x in pair[side]) for side in (0, 1)]
+    sizes = [sum(len(x) for pair in adjacency[:exchanges] for x in pair[side]) for side in (0, 1)]
     assert list(first.result_["bytes"].values()) == sizes
 
 
-def test_no_message_or_prompt_holds_a_row(wire, monkeypatch):
+def test_no_message_or_prompt_holds_a_row(adjacency, monkeypatch):
     graphs = {}
     for seed, (name, size) in enumerate([("bank-a", 211), ("bank-b", 223)]):
         nodes, edges = payment_network(size, seed)
@@ -103,7 +105,7 @@ def test_no_message_or_prompt_holds_a_row(wire, monkeypatch):
     with ChatServer() as server:
         server.use(monkeypatch)
         model = quick(llm=server.model).fit(graphs)
-    sent = b"".join(content for pair in wire for side in pair for content in side)
+    sent = b"".join(content for pair in adjacency for side in pair for content in side)
     prompts = json.dumps(model._run.search["transcript"]).encode()
     assert b"balance" in sent and b"homophily" in prompts
     for secret in (b"secret", b"ACC-", b"987654", np.float32(987654.25).tobytes()):
@@ -112,25 +114,25 @@ def test_no_message_or_prompt_holds_a_row(wire, monkeypatch):
     # Nothing that a site sends has a row per node, per labelled node or per edge.
     counts = {n for graph in graphs.values() for n in (graph.n_nodes, graph.n_edges)}
     counts |= {site["nodes"]["train"] for site in model.result_["sites"].values()}
-    replies = [messages.decode(reply) for _, side in wire for reply in side]
+    replies = [messages.decode(reply) for _, side in adjacency for reply in side]
     weights = [x for reply in replies for x in getattr(reply, "weights", {}).values()]
     assert weights and not counts & {size for x in weights for size in x.shape}
-    tallies = [reply.validation for reply in replies if isinstance(reply, messages.Trained) and reply.validation]
-    assert {(tally.confusion.shape, tally.histogram.shape) for tally in tallies} == {((3, 3), (2, 2, 240))}
+    states = [reply.validation for reply in replies if isinstance(reply, messages.Trained) and reply.validation]
+    assert {(state.confusion.shape, state.histogram.shape) for state in states} == {((3, 3), (2, 2, 240))}
     assert set(model.leaderboard()["origin"]) == {"llm"} and model.result_["tokens"]["prompt"] > 0
 
 
-def test_a_wrong_model_fails_before_any_training(wire, monkeypatch, tmp_path):
+def test_a_wrong_model_fails_before_any_training(adjacency, monkeypatch, tmp_path):
     with ChatServer() as server:
         server.use(monkeypatch)
         with pytest.raises(InputError, match="no-such-model"):
             quick(llm="no-such-model").fit(SITES, 0, out=tmp_path / "run")
-    assert not wire and not (tmp_path / "run").exists()
+    assert not adjacency and not (tmp_path / "run").exists()
 
 
-def test_an_iterations_candidates_start_alike_and_its_best_is_inherited(wire):
+def test_an_iterations_candidates_start_alike_and_its_best_is_inherited(adjacency):
     model = quick("random", {"baselines": "none", "candidates": 3}).fit(SITES, 0)
-    requests = [messages.decode(sent[0]) for sent, _ in wire]
+    requests = [messages.decode(sent[0]) for sent, _ in adjacency]
     start, end = (
         {x.job: x.weights["input.weight"] for x in requests if isinstance(x, messages.Train) and x.round == number}
         for number in (0, 2)
@@ -229,7 +231,7 @@ def test_wrong_choices_are_refused(arguments, graphs, cause):
 
 def test_a_site_predicts_within_the_memory_limit_of_its_federation(monkeypatch):
     model = quick(memory_limit=64).fit(SITES, 0)
-    monkeypatch.setattr("graphwright.runs.memory._SLACK", 64 * 2**30)
+    monkeypatch.setattr("graphwright.search.memory._SLACK", 64 * 2**30)
     with pytest.raises(InputError, match=r"the limit is 64\.0 GiB"):
         model.predict(SITES[0], "1")
 

@@ -12,9 +12,9 @@ from graphwright.federation.louvain import communities
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.space import architecture_of, space_of
-from graphwright.federation.tally import Tally
 from graphwright.nn.network import Network
-from graphwright.training.metrics import METRICS, RANKING, micro_auc, score
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import METRICS, RANKING, micro_auc, score
 
 
 def test_averaging_by_hand():
@@ -36,7 +36,7 @@ def test_pooled_tallies_give_the_scores_of_the_pooled_nodes():
     labels = random.integers(0, 3, 900)
     likely = torch.tensor(1.5 * np.eye(3)[labels] + random.standard_normal((900, 3))).softmax(1).numpy()
     sites = np.split(np.argsort(labels, kind="stable"), [0, 200, 700])  # one is empty, and one has a single class
-    pooled = Tally.pooled([Tally.of(labels[rows], likely[rows], likely[rows].argmax(1)) for rows in sites])
+    pooled = MetricState.pooled([MetricState.of(labels[rows], likely[rows], likely[rows].argmax(1)) for rows in sites])
     exact = {metric: score(metric, labels, likely, likely.argmax(1), None) for metric in METRICS}
     found = pooled.scores(None)
     assert found == pytest.approx(exact | {"micro_auc": micro_auc(labels, likely)}, abs=0.01)
@@ -78,12 +78,12 @@ def test_a_site_holds_only_the_operators_on_its_path(heterophilic, count):
 
 
 def test_louvain_finds_planted_cliques_and_leaves_isolated_nodes_alone():
-    links = networkx.to_scipy_sparse_array(
+    channel = networkx.to_scipy_sparse_array(
         networkx.disjoint_union(networkx.ring_of_cliques(6, 8), networkx.empty_graph(2))
     )
-    found = communities(links, 0)
+    found = communities(channel, 0)
     assert len(set(found)) == 8 and (found[:48].reshape(6, 8) == found[:48:8, None]).all()
-    assert communities(links[48:, 48:], 0).tolist() == [0, 1]
+    assert communities(channel[48:, 48:], 0).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,6 +102,6 @@ def test_a_perfect_ranking_scores_exactly_one(metric):
         labels = np.append([0, 1], random.integers(0, 2, size))
         positive = scipy.special.expit((2 * labels - 1) * random.uniform(0.5, 11, len(labels)))
         likely = np.column_stack([1 - positive, positive])
-        tally = Tally.of(labels, likely, labels)
-        assert score(metric, labels, likely, labels, 1) == tally.score(metric, 1) == tally.score(metric) == 1
-        assert micro_auc(labels, likely) == tally.micro_auc == 1
+        state = MetricState.of(labels, likely, labels)
+        assert score(metric, labels, likely, labels, 1) == state.score(metric, 1) == state.score(metric) == 1
+        assert micro_auc(labels, likely) == state.micro_auc == 1

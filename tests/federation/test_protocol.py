@@ -12,19 +12,19 @@ import safetensors.numpy
 import torch
 
 from graphwright.federation import messages as m
-from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture, Layer
-from graphwright.training.decision import Decision
-from graphwright.training.loop import Training
+from graphwright.targets.decision import Decision
+from graphwright.targets.metric_state import MetricState
+from graphwright.training.loop import TrainConfig
 
 PROTOCOL_1 = Path(__file__).parent / "protocol-1"
 
 # Fields differ from their defaults and from each other, so that one that is dropped or swapped shows.
 LAYERS = (Layer("gat", 2, "tanh", False, True, False, True, "layer"), Layer("gcn"))
 NETWORK = Architecture(LAYERS, "max", 16, "relu", None, 0.1, 0.2, 0.3, "unit-sum", "apart", 7, True, ("pays",), True)
-TRAINING = Training(0.02, 0.001, "adagrad", 30, 9, "loss", 2, 64)
+TRAINING = TrainConfig(0.02, 0.001, "adagrad", 30, 9, "loss", 2, 64)
 WEIGHTS = {"input.weight": torch.arange(6.0).reshape(2, 3) / 4, "classifier.bias": torch.tensor([-1.5, 2.0])}
-TALLY = Tally(torch.arange(9).int().reshape(3, 3), torch.arange(960).int().reshape(2, 2, 240) % 3, 12.5)
+TALLY = MetricState(torch.arange(9).int().reshape(3, 3), torch.arange(960).int().reshape(2, 2, 240) % 3, 12.5)
 TRAIN = m.Train("candidate 3", 2, NETWORK, TRAINING, WEIGHTS, 4, 17, True, "darts", True, ("gcn", "gat"))
 TRAINED = m.Trained(WEIGHTS, TALLY)
 COLUMNS = {"columns": [{"name": "age", "kind": "number", "missing": True, "moments": [40, 51.0, 9.5]}]}
@@ -38,7 +38,7 @@ MESSAGES = [
     m.Agree(ENCODER, ("fraud", "honest"), (12, 48), "macro_f1"),
     TRAIN,
     TRAINED,
-    m.TrainMany((TRAIN, m.Train("fedavg", 0, Architecture(()), Training(), {}, 1, 3, False))),
+    m.TrainMany((TRAIN, m.Train("fedavg", 0, Architecture(()), TrainConfig(), {}, 1, 3, False))),
     m.TrainedMany((TRAINED, m.Trained({}, None))),
     m.TrainAlone((NETWORK,), TRAINING, 13, 2.5),
     m.Keep("best", (m.Part(NETWORK, WEIGHTS),), TRAINING, 20, 19, Decision((0.25, 0.75), 0)),

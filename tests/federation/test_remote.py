@@ -13,15 +13,15 @@ from builders import QUICK_FEDERATION, small_graph
 
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
 from graphwright.cli.federation_summary import federated, joined
-from graphwright.data.synthetic import payment_network
 from graphwright.federation import messages, peer, remote
 from graphwright.federation.remote import Consortium
-from graphwright.federation.tally import Tally
 from graphwright.kernels.threads import cores
-from graphwright.runs.member import Member, claim
+from graphwright.readers.synthetic import payment_network
 from graphwright.runs.session import Session
-from graphwright.training import checkpoint
-from graphwright.training.devices import CPU, Placement
+from graphwright.runs.site_client import SiteClient, claim
+from graphwright.runtime import checkpoint
+from graphwright.runtime.devices import CPU, Placement
+from graphwright.targets.metric_state import MetricState
 
 GRAPHS = {name: small_graph(80 + 40 * draw, draw=draw) for draw, name in enumerate("abc")}
 
@@ -36,7 +36,7 @@ class FakeLines:
     def __init__(self, folder, graphs=GRAPHS):
         self.sites, self.folder, self.graphs = tuple(graphs), folder, dict(graphs)
         self.before, self.meddle = lambda site, request: None, lambda site, request, reply: reply
-        self.members, self.told, self.wire, self._turn = {}, [], [], threading.Lock()
+        self.members, self.told, self.adjacency, self._turn = {}, [], [], threading.Lock()
         for site in graphs:
             self.start(site)
 
@@ -47,7 +47,7 @@ class FakeLines:
     def start(self, site):
         self.stop(site)
         claim(self.folder / site, False)
-        self.members[site] = Member(site, self.graphs[site], self.folder / site, Placement(CPU), self.told.append)
+        self.members[site] = SiteClient(site, self.graphs[site], self.folder / site, Placement(CPU), self.told.append)
 
     def held(self):
         return contextlib.nullcontext()
@@ -66,8 +66,8 @@ class FakeLines:
         with self._turn, cores(1):
             reply = member.reply_to(content)
         reply = self.meddle(site, request, messages.decode(reply))
-        self.wire.append((site, request, reply if isinstance(reply, bytes) else messages.encode(reply)))
-        return self.wire[-1][2]
+        self.adjacency.append((site, request, reply if isinstance(reply, bytes) else messages.encode(reply)))
+        return self.adjacency[-1][2]
 
 
 def estimator(**settings):
@@ -119,7 +119,9 @@ def test_the_results_are_those_of_one_process(split, settings, tmp_path):
         )
         assert "Graphwright" in joined(lines.members[site].result, tmp_path / site)
         log = [line.split(",")[2:] for line in (tmp_path / site / "sent.csv").read_text().split()[1:]]
-        assert log == [[type(messages.decode(x)).__name__, str(len(x))] for name, _, x in lines.wire if name == site]
+        assert log == [
+            [type(messages.decode(x)).__name__, str(len(x))] for name, _, x in lines.adjacency if name == site
+        ]
     assert {path.name for path in (tmp_path / "run").iterdir()} == {
         "result.json",
         "search.json",
@@ -134,7 +136,7 @@ def test_the_results_are_those_of_one_process(split, settings, tmp_path):
 def test_an_iteration_costs_as_many_exchanges_as_one_candidate(tmp_path):
     lines = FakeLines(tmp_path)
     run(lines, candidates=5, iterations=1, baselines="none", finalists=1)
-    batches = [x.rounds for site, x, _ in lines.wire if site == "a" and isinstance(x, messages.TrainMany)]
+    batches = [x.rounds for site, x, _ in lines.adjacency if site == "a" and isinstance(x, messages.TrainMany)]
     assert [(len(batch), batch[0].round, batch[0].validate) for batch in batches] == [
         (5, 0, False),
         (5, 1, False),
@@ -200,7 +202,7 @@ def test_a_slow_site_is_not_waited_for_again_until_it_has_answered(tmp_path):
 
     lines.before = before
     result = run(lines, timeout=2).result_
-    assert sum(site == "c" and isinstance(x, messages.TrainMany) for site, x, _ in lines.wire) == 5 + 1  # FedAvg's
+    assert sum(site == "c" and isinstance(x, messages.TrainMany) for site, x, _ in lines.adjacency) == 5 + 1  # FedAvg's
     assert {entry["cause"] for entry in result["consortium"]["missed"]} == {"it did not answer in time"}
     assert result["consortium"]["without_model"] == []
 
@@ -238,9 +240,9 @@ def with_counts(change):
         (with_weights(lambda weights: weights | {"extra": torch.ones(1)}), "names or shapes"),
         (with_weights(lambda weights: {name: x[..., :1] for name, x in weights.items()}), "names or shapes"),
         (with_weights(lambda weights: {name: x.double() for name, x in weights.items()}), "names or shapes"),
-        (with_counts(lambda tally: None), "counts"),
-        (with_counts(lambda tally: Tally.empty(7)), "counts"),
-        (with_counts(lambda tally: Tally(9 * tally.confusion, 9 * tally.histogram, 1.0)), "counts"),
+        (with_counts(lambda state: None), "counts"),
+        (with_counts(lambda state: MetricState.empty(7)), "counts"),
+        (with_counts(lambda state: MetricState(9 * state.confusion, 9 * state.histogram, 1.0)), "counts"),
         (lambda reply: messages.Done(), "wrong kind"),
         (lambda reply: b"not a message", "could not be read"),
     ],
@@ -257,7 +259,7 @@ def test_a_bad_reply_is_left_out_of_its_round(spoil, cause, tmp_path):
     lines.meddle = meddle
     (missed,) = run(lines, baselines="none", iterations=1, finalists=1).result_["consortium"]["missed"]
     assert (missed["site"], missed["job"], missed["rounds"]) == ("b", "finalist 1", [1]) and cause in missed["cause"]
-    after = next(request for _, request, _ in lines.wire if is_round(request, "finalist 1", 2))
+    after = next(request for _, request, _ in lines.adjacency if is_round(request, "finalist 1", 2))
     torch.testing.assert_close(after.weights["input.weight"], (80 * sent["a"] + 160 * sent["c"]) / 240)
 
 
@@ -277,9 +279,9 @@ def test_below_the_minimum_the_run_stops_and_can_be_resumed(alone, tmp_path):
     with pytest.raises(InputError, match=r"(?s)fewer than 3 of the 3 sites.*site b.*--resume"):
         run(lines, minimum=3, session=Session(tmp_path / "run"))
     lines.meddle = lambda site, request, reply: reply
-    lines.wire.clear()
+    lines.adjacency.clear()
     assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
-    assert not any(is_round(request, "candidate 0") for _, request, _ in lines.wire)
+    assert not any(is_round(request, "candidate 0") for _, request, _ in lines.adjacency)
 
 
 def test_the_wait_for_a_minimum_ends(tmp_path, monkeypatch):
@@ -355,7 +357,7 @@ def test_a_sites_errors_stay_at_the_site(tmp_path):
     lines = FakeLines(tmp_path, {"a": Graph.from_tables(nodes, edges)})
     with pytest.raises(InputError, match="its operator can see why") as error:
         run(lines, "region")
-    assert "ACC-" in lines.told[-2] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.wire])
+    assert "ACC-" in lines.told[-2] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.adjacency])
     assert messages.decode(lines.members["a"].reply_to(b"not a message")) == messages.Failed("other")
 
 
@@ -363,7 +365,7 @@ def test_messages_have_a_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(peer, "MOST_BYTES", 4000)
     with pytest.raises(InputError, match="Lower width"):
         run(FakeLines(tmp_path))
-    monkeypatch.setattr("graphwright.runs.member.MOST_BYTES", 300)
+    monkeypatch.setattr("graphwright.runs.site_client.MOST_BYTES", 300)
     with pytest.raises(InputError, match="over the size limit"):
         run(FakeLines(tmp_path / "again"))
 

@@ -8,7 +8,7 @@ import graphwright
 
 SCRIPT = """
 import os, pathlib
-from graphwright.data import hops
+from graphwright.graph import hops
 from graphwright.kernels import blocks, sparse
 assert blocks.empty(1000, 64).shape == (1000, 64)
 assert list(pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi"))

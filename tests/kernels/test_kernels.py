@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 import torch
 
-from graphwright.kernels.attention import Score, attend
+from graphwright.kernels.attention import AttentionKind, attend
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import ACTIVATIONS, Dropout, mix
 from graphwright.kernels.lstm import lstm_step
@@ -58,7 +58,7 @@ CASES = {
             lambda z, vectors, score=score: attend(random_matrix(800, 800), z, vectors, score),
             [normal(800, 24), normal(score.vectors, 24)],
         )
-        for score in Score
+        for score in AttentionKind
     },
 }
 
@@ -95,7 +95,9 @@ def test_sparse_dropout_uses_one_mask_in_both_directions():
     torch.testing.assert_close(tuned, run(lambda x: dropped @ x, [normal(64, 16)]), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("score", [Score.ADDITIVE, Score.COSINE, Score.GENERALISED, Score.MIXED])
+@pytest.mark.parametrize(
+    "score", [AttentionKind.ADDITIVE, AttentionKind.COSINE, AttentionKind.GENERALISED, AttentionKind.MIXED]
+)
 def test_attention_dropout_has_the_gradient_of_its_forward_pass(score):
     matrix, inputs = random_matrix(40, 40), [normal(40, 16), normal(score.vectors, 16)]
 
@@ -113,7 +115,7 @@ def test_attention_dropout_has_the_gradient_of_its_forward_pass(score):
 
 def test_attention_survives_huge_scores():
     matrix, inputs = random_matrix(50, 50), [300 * normal(50, 8), normal(2, 8)]
-    assert all(x.isfinite().all() for x in run(lambda z, v: attend(matrix, z, v, Score.COSINE), inputs))
+    assert all(x.isfinite().all() for x in run(lambda z, v: attend(matrix, z, v, AttentionKind.COSINE), inputs))
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -125,7 +127,7 @@ def test_not_a_number_is_passed_on_so_that_divergence_shows(name):
     "call",
     [
         lambda: product(random_matrix(10, 10), normal(9, 8)),
-        lambda: attend(random_matrix(10, 10), normal(10, 8), normal(1, 8), Score.ADDITIVE),
+        lambda: attend(random_matrix(10, 10), normal(10, 8), normal(1, 8), AttentionKind.ADDITIVE),
         lambda: mix([normal(4, 8), normal(5, 8)], normal(1, 8), "relu"),
         lambda: linear(normal(5000, 24), normal(32, 32)),
         lambda: lstm_step(normal(4, 32), normal(3, 8)),

@@ -16,7 +16,7 @@ from graphwright.kernels.threads import cores
 PREAMBLE = """
 import numpy as np
 from graphwright import NodeClassifier
-from graphwright.data.synthetic import planted_classes
+from graphwright.readers.synthetic import planted_classes
 
 graph = planted_classes(1500, 0.9, 0)  # enough for a kernel to have several blocks
 recipe = {"architecture": {"leaves": 6, "aggregates": 1}, "training": {"epochs": 8}}
@@ -80,7 +80,7 @@ def test_on_macos_no_openmp_thread_is_started():
     script = """
 import sys, tempfile
 import numba, torch
-import graphwright.machine
+import graphwright.base.machine
 sys.platform = "darwin"
 import graphwright.kernels.threads
 sys.platform = "linux"

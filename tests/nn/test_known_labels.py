@@ -5,13 +5,13 @@ import pytest
 import torch
 from builders import tangled_graph, task_of
 
+from graphwright.models.pipeline import EnsembleMember, blend
 from graphwright.nn.aggregates import label_summary, within_reach
-from graphwright.nn.architecture import Architecture, Forest, Layer
+from graphwright.nn.architecture import Architecture, BoostingConfig, Layer
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
-from graphwright.training.control import Control
-from graphwright.training.loop import Training
-from graphwright.training.model import Member, blend
+from graphwright.runtime.context import RunContext
+from graphwright.training.loop import TrainConfig
 from graphwright.training.trees import Trees, boost
 
 TASK = task_of(tangled_graph())
@@ -21,15 +21,17 @@ DEEP = (Layer("gcn", self_loops=True, norm="batch"), Layer("appnp_10", self_loop
 
 def predictor(kind):
     if kind == "trees":
-        design = Forest(8, 1, 1.0, labels="summary", **EDGES)
-        outcome = boost(design, TASK.trained_on(TASK.train), Training(0.3, epochs=10), 0, Control(), lambda done: None)
+        design = BoostingConfig(8, 1, 1.0, labels="summary", **EDGES)
+        outcome = boost(
+            design, TASK.trained_on(TASK.train), TrainConfig(0.3, epochs=10), 0, RunContext(), lambda done: None
+        )
         return Trees(design, outcome.weights)
     return Network(Architecture(() if kind == "flat" else DEEP, labels=kind.replace("flat", "summary"), **EDGES), 16, 4)
 
 
 @pytest.mark.parametrize("kind", ["summary", "masked", "flat", "trees"])
 def test_a_label_changes_other_nodes_and_never_its_own(kind):
-    members, (rows, labels) = [Member(1.0, predictor(kind), Training())], (x.numpy() for x in TASK.train)
+    members, (rows, labels) = [EnsembleMember(1.0, predictor(kind), TrainConfig())], (x.numpy() for x in TASK.train)
     before, others_moved = blend(members, TASK.inputs), 0
     for k, row in enumerate(rows):
         inputs = TASK.inputs.knowing(rows, np.where(rows == row, (labels[k] + 1) % 4, labels))

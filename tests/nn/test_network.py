@@ -9,11 +9,11 @@ from builders import small_graph, task_of
 
 from benchmarks.stock import StockNetwork
 from graphwright import InputError
+from graphwright.base.records import from_json, to_json
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.nn.supernet import Supernet
-from graphwright.records import from_json, to_json
 from graphwright.search.autoheg import options_of
 from graphwright.search.settings import AutoHegSettings
 

@@ -15,7 +15,7 @@ from search.controllers.toy import FakeModel
 
 from graphwright import FederatedClassifier, Graph, NodeClassifier
 from graphwright.cli import main
-from graphwright.data.synthetic import payment_network
+from graphwright.readers.synthetic import payment_network
 from graphwright.report.pages import federation_page
 
 HOSTILE = "</svg></td>\"'><script>document.title='x'</script><img src=x>{{7*7}}" + "long" * 40

@@ -8,7 +8,7 @@ import torch
 from builders import QUICK_FEDERATION, small_graph
 
 from graphwright import FederatedClassifier, InputError, NodeClassifier
-from graphwright.runs.member import Member, claim
+from graphwright.runs.site_client import SiteClient, claim
 
 GRAPH = small_graph()
 BUSY = "another run is writing to"
@@ -23,7 +23,7 @@ def federation():
 
 
 def join(out, overwrite=False):
-    return Member("a", GRAPH, out, torch.device("cpu"), print, overwrite=overwrite)
+    return SiteClient("a", GRAPH, out, torch.device("cpu"), print, overwrite=overwrite)
 
 
 def content(folder):

@@ -9,7 +9,7 @@ from graphwright import FederatedClassifier, NodeClassifier, federated
 from graphwright.federation.site import Site
 from graphwright.runs import federating, fitting
 from graphwright.runs.run import Run
-from graphwright.training.control import Control
+from graphwright.runtime.context import RunContext
 
 GRAPH = small_graph()
 
@@ -78,10 +78,10 @@ def test_training_leaves_time_for_the_closing(costs, monkeypatch):
 
 
 def test_a_phase_within_another_is_counted_once(costs):
-    costs(Control, "report", 1)
-    control = Control(origin=time.monotonic())
-    with control.timed("outer"):
-        with control.timed("inner"):
-            control.report("step", 0)
-        control.report("step", 0)
-    assert control.times() == {"total": 2, "inner": 1, "outer": 1}
+    costs(RunContext, "report", 1)
+    context = RunContext(origin=time.monotonic())
+    with context.timed("outer"):
+        with context.timed("inner"):
+            context.report("step", 0)
+        context.report("step", 0)
+    assert context.times() == {"total": 2, "inner": 1, "outer": 1}

@@ -11,7 +11,7 @@ import pytest
 from builders import QUICK, QUICK_FEDERATION, small_graph
 
 from graphwright import FederatedClassifier, InputError, NodeClassifier
-from graphwright.training import checkpoint
+from graphwright.runtime import checkpoint
 
 GRAPH = small_graph()
 CONTROLLED = {"iterations": 2, "candidates": 2, "candidate_epochs": 3, "trials": 0, "epochs": 4}

@@ -4,8 +4,8 @@ import torch
 from builders import QUICK, small_graph, task_of, with_split
 
 from graphwright import Graph, NodeClassifier
-from graphwright.data.synthetic import planted_classes
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
+from graphwright.readers.synthetic import planted_classes
 from graphwright.search.selection import class_connections, heterophily_distance
 
 SEARCH = {

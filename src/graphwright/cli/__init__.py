@@ -3,9 +3,9 @@
 import os
 import sys
 
+from graphwright.base.errors import InputError
 from graphwright.cli.commands import app
 from graphwright.cli.terminal import say
-from graphwright.errors import InputError
 
 
 def main() -> None:

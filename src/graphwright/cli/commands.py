@@ -9,13 +9,13 @@ import typer
 from typer import Argument, Option
 
 import graphwright
+from graphwright.base.errors import InputError
+from graphwright.base.files import write_atomically
 from graphwright.cli import federation, flags, summaries
 from graphwright.cli.inspection import inspected
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.cli.terminal import say, show
-from graphwright.data.options import TableOptions
-from graphwright.errors import InputError
-from graphwright.files import write_atomically
+from graphwright.tables.options import TableOptions
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -49,7 +49,7 @@ def demo(
     """Generate a small synthetic payment network with fraud, as two CSV files, and fit it."""
     started = time.monotonic()
     from graphwright.classifier import NodeClassifier
-    from graphwright.data.synthetic import payment_network
+    from graphwright.readers.synthetic import payment_network
 
     if out is None:
         out = next(path for k in range(1, 10**6) if not (path := Path("runs/demo" + f"-{k}" * (k > 1))).exists())
@@ -76,7 +76,7 @@ def inspect(
     options: TableOptions,
 ) -> None:
     """Describe a graph: its size, columns, classes and homophily."""
-    from graphwright.data.statistics import describe
+    from graphwright.features.statistics import describe
 
     figures = describe(load_graph(graph, nodes, edges, options))
     if as_json:
@@ -158,7 +158,7 @@ def predict(
     """Label the nodes of a new or grown graph. Without one, copy the run's own predictions."""
     from graphwright.kernels.threads import cores
     from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predicted, predictions_csv
-    from graphwright.runs.session import bytes_allowed
+    from graphwright.search.options import bytes_allowed
 
     limit = bytes_allowed(memory_limit)
     saved = Run.load(run)
@@ -166,8 +166,8 @@ def predict(
     if graph or nodes or edges:
         loaded = load_graph(graph, nodes, edges, options, saved.model.reading)
         inputs = saved.model.inputs(loaded)
-        for misfit in saved.model.misfits(loaded, inputs):
-            say(f"Warning: {misfit}")
+        for drift_warning in saved.model.drift_warnings(loaded, inputs):
+            say(f"Warning: {drift_warning}")
         with cores(jobs):
             content = predictions_csv(saved.model, loaded.ids, predicted(saved.model, inputs, limit))
     elif PREDICTIONS in saved.extras:

@@ -11,7 +11,7 @@ from graphwright.cli import flags
 from graphwright.cli.federation_summary import joined
 from graphwright.cli.running import load_graph
 from graphwright.cli.terminal import say, show, table
-from graphwright.data.options import TableOptions
+from graphwright.tables.options import TableOptions
 
 app = typer.Typer()
 
@@ -67,14 +67,14 @@ def join(
     check_available()
     check_site_version()
     from graphwright.kernels.threads import cores
-    from graphwright.runs.member import Member, claim
-    from graphwright.runs.session import bytes_allowed
-    from graphwright.training.devices import Placement
+    from graphwright.runs.site_client import SiteClient, claim
+    from graphwright.runtime.devices import Placement
+    from graphwright.search.options import bytes_allowed
 
     with opened.held_by("join"), cores(jobs):
         limit = bytes_allowed(memory_limit)
         claim(out, overwrite)
         loaded = load_graph(graph, nodes, edges, options)
-        member = Member(opened.card.name, loaded, out, Placement.named(device, say), say, limit, overwrite)
+        member = SiteClient(opened.card.name, loaded, out, Placement.named(device, say), say, limit, overwrite)
         joining.serve(opened, member.reply_to, member.is_done, say)
     show(joined(member.result, out))

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from graphwright.base.errors import InputError
 from graphwright.cli import consortium, flags
 from graphwright.cli.federation_summary import federated
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.cli.terminal import say
-from graphwright.data.options import TableOptions
-from graphwright.errors import InputError
+from graphwright.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from graphwright.data.graph import Graph
+    from graphwright.graph.graph import Graph
 
 app = typer.Typer()
 

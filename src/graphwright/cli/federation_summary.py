@@ -4,8 +4,8 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from graphwright.base.wording import counted
 from graphwright.cli.terminal import remarks_of, table
-from graphwright.data.wording import counted
 from graphwright.report.phrases import (
     METRIC_NAMES,
     NO_TEST,

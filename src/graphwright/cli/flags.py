@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from graphwright.data.options import TableOptions, parse_kinds
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.tables.options import TableOptions, parse_kinds
 
 _READING, _RUNNING = "Reading the graph", "Running"
 

@@ -3,8 +3,8 @@
 import textwrap
 from typing import Any
 
+from graphwright.base.wording import counted, summarised_columns
 from graphwright.cli.terminal import printable, table
-from graphwright.data.wording import counted, summarised_columns
 from graphwright.report.phrases import decimal, percent
 
 _MOST_CLASSES = 12  # whose connections are all shown

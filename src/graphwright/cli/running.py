@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from graphwright.base.errors import InputError
+from graphwright.base.wording import counted
 from graphwright.cli.terminal import progress_bars, say, show
-from graphwright.data.options import TableOptions
-from graphwright.data.wording import counted
-from graphwright.errors import InputError
+from graphwright.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from graphwright.data.graph import Graph
+    from graphwright.graph.graph import Graph
 
 
 def load_graph(
@@ -23,7 +23,7 @@ def load_graph(
     options: TableOptions,
     reading: Mapping[str, Any] | None = None,
 ) -> "Graph":
-    from graphwright.data.graph import Graph
+    from graphwright.graph.graph import Graph
 
     if name is not None and not nodes and not edges:
         graph = Graph.load(name, options=options, reading=reading)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from graphwright.base.wording import counted
 from graphwright.cli.terminal import printable, remarks_of, table
-from graphwright.data.wording import counted
 from graphwright.report.phrases import (
     FLATTERED,
     METRIC_NAMES,

@@ -7,7 +7,7 @@ import torch
 
 from graphwright.federation.messages import Weights
 from graphwright.federation.settings import Aggregation
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 
 
 def average(before: Weights, updates: Sequence[Weights], sizes: Sequence[float], rule: Aggregation) -> Weights:
@@ -34,7 +34,7 @@ def average(before: Weights, updates: Sequence[Weights], sizes: Sequence[float],
 class CentralOptimiser:
     """Steps on the mean of the sites' gradients, which is the gradient of their pooled loss whatever their classes."""
 
-    def __init__(self, weights: Weights, training: Training) -> None:
+    def __init__(self, weights: Weights, training: TrainConfig) -> None:
         self._weights = {name: x.clone() for name, x in weights.items()}
         self.optimiser = training.build(self._weights.values())
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from graphwright.data.encoding import Encoder
+from graphwright.features.encoding import Encoder
 from graphwright.federation import messages
-from graphwright.federation.tally import Tally
+from graphwright.targets.metric_state import MetricState
 
 _ANSWERS: dict[type, type] = {
     messages.Hello: messages.Hello,
@@ -38,12 +38,12 @@ def _need(condition: object, otherwise: str) -> None:
         raise BadReply(otherwise)
 
 
-def check(request: messages.Request, reply: Any, known: messages.Description | None, blank: Tally | None) -> None:
+def check(request: messages.Request, reply: Any, known: messages.Description | None, blank: MetricState | None) -> None:
     """Raise `BadReply` for a reply of the wrong kind, names or shapes. Weights are not checked for finite values.
 
     Args:
         known: What the site said of itself earlier in the run.
-        blank: An empty tally of the agreed classes.
+        blank: An empty metric state of the agreed classes.
     """
     if isinstance(reply, messages.Failed):
         raise BadReply(_FAILURES[reply.cause])
@@ -59,16 +59,16 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
         case messages.Train():
             if reply.weights:
                 _need(request.steps and _alike(reply.weights, request.weights), "its weights had wrong names or shapes")
-            _need(_is_tally(reply.validation, blank, nodes) if request.validate else not reply.validation, _COUNTS)
+            _need(_is_state(reply.validation, blank, nodes) if request.validate else not reply.validation, _COUNTS)
         case messages.TrainMany():
             _need(len(reply.rounds) == len(request.rounds), "it answered for the wrong number of jobs")
             for asked, answered in zip(request.rounds, reply.rounds, strict=True):
                 check(asked, answered, known, blank)
         case messages.Keep():
-            _need(_are_tallies(reply.validation, (request.name,), blank, nodes) and not reply.test, _COUNTS)
+            _need(_are_states(reply.validation, (request.name,), blank, nodes) and not reply.test, _COUNTS)
         case messages.Score():
-            _need(_are_tallies(reply.validation, request.names, blank, nodes), _COUNTS)
-            _need(_are_tallies(reply.test, request.names, blank, known.nodes if known else 0), _COUNTS)
+            _need(_are_states(reply.validation, request.names, blank, nodes), _COUNTS)
+            _need(_are_states(reply.test, request.names, blank, known.nodes if known else 0), _COUNTS)
         case messages.Finish():
             _need(len(reply.nodes) == 4 and {*reply.baselines} <= {"majority", *request.baselines}, _COUNTS)
 
@@ -83,20 +83,22 @@ def _alike(found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> bool:
     )
 
 
-def _is_tally(tally: Tally | None, blank: Tally | None, most: int) -> bool:
-    if tally is None or blank is None:
+def _is_state(state: MetricState | None, blank: MetricState | None, most: int) -> bool:
+    if state is None or blank is None:
         return False
-    found, expected = ({"confusion": x.confusion, "histogram": x.histogram} for x in (tally, blank))
+    found, expected = ({"confusion": x.confusion, "histogram": x.histogram} for x in (state, blank))
     return (
         _alike(found, expected)
         and all(x.min() >= 0 for x in found.values())
-        and tally.nodes <= most
-        and bool((tally.histogram.sum((1, 2)) == tally.nodes).all())
+        and state.nodes <= most
+        and bool((state.histogram.sum((1, 2)) == state.nodes).all())
     )
 
 
-def _are_tallies(tallies: Mapping[str, Tally], names: tuple[str, ...], blank: Tally | None, most: int) -> bool:
-    return tuple(tallies) == names and all(_is_tally(tally, blank, most) for tally in tallies.values())
+def _are_states(
+    states: Mapping[str, MetricState], names: tuple[str, ...], blank: MetricState | None, most: int
+) -> bool:
+    return tuple(states) == names and all(_is_state(state, blank, most) for state in states.values())
 
 
 def _is_description(site: messages.Description) -> bool:

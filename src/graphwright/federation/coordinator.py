@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.data.encoding import Encoder
-from graphwright.data.labels import lookalikes, natural_order
-from graphwright.data.wording import listed
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.records import from_json, to_plain
+from graphwright.base.wording import quote_list
+from graphwright.features.encoding import Encoder
 from graphwright.federation import messages, rivals
 from graphwright.federation.aggregation import label_skew
-from graphwright.federation.links import Links
+from graphwright.federation.channel import Channel
 from graphwright.federation.pfgnas import Search
 from graphwright.federation.rounds import Federated, Rounds
 from graphwright.federation.settings import FederationSettings
-from graphwright.federation.tally import Tally
+from graphwright.graph.labels import lookalikes, natural_order
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import from_json, to_plain
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.fixed import fixed_architecture
-from graphwright.training.control import Control
-from graphwright.training.decision import Decision
-from graphwright.training.metrics import Metric, default_metric
+from graphwright.targets.decision import Decision
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import Metric, default_metric
 
 _SKEWED = 0.25
 
@@ -39,15 +39,15 @@ class Conclusion:
     metric: Metric
     positive: int | None
     chosen: list[str]  # the finalists whose mean is the result
-    tallies: list[messages.Tallies]  # each site's, of ``result``, the baselines and ``majority``
+    states: list[messages.Tallies]  # each site's, of ``result``, the baselines and ``majority``
     refitted: bool
     record: dict[str, Any]  # the candidates, the finalists and the LLM's transcript
 
 
 class Coordinator:
-    def __init__(self, links: Links, settings: FederationSettings, asker: Asker, metric: Metric | None) -> None:
-        self.links, self.asker = links, asker
-        self.sites: list[messages.Description] = links.exchange(messages.Describe(asker.seed))
+    def __init__(self, channel: Channel, settings: FederationSettings, asker: Asker, metric: Metric | None) -> None:
+        self.channel, self.asker = channel, asker
+        self.sites: list[messages.Description] = channel.exchange(messages.Describe(asker.seed))
         totals = sum((Counter(site.classes) for site in self.sites), Counter[str]())
         if len(totals) < 2 or not any(site.training_nodes for site in self.sites):
             raise InputError(
@@ -62,27 +62,27 @@ class Coordinator:
         for names in lookalikes(classes):
             if not any(site.classes.keys() >= set(names) for site in self.sites):
                 raise InputError(
-                    f"the sites spell one class in different ways: {listed(names)}.\nSpell it alike at all."
+                    f"the sites spell one class in different ways: {quote_list(names)}.\nSpell it alike at all."
                 )
         counts = np.array([totals[name] for name in classes])
         self.encoder, metric = (Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts))
-        links.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
+        channel.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
         if settings.optimiser_at == "auto":
             # Where sites hold different classes, their local Adam steps pull against each other and cancel.
             mixes = np.array([[site.classes.get(name, 0) for name in classes] for site in self.sites])
             settings = replace(settings, optimiser_at="coordinator" if label_skew(mixes) > _SKEWED else "sites")
         self.settings, self.classes = settings.suited_to(self.encoder), classes
-        self.rounds = Rounds(links, self.settings, self.sites, self.encoder.n_features, counts, metric, asker.seed)
+        self.rounds = Rounds(channel, self.settings, self.sites, self.encoder.n_features, counts, metric, asker.seed)
 
-    def run(self, control: Control, refit: bool) -> Conclusion:
-        self.links.traffic = control.checkpoint.remember("traffic", lambda: self.links.traffic)
-        choosing = control.share(0.8 if refit else 0.94)
-        with control.timed("baselines"):
+    def run(self, context: RunContext, refit: bool) -> Conclusion:
+        self.channel.traffic = context.checkpoint.remember("traffic", lambda: self.channel.traffic)
+        choosing = context.share(0.8 if refit else 0.94)
+        with context.timed("baselines"):
             baselines, fedavg = self._baselines(choosing)
-        with control.timed("search"):
+        with context.timed("search"):
             search = Search(self.rounds, self.sites, choosing.share(0.6))
             transcript = search.run(self.asker)
-        with control.timed("finalists"):
+        with context.timed("finalists"):
             entries = {f"finalist {k}": entry for k, entry in enumerate(search.finalists(), 1)}
             candidates = {name: search.architectures(entry["candidate"]) for name, entry in entries.items()}
             if not candidates and not fedavg:
@@ -94,21 +94,21 @@ class Coordinator:
                 "every candidate diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
             )
 
-        with control.timed("scoring"):
+        with context.timed("scoring"):
             ranking = self._ranking(trained)
             chosen = ranking[: self._ensemble_size([trained[name] for name in ranking])]
             parts = [trained[name] for name in chosen]
             self._keep("shared", parts)
             self._keep("result", parts, self.settings.fine_tune)
-            tallies = self.links.exchange(messages.Score(("result", *baselines, "majority")))
+            states = self.channel.exchange(messages.Score(("result", *baselines, "majority")))
         refitted = False
         if refit:
-            with control.timed("refit"):
-                refitted = self._refit(parts, control)
+            with context.timed("refit"):
+                refitted = self._refit(parts, context)
         finalists = [
             {
                 "name": name,
-                "standing": trained[name].standing,
+                "standing": trained[name].validation_score,
                 "origin": entries[name]["origin"] if name in entries else "fixed network",
                 "architectures": entries[name]["architectures"]
                 if name in entries
@@ -117,11 +117,13 @@ class Coordinator:
             for name in ranking
         ]
         record = {"candidates": search.history, "finalists": finalists, "transcript": transcript}
-        return Conclusion(self.rounds.metric, self.rounds.positive, chosen, tallies, refitted, record)
+        return Conclusion(self.rounds.metric, self.rounds.positive, chosen, states, refitted, record)
 
     def _ranking(self, trained: Mapping[str, Federated]) -> list[str]:
-        standings = dict(zip(trained, self.rounds.standings([x.tallies for x in trained.values()]), strict=True))
-        return sorted(trained, key=standings.__getitem__, reverse=True)
+        validation_scores = dict(
+            zip(trained, self.rounds.validation_scores([x.states for x in trained.values()]), strict=True)
+        )
+        return sorted(trained, key=validation_scores.__getitem__, reverse=True)
 
     def _ensemble_size(self, ranked: Sequence[Federated]) -> int:
         """Return the most leaders whose mean scores within a standard error of the best such mean.
@@ -130,40 +132,40 @@ class Coordinator:
         """
         if not self.settings.ensemble or len(ranked) == 1:
             return 1
-        scores = [self.rounds.standing(self._keep("shared", ranked[: k + 1])).score for k in range(len(ranked))]
+        scores = [self.rounds.validation_score(self._keep("shared", ranked[: k + 1])).score for k in range(len(ranked))]
         best, nodes = max(scores), sum(site.validation_nodes for site in self.sites)
         return max(k for k, score in enumerate(scores, 1) if score >= best - math.sqrt(best * (1 - best) / nodes))
 
     def _everywhere(self, network: str) -> list[Architecture]:
         return [fixed_architecture(network, self.settings)] * len(self.sites)
 
-    def _baselines(self, control: Control) -> tuple[list[str], dict[str, Federated]]:
+    def _baselines(self, context: RunContext) -> tuple[list[str], dict[str, Federated]]:
         """Have the sites keep each baseline. Return their names, and FedAvg's network, which competes at the end."""
         settings, done, fedavg = self.settings, [], {}
         if "fedavg" in settings.baselines:
             networks = {f"fedavg {name}": self._everywhere(name) for name in settings.networks}
-            if trained := self._train_each("baseline: FedAvg", networks, control.share(0.25), first_anyway=True):
+            if trained := self._train_each("baseline: FedAvg", networks, context.share(0.25), first_anyway=True):
                 name = self._ranking(trained)[0]
                 fedavg = {name: trained[name]}
                 self._keep("fedavg", [trained[name]])
                 done.append("fedavg")
         if "local" in settings.baselines:
-            seconds = control.share(0.2).remaining / (1 if self.links.apart else len(self.sites))
+            seconds = context.share(0.2).remaining / (1 if self.channel.apart else len(self.sites))
             architectures = tuple(fixed_architecture(name, settings) for name in settings.networks)
-            control.report("baseline: each site alone", 0.0)
-            self.links.exchange(
+            context.report("baseline: each site alone", 0.0)
+            self.channel.exchange(
                 messages.TrainAlone(
                     architectures, settings.training, self.rounds.seed, seconds if math.isfinite(seconds) else None
                 )
             )
-            control.report("baseline: each site alone", 1.0)
+            context.report("baseline: each site alone", 1.0)
             done.append("local")
         if "fedpub" in settings.baselines:
-            control.checkpoint.remember("fedpub", lambda: rivals.fedpub(self.rounds, control.share(0.15)))
+            context.checkpoint.remember("fedpub", lambda: rivals.fedpub(self.rounds, context.share(0.15)))
             done.append("fedpub")
         if "darts" in settings.baselines:
-            share = control.share(0.3)
-            found = control.checkpoint.remember("darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8))))
+            share = context.share(0.3)
+            found = context.checkpoint.remember("darts", lambda: to_plain(rivals.darts(self.rounds, share.share(0.8))))
             network = {"darts network": [from_json(Architecture, found, "the checkpoint's")] * len(self.sites)}
             if trained := self._train_each("baseline: FL+DARTS network", network, share, first_anyway=True):
                 self._keep("darts", [*trained.values()])
@@ -171,35 +173,35 @@ class Coordinator:
         return done, fedavg
 
     def _train_each(
-        self, step: str, candidates: Mapping[str, Sequence[Architecture]], control: Control, first_anyway: bool
+        self, step: str, candidates: Mapping[str, Sequence[Architecture]], context: RunContext, first_anyway: bool
     ) -> dict[str, Federated]:
         """Train each from scratch for the full rounds, one after another with equal shares of the time, or together."""
         trained, rounds = {}, self.settings.rounds
-        groups = [[*candidates]] if self.links.apart else [[job] for job in candidates]
+        groups = [[*candidates]] if self.channel.apart else [[job] for job in candidates]
         for k, group in enumerate(groups):
-            if control.expired:
+            if context.expired:
                 group = group[:1] if first_anyway and k == 0 else []
-            share, report = control.share(1 / (len(groups) - k)), partial(control.report_part, step, k, len(groups))
+            share, report = context.share(1 / (len(groups) - k)), partial(context.report_part, step, k, len(groups))
             courses = {
                 job: self.rounds.course(job, candidates[job], rounds, share, "best", on_round=report)
                 for job in group
-                if control.checkpoint.get(job) is None
+                if context.checkpoint.get(job) is None
             }
             for job, found in self.rounds.together(courses):
-                control.checkpoint.put(job, {"found": found and to_plain(found), "cut short": share.expired})
+                context.checkpoint.put(job, {"found": found and to_plain(found), "cut short": share.expired})
         for job in candidates:
-            saved = control.checkpoint.get(job)
+            saved = context.checkpoint.get(job)
             if saved is None or saved["cut short"]:
-                control.shortened(f"the rounds of the {step.replace('baseline: ', 'baseline ')}")
+                context.shortened(f"the rounds of the {step.replace('baseline: ', 'baseline ')}")
             if saved and saved["found"]:
                 trained[job] = from_json(Federated, saved["found"], "the checkpoint's")
         return trained
 
-    def _keep(self, name: str, parts: Sequence[Federated], fine_tune: int = 0) -> list[Tally]:
-        """Have each site keep the mean of its paths through these candidates, and return its validation tally."""
+    def _keep(self, name: str, parts: Sequence[Federated], fine_tune: int = 0) -> list[MetricState]:
+        """Have each site keep the mean of its paths through these candidates, and return its validation metric state."""
         rounds = self.rounds
 
-        def send(fine_tune: int, decision: Decision | None) -> list[Tally]:
+        def send(fine_tune: int, decision: Decision | None) -> list[MetricState]:
             requests = [
                 messages.Keep(
                     name,
@@ -211,27 +213,27 @@ class Coordinator:
                 )
                 for site in range(len(self.sites))
             ]
-            return [reply.validation[name] for reply in self.links.exchange(requests)]
+            return [reply.validation[name] for reply in self.channel.exchange(requests)]
 
         if rounds.metric == "accuracy" or rounds.positive is None or name == "refit":
             return send(fine_tune, None)
-        return send(fine_tune, Tally.pooled(send(0, None)).decision(rounds.metric, rounds.positive))
+        return send(fine_tune, MetricState.pooled(send(0, None)).decision(rounds.metric, rounds.positive))
 
-    def _refit(self, parts: Sequence[Federated], control: Control) -> bool:
+    def _refit(self, parts: Sequence[Federated], context: RunContext) -> bool:
         """Train the chosen networks again on every label, each for the rounds that did best on validation."""
 
         def train(job: str, part: Federated) -> Any:
             found = (
-                None if control.expired else self.rounds.train(job, part.architectures, part.round, control, "refit")
+                None if context.expired else self.rounds.train(job, part.architectures, part.round, context, "refit")
             )
             return to_plain(found) if found and found.round == part.round else None
 
         again = []
         for k, part in enumerate(parts):
-            if not (saved := control.checkpoint.remember(f"refit {k}", partial(train, f"refit {k}", part))):
-                control.notes.append("The refit on every label did not finish, so the scored models were saved.")
+            if not (saved := context.checkpoint.remember(f"refit {k}", partial(train, f"refit {k}", part))):
+                context.notes.append("The refit on every label did not finish, so the scored models were saved.")
                 return False
             again.append(from_json(Federated, saved, "the checkpoint's"))
-            control.report("refit", (k + 1) / len(parts))
+            context.report("refit", (k + 1) / len(parts))
         self._keep("refit", again)
         return True

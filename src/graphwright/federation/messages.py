@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from graphwright.federation.tally import Tally
+from graphwright.base.records import from_json, record, to_plain
 from graphwright.nn.architecture import Architecture
-from graphwright.records import from_json, record, to_plain
-from graphwright.training.decision import Decision
-from graphwright.training.loop import Training
-from graphwright.training.metrics import Metric
-from graphwright.training.packing import pack, unpack
+from graphwright.runtime.packing import pack, unpack
+from graphwright.targets.decision import Decision
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import Metric
+from graphwright.training.loop import TrainConfig
 
 Weights = dict[str, Tensor]
 Scores = dict[Literal["validation", "test"], dict[str, float] | None]
@@ -68,7 +68,7 @@ class Train:
     job: str
     round: int
     architecture: Architecture
-    training: Training
+    training: TrainConfig
     weights: Weights
     steps: int
     seed: int
@@ -81,7 +81,7 @@ class Train:
 @record
 class Trained:
     weights: Weights  # or their gradients; empty if the site has no training label, or took no step
-    validation: Tally | None
+    validation: MetricState | None
 
 
 @record
@@ -101,7 +101,7 @@ class TrainAlone:
     """Has a site train each network on its own data and keep the best as ``local``. The answer is `Done`."""
 
     architectures: tuple[Architecture, ...]
-    training: Training
+    training: TrainConfig
     seed: int
     seconds: float | None
 
@@ -118,7 +118,7 @@ class Keep:
 
     name: str
     parts: tuple[Part, ...]
-    training: Training
+    training: TrainConfig
     fine_tune: int = 0  # epochs
     seed: int = 0
     decision: Decision | None = None  # the federation's, for a site with too few validation labels to choose one
@@ -133,8 +133,8 @@ class Score:
 
 @record
 class Tallies:
-    validation: dict[str, Tally]
-    test: dict[str, Tally]
+    validation: dict[str, MetricState]
+    test: dict[str, MetricState]
 
 
 @record

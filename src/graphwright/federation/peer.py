@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.federation import messages
 from graphwright.federation.checks import BadReply, check
-from graphwright.federation.tally import Tally
+from graphwright.targets.metric_state import MetricState
 from graphwright.transport.pipes import MOST_BYTES
 
 
@@ -42,7 +42,7 @@ class Peer:
         if not isinstance(request, messages.Train | messages.TrainMany):
             self._standing[type(request), getattr(request, "name", "")] = self._latest
 
-    def ask(self, blank: Tally | None) -> Future[Any]:
+    def ask(self, blank: MetricState | None) -> Future[Any]:
         """Return the checked reply to come. It fails with `BadReply`, or with ``OSError`` if the line breaks."""
         standing = {entry.number: entry for entry in (*self._standing.values(), self._latest)}
         requests, answer = [standing[number] for number in sorted(standing)], Future[Any]()
@@ -57,7 +57,7 @@ class Peer:
         self._answer = answer
         return answer
 
-    def _converse(self, requests: Sequence[_Numbered], blank: Tally | None) -> messages.Reply:
+    def _converse(self, requests: Sequence[_Numbered], blank: MetricState | None) -> messages.Reply:
         for _ in range(2):
             for number, request in [*(x for x in requests[:-1] if x.number > self._heard), requests[-1]]:
                 reply = self._send(request)

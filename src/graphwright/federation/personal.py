@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from graphwright.models.pipeline import network_with
 from graphwright.nn.network import Network
-from graphwright.training.checkpoint import Checkpoint
-from graphwright.training.control import Control
-from graphwright.training.loop import Training, train
-from graphwright.training.model import network_with
+from graphwright.runtime.checkpoint import Checkpoint
+from graphwright.runtime.context import RunContext
+from graphwright.training.loop import TrainConfig, train
 from graphwright.training.task import Task
 
 _FLOORS = (0.1, 0.01, 0.001)  # the least odds left to a class that the site lacks, against the federation's
@@ -28,9 +28,9 @@ class Adaptation:
 @dataclass(frozen=True)
 class Adapter:
     task: Task
-    training: Training
+    training: TrainConfig
     seed: int
-    control: Control
+    context: RunContext
 
     def choose(
         self, networks: Sequence[Network], epochs: int, merit: Callable[[Sequence[Network]], float]
@@ -38,8 +38,8 @@ class Adapter:
         """Try shifting to the site's class mix, then fine-tuning. A step is kept only if ``merit`` rises."""
         options = []
         for floor in (None, *_FLOORS):
-            if self.control.expired:
-                self.control.shortened("the local stage")
+            if self.context.expired:
+                self.context.shortened("the local stage")
                 break
             shifted = [self._shifted(network, floor) for network in networks]
             options.append((merit(shifted), shifted, floor))
@@ -65,9 +65,9 @@ class Adapter:
 
     def _tuned(self, network: Network, epochs: int) -> tuple[Network, int]:
         """Return a copy after local training, and the epochs that it kept."""
-        if not epochs or self.control.expired:
+        if not epochs or self.context.expired:
             return network, 0
         training = replace(self.training, epochs=epochs, learning_rate=self.training.learning_rate / _SLOWER)
         copy = network_with(network.architecture, network.state_dict()).to(self.task.device)
-        outcome = train(copy, self.task, training, self.seed, replace(self.control, checkpoint=Checkpoint()))
+        outcome = train(copy, self.task, training, self.seed, replace(self.context, checkpoint=Checkpoint()))
         return (network_with(network.architecture, outcome.weights), outcome.epoch) if outcome.weights else (network, 0)

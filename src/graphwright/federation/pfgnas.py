@@ -7,11 +7,11 @@ from typing import Any
 from graphwright.federation.messages import Description
 from graphwright.federation.rounds import Federated, Rounds
 from graphwright.federation.space import architecture_of, described, layers_of, space_of, uniform_design
-from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
-from graphwright.search.controllers import Candidate, Design, Feedback, Proposal
-from graphwright.training.control import Control
+from graphwright.search.controllers import Candidate, Choices, Feedback, Proposal
+from graphwright.targets.metric_state import MetricState
 
 
 class Search:
@@ -20,17 +20,17 @@ class Search:
         history: Every candidate tried, as JSON.
     """
 
-    def __init__(self, rounds: Rounds, sites: Sequence[Description], control: Control) -> None:
-        self.rounds, self.settings, self.sites, self.control = rounds, rounds.settings, sites, control
+    def __init__(self, rounds: Rounds, sites: Sequence[Description], context: RunContext) -> None:
+        self.rounds, self.settings, self.sites, self.context = rounds, rounds.settings, sites, context
         # A site that cannot both train and judge a design takes that of the largest site that can.
         able = [k for k, site in enumerate(sites) if site.training_nodes and site.validation_nodes]
         self.choosers = able or [max(range(len(sites)), key=lambda k: sites[k].training_nodes)]
         self._largest = max(self.choosers, key=lambda k: sites[k].nodes)
-        saved = control.checkpoint.get("search") or {"history": [], "supernet": {}, "leader": None}
+        saved = context.checkpoint.get("search") or {"history": [], "supernet": {}, "leader": None}
         self.history: list[dict[str, Any]] = saved["history"]
         self._supernet, self._leader = saved["supernet"], saved["leader"]
 
-    def designs(self, candidate: Candidate) -> list[Design]:
+    def designs(self, candidate: Candidate) -> list[Choices]:
         chosen = dict(zip(self.choosers, candidate, strict=True))
         return [chosen.get(k, chosen[self._largest]) for k in range(len(self.sites))]
 
@@ -43,9 +43,9 @@ class Search:
         operators = [name for name in layers_of(settings) if name != "zero"] if settings.warm_start else []
         first = [Proposal((uniform_design(name, settings),) * count, "warm start") for name in operators]
         profiles = [self.sites[k].profile for k in self.choosers]
-        together = self._try if self.rounds.links.apart else None
+        together = self._try if self.rounds.channel.apart else None
         return asker.search(
-            space_of(settings, count), profiles, settings, self._evaluate, self.control, first, together
+            space_of(settings, count), profiles, settings, self._evaluate, self.context, first, together
         )
 
     def finalists(self) -> list[dict[str, Any]]:
@@ -84,7 +84,7 @@ class Search:
             architectures = self.architectures(proposal.candidate)
             start = {name: self._supernet.get(name, x) for name, x in rounds.fresh(architectures, rounds.seed).items()}
             courses[job] = rounds.course(
-                job, architectures, self.settings.candidate_rounds, self.control, "last", start
+                job, architectures, self.settings.candidate_rounds, self.context, "last", start
             )
         trained = dict(rounds.together(courses))
         seconds = round((time.monotonic() - began) / len(new), 3)
@@ -92,22 +92,22 @@ class Search:
             entry = {"iteration": iteration, "origin": proposal.origin, "candidate": [*map(list, proposal.candidate)]}
             entry["architectures"] = [*map(described, self.designs(proposal.candidate))]
             self.history.append(entry | {"seconds": seconds} | self._judge(iteration, trained[job]))
-        self.control.checkpoint.put(
+        self.context.checkpoint.put(
             "search", {"history": self.history, "supernet": self._supernet, "leader": self._leader}
         )
 
     def _judge(self, iteration: int, trained: Federated | None) -> dict[str, Any]:
-        if trained is None or trained.standing is None:
+        if trained is None or trained.validation_score is None:
             return {"status": "diverged", "score": None, "loss": None}
-        if self._leader is None or trained.standing > tuple(self._leader["standing"]):
-            self._leader = {"iteration": iteration, "standing": trained.standing, "weights": trained.weights}
-        pooled = Tally.pooled(trained.tallies)
+        if self._leader is None or trained.validation_score > tuple(self._leader["standing"]):
+            self._leader = {"iteration": iteration, "standing": trained.validation_score, "weights": trained.weights}
+        pooled = MetricState.pooled(trained.states)
         return {
             "status": "done" if trained.round == self.settings.candidate_rounds else "cut short",
-            "score": trained.standing.score,
-            "loss": -trained.standing.negative_loss,
+            "score": trained.validation_score.score,
+            "loss": -trained.validation_score.negative_loss,
             "accuracy": pooled.score("accuracy") or 0.0,  # no site with validation labels may have answered
             "auc": pooled.micro_auc,
-            "site_accuracy": [tally.score("accuracy") for tally in trained.tallies],
-            "site_auc": [tally.micro_auc for tally in trained.tallies],
+            "site_accuracy": [state.score("accuracy") for state in trained.states],
+            "site_auc": [state.micro_auc for state in trained.states],
         }

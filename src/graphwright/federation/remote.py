@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.federation import messages
+from graphwright.federation.channel import Channel
 from graphwright.federation.checks import BadReply, is_finite
-from graphwright.federation.links import Links
 from graphwright.federation.peer import Peer
-from graphwright.federation.tally import Tally
+from graphwright.targets.metric_state import MetricState
 from graphwright.transport.lines import Lines
 
 _TIMEOUT = 120.0
@@ -46,8 +46,8 @@ class Consortium:
                 self.lines.call(site, messages.encode(notice), min(self.timeout, 3.0))
 
 
-class RemoteLinks(Links):
-    """A site that is left out of an exchange counts as one with no labels: it sends no weights and an empty tally.
+class RemoteChannel(Channel):
+    """A site that is left out of an exchange counts as one with no labels: it sends no weights and an empty metric state.
 
     Attributes:
         missed: For each job, each site that missed any of its rounds, the cause, and those rounds.
@@ -63,7 +63,7 @@ class RemoteLinks(Links):
         self.unscored: list[str] = []
         self._lines, self._minimum, self._timeout = consortium.lines, consortium.minimum, consortium.timeout
         self._interrupt, self._tell, self._counting = interrupt, tell, threading.Lock()
-        self._blank: Tally | None = None
+        self._blank: MetricState | None = None
 
     def gather(self, begin: messages.Begin, members: Mapping[str, messages.Description] | None) -> None:
         """Settle who takes part: the ``members`` of a resumed run, or else those who answer now."""
@@ -92,7 +92,7 @@ class RemoteLinks(Links):
             case messages.Describe():
                 return [peer.description for peer in self.peers]
             case messages.Agree():
-                self._blank = Tally.empty(len(first.classes))
+                self._blank = MetricState.empty(len(first.classes))
             case messages.TrainAlone():
                 seconds *= len(first.architectures)
             case messages.Score() if len(awaited) < self.sites and not self._interrupt.is_set():
@@ -105,7 +105,7 @@ class RemoteLinks(Links):
         for peer, request in zip(self.peers, each, strict=True):
             peer.post(request)
         answers, _ = self._collect(seconds, minimum, awaited)
-        replies = [answers.get(peer) or self._stand_in(x) for peer, x in zip(self.peers, each, strict=True)]
+        replies = [answers.get(peer) or self._empty_reply(x) for peer, x in zip(self.peers, each, strict=True)]
         match first:
             case messages.Train():
                 return self._screened(first, replies)
@@ -186,13 +186,13 @@ class RemoteLinks(Links):
     def rounds_missed(self, site: str) -> int:
         return sum(len(rounds) for sites in self.missed.values() for rounds in sites.get(site, {}).values())
 
-    def _stand_in(self, request: messages.Request) -> Any:
+    def _empty_reply(self, request: messages.Request) -> Any:
         blank: Any = self._blank
         match request:
             case messages.Train():
                 return messages.Trained({}, blank if request.validate else None)
             case messages.TrainMany():
-                return messages.TrainedMany(tuple(map(self._stand_in, request.rounds)))
+                return messages.TrainedMany(tuple(map(self._empty_reply, request.rounds)))
             case messages.Keep():
                 return messages.Tallies({request.name: blank}, {})
             case messages.Score():
@@ -211,7 +211,7 @@ class RemoteLinks(Links):
         for k, cause in causes.items():
             by_cause = self.missed.setdefault(job.job, {}).setdefault(self.peers[k].name, {})
             by_cause.setdefault(cause, []).append(job.round)
-        return [self._stand_in(job) if k in causes else reply for k, reply in enumerate(replies)]
+        return [self._empty_reply(job) if k in causes else reply for k, reply in enumerate(replies)]
 
 
 def _named(causes: Mapping[Peer, str]) -> str:

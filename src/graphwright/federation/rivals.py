@@ -11,23 +11,23 @@ from graphwright.federation.space import architecture_of, layers_of, uniform_des
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
+from graphwright.runtime.context import RunContext
 from graphwright.search.fixed import fixed_architecture
-from graphwright.training.control import Control
 
-_SHARPNESS = 3.0  # FED-PUB's τ for sites that share no nodes
+_INVERSE_TEMPERATURE = 3.0  # FED-PUB's τ for sites that share no nodes
 _BLOCKS, _BLOCK_SIZE, _BLOCK_DENSITY = 5, 100, 0.1
 
 
-def darts(rounds: Rounds, control: Control) -> Architecture:
+def darts(rounds: Rounds, context: RunContext) -> Architecture:
     """Average a supernet and its α over the sites, and return the strongest operator of each layer."""
-    settings, sites = rounds.settings, rounds.links.sites
+    settings, sites = rounds.settings, rounds.channel.sites
     options = {layer.operator: name for name, layer in layers_of(settings).items()}
     template = architecture_of(uniform_design("gcn", settings), settings)
     supernet = darts_supernet(template, tuple(options), rounds.n_features, rounds.n_classes, rounds.seed)
     weights = dict(supernet.state_dict())
     for number in range(settings.rounds):
-        if control.expired:
-            control.shortened("the search of the baseline FL+DARTS")
+        if context.expired:
+            context.shortened("the search of the baseline FL+DARTS")
             break
         replies = rounds.exchange(
             "darts",
@@ -40,7 +40,7 @@ def darts(rounds: Rounds, control: Control) -> Architecture:
             operators=tuple(options),
         )
         weights = average(weights, [reply.weights for reply in replies], rounds.sizes, "users")
-        control.report("baseline: FL+DARTS", (number + 1) / settings.rounds / 2)
+        context.report("baseline: FL+DARTS", (number + 1) / settings.rounds / 2)
     supernet.load_state_dict(weights)
     chosen = [options[next(iter(supernet.strengths(f"layer_{k}")))] for k in range(1, settings.layers + 1)]
     return architecture_of(("relu", *chosen, "relu", "relu"), settings)
@@ -54,12 +54,12 @@ def _probe(n_features: int, seed: int) -> Inputs:
     return Inputs(random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str))
 
 
-def fedpub(rounds: Rounds, control: Control) -> None:
+def fedpub(rounds: Rounds, context: RunContext) -> None:
     """Run FED-PUB (Baek et al. 2023). Each site ends with a model named ``fedpub``.
 
     A site gets its own mean of all sites' weights, in which those that act like its own on a random graph count most.
     """
-    settings, sites = rounds.settings, rounds.links.sites
+    settings, sites = rounds.settings, rounds.channel.sites
     architecture = fixed_architecture("gcn", settings)
     probe, reader = (
         _probe(rounds.n_features, rounds.seed),
@@ -69,8 +69,8 @@ def fedpub(rounds: Rounds, control: Control) -> None:
     reader.classifier.register_forward_pre_hook(lambda _, states: embeddings.append(states[0].mean(0)))
     weights = [rounds.fresh([architecture], rounds.seed)] * sites
     for number in range(settings.rounds):
-        if number and control.expired:
-            control.shortened("the rounds of the baseline FED-PUB")
+        if number and context.expired:
+            context.shortened("the rounds of the baseline FED-PUB")
             break
         replies = rounds.exchange(
             "fedpub", number, [architecture] * sites, weights, settings.local_steps, False, kind="fedpub"
@@ -82,6 +82,6 @@ def fedpub(rounds: Rounds, control: Control) -> None:
             with torch.no_grad():
                 reader(probe)
         directions = F.normalize(torch.stack(embeddings), dim=1)
-        shares = (_SHARPNESS * directions @ directions.T).softmax(1).tolist()
+        shares = (_INVERSE_TEMPERATURE * directions @ directions.T).softmax(1).tolist()
         weights = [average(before, updates, share, "users") for before, share in zip(weights, shares, strict=True)]
-        control.report("baseline: FED-PUB", (number + 1) / settings.rounds)
+        context.report("baseline: FED-PUB", (number + 1) / settings.rounds)

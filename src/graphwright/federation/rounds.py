@@ -7,19 +7,19 @@ from typing import Any, Literal
 
 import numpy as np
 
+from graphwright.base.records import from_json, record, to_plain
 from graphwright.federation.aggregation import CentralOptimiser, average
-from graphwright.federation.links import Links
+from graphwright.federation.channel import Channel
 from graphwright.federation.messages import Description, Part, Train, Trained, TrainMany, Weights
 from graphwright.federation.settings import FederationSettings
-from graphwright.federation.tally import Tally
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import from_json, record, to_plain
-from graphwright.training.checkpoint import optimiser_state, restore_optimiser
-from graphwright.training.control import Control
-from graphwright.training.metrics import Metric, positive_class
-from graphwright.training.task import Standing
+from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
+from graphwright.runtime.context import RunContext
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import Metric, positive_class
+from graphwright.training.task import ValidationScore
 
 
 @record
@@ -29,8 +29,8 @@ class Federated:
     architectures: tuple[Architecture, ...]  # one for each site
     weights: Weights  # of all their paths
     round: int  # after which these weights stood
-    standing: Standing | None  # on the pooled validation nodes
-    tallies: tuple[Tally, ...]  # each site's, on validation
+    validation_score: ValidationScore | None  # on the pooled validation nodes
+    states: tuple[MetricState, ...]  # each site's, on validation
 
 
 Keeping = Literal["best", "last", "refit"]
@@ -40,7 +40,7 @@ Course = Generator[list[Train], list[Trained], Federated | None]  # yields a rou
 class Rounds:
     def __init__(
         self,
-        links: Links,
+        channel: Channel,
         settings: FederationSettings,
         sites: Sequence[Description],
         n_features: int,
@@ -48,7 +48,7 @@ class Rounds:
         metric: Metric,
         seed: int,
     ) -> None:
-        self.links, self.settings, self.metric, self.seed = links, settings, metric, seed
+        self.channel, self.settings, self.metric, self.seed = channel, settings, metric, seed
         self.n_features, self.n_classes, self.positive = n_features, len(class_counts), positive_class(class_counts)
         self.sizes, self.training_sizes = [site.nodes for site in sites], [site.training_nodes for site in sites]
         self._paths: dict[Architecture, list[str]] = {}
@@ -68,13 +68,13 @@ class Rounds:
         architecture = trained.architectures[site]
         return Part(architecture, {name: trained.weights[name] for name in self.path(architecture)})
 
-    def standing(self, tallies: Sequence[Tally]) -> Standing:
-        return Tally.pooled(tallies).standing(self.metric, self.positive)
+    def validation_score(self, states: Sequence[MetricState]) -> ValidationScore:
+        return MetricState.pooled(states).validation_score(self.metric, self.positive)
 
-    def standings(self, rivals: Sequence[Sequence[Tally]]) -> list[Standing]:
-        """Return each rival's standing on the sites that scored them all, so that none gains by a site's absence."""
-        common = [k for k, tallies in enumerate(zip(*rivals, strict=True)) if all(tally.nodes for tally in tallies)]
-        return [self.standing([tallies[k] for k in common] or tallies) for tallies in rivals]
+    def validation_scores(self, rivals: Sequence[Sequence[MetricState]]) -> list[ValidationScore]:
+        """Return each rival's score on the sites that scored them all, so that none gains by a site's absence."""
+        common = [k for k, states in enumerate(zip(*rivals, strict=True)) if all(state.nodes for state in states)]
+        return [self.validation_score([states[k] for k in common] or states) for states in rivals]
 
     def _requests(
         self,
@@ -102,17 +102,17 @@ class Rounds:
         validate: bool,
         **rest: Any,
     ) -> list[Trained]:
-        return self.links.exchange(self._requests(job, number, architectures, weights, steps, validate, **rest))
+        return self.channel.exchange(self._requests(job, number, architectures, weights, steps, validate, **rest))
 
     def train(
         self,
         job: str,
         architectures: Sequence[Architecture],
         rounds: int,
-        control: Control,
+        context: RunContext,
         keep: Keeping,
     ) -> Federated | None:
-        return dict(self.together({job: self.course(job, architectures, rounds, control, keep)}))[job]
+        return dict(self.together({job: self.course(job, architectures, rounds, context, keep)}))[job]
 
     def together(self, courses: Mapping[str, Course]) -> Iterator[tuple[str, Federated | None]]:
         """Run jobs side by side, with a round of each in every exchange, and yield each as it ends."""
@@ -127,9 +127,9 @@ class Rounds:
             if not requests:
                 return
             if len(requests) == 1:
-                replies = {job: self.links.exchange(each) for job, each in requests.items()}
+                replies = {job: self.channel.exchange(each) for job, each in requests.items()}
             else:
-                sites = self.links.exchange([*map(TrainMany, zip(*requests.values(), strict=True))])
+                sites = self.channel.exchange([*map(TrainMany, zip(*requests.values(), strict=True))])
                 replies = {job: [site.rounds[k] for site in sites] for k, job in enumerate(requests)}
 
     def course(
@@ -137,7 +137,7 @@ class Rounds:
         job: str,
         architectures: Sequence[Architecture],
         rounds: int,
-        control: Control,
+        context: RunContext,
         keep: Keeping,
         start: Weights | None = None,
         on_round: Callable[[float], None] = lambda done: None,
@@ -148,7 +148,7 @@ class Rounds:
             keep: The round of the best pooled validation score, or the last. ``refit`` trains on every label.
             start: The weights to start from, in place of new ones.
         """
-        settings, checkpoint, central = self.settings, control.checkpoint, None
+        settings, checkpoint, central = self.settings, context.checkpoint, None
         running = f"running {derive_seed(job, architectures)}"
         saved = checkpoint.get(running)
         weights = saved["weights"] if saved else start or self.fresh(architectures, derive_seed(self.seed, job))
@@ -166,14 +166,14 @@ class Rounds:
         mode = {"kind": "gradient" if central else "network", "every_label": keep == "refit"}
         for number in range(first, rounds + 1):
             # Without the sites' optimisers, a job can be resumed exactly only from its start.
-            if number > first and checkpoint.due and not self.links.apart:
+            if number > first and checkpoint.due and not self.channel.apart:
                 state = {
                     "weights": weights,
                     "best": best and to_plain(best),
                     "counters": [lowest_loss, improved, number],
                 }
                 checkpoint.put(running, state | {"optimiser": central and optimiser_state(central.optimiser)})
-            last = number == rounds or (number > 0 and control.expired)
+            last = number == rounds or (number > 0 and context.expired)
             if last and keep == "refit":
                 best = Federated(tuple(architectures), weights, number, None, ())
                 break
@@ -183,12 +183,12 @@ class Rounds:
             steps = 0 if last else settings.local_steps
             replies = yield self._requests(job, number, architectures, paths, steps, validate, **mode)
             if validate:
-                tallies = tuple(reply.validation for reply in replies if reply.validation is not None)
-                standing = self.standing(tallies)
-                if best is None or self._beats(tallies, standing, best):
-                    best, improved = Federated(tuple(architectures), weights, number, standing, tallies), number
-                if -standing.negative_loss < lowest_loss:
-                    lowest_loss, improved = -standing.negative_loss, number
+                states = tuple(reply.validation for reply in replies if reply.validation is not None)
+                validation_score = self.validation_score(states)
+                if best is None or self._beats(states, validation_score, best):
+                    best, improved = Federated(tuple(architectures), weights, number, validation_score, states), number
+                if -validation_score.negative_loss < lowest_loss:
+                    lowest_loss, improved = -validation_score.negative_loss, number
             if last or (keep == "best" and number - improved >= settings.patience):
                 break
             updates = [reply.weights for reply in replies]
@@ -202,9 +202,9 @@ class Rounds:
         checkpoint.drop(running)
         return best
 
-    def _beats(self, tallies: Sequence[Tally], standing: Standing, best: Federated) -> bool:
-        assert best.standing is not None
-        if all(new.nodes == old.nodes for new, old in zip(tallies, best.tallies, strict=True)):
-            return standing > best.standing
-        new, old = self.standings([tallies, best.tallies])
+    def _beats(self, states: Sequence[MetricState], validation_score: ValidationScore, best: Federated) -> bool:
+        assert best.validation_score is not None
+        if all(new.nodes == old.nodes for new, old in zip(states, best.states, strict=True)):
+            return validation_score > best.validation_score
+        new, old = self.validation_scores([states, best.states])
         return new > old

@@ -4,15 +4,15 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from graphwright.base.records import record
 from graphwright.nn.architecture import Rate, Scaling, Width
-from graphwright.records import record
 from graphwright.search.fixed import FIXED
-from graphwright.search.settings import Natural, NetworkSettings, PromptParts, Temperature, listed
-from graphwright.training.loop import Count, Decay, Training
+from graphwright.search.settings import Natural, NetworkSettings, PromptParts, Temperature, split_commas
+from graphwright.training.loop import Count, Decay, TrainConfig
 
 Aggregation = Literal["all-sites", "users"]
 Baselines = Annotated[
-    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...], BeforeValidator(lambda value: listed(value or ()))
+    tuple[Literal["local", "fedavg", "darts", "fedpub"], ...], BeforeValidator(lambda value: split_commas(value or ()))
 ]
 
 
@@ -39,7 +39,7 @@ class FederationSettings(NetworkSettings):
     ensemble: bool = True  # lets the result be a mean of the leading finalists, FedAvg's network among them
     fine_tune: Natural = 20  # local epochs at the end, which a site keeps only if they help it
     baselines: Baselines = ("local", "fedavg")
-    networks: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)] = tuple(FIXED)
+    networks: Annotated[tuple[str, ...], BeforeValidator(split_commas), Field(min_length=1)] = tuple(FIXED)
     beta: Annotated[float, Field(gt=0)] = 10.0  # of the Dirichlet partition: smaller gives more label skew
     prompt: PromptParts = ("task", "space", "strategy", "history")
     temperature: Temperature = 0.5
@@ -49,6 +49,6 @@ class FederationSettings(NetworkSettings):
             raise ValueError(f"networks cannot hold {unknown[0]!r}; the fixed networks are {', '.join(FIXED)}")
 
     @property
-    def training(self) -> Training:
+    def training(self) -> TrainConfig:
         epochs, patience = self.rounds * self.local_steps, self.patience * self.local_steps
-        return Training(self.learning_rate, self.weight_decay, epochs=epochs, patience=patience)
+        return TrainConfig(self.learning_rate, self.weight_decay, epochs=epochs, patience=patience)

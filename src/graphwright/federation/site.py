@@ -7,28 +7,28 @@ from functools import partial
 import numpy as np
 import torch
 
-from graphwright.data.agreement import summarise
-from graphwright.data.encoding import Encoder
-from graphwright.data.graph import Graph
-from graphwright.data.splits import Split
+from graphwright.base.records import from_json, to_plain
+from graphwright.features.agreement import summarise
+from graphwright.features.encoding import Encoder
 from graphwright.federation import messages
 from graphwright.federation.learners import DartsLearner, FedPubLearner, GradientLearner, Learner
 from graphwright.federation.messages import Part
 from graphwright.federation.personal import Adaptation, Adapter
-from graphwright.federation.tally import Tally
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import Split
+from graphwright.models.pipeline import EnsembleMember, Pipeline, blend, network_with
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import from_json, to_plain
+from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
+from graphwright.runtime.context import RunContext
+from graphwright.runtime.devices import CPU
 from graphwright.search.controlled import profile_of
-from graphwright.training.checkpoint import optimiser_state, restore_optimiser
-from graphwright.training.control import Control
-from graphwright.training.decision import Decision, choose_decision
-from graphwright.training.devices import CPU
-from graphwright.training.loop import Training, train
-from graphwright.training.metrics import positive_class
-from graphwright.training.model import Member, Model, blend, network_with
-from graphwright.training.task import Labelled, Standing, Task
+from graphwright.targets.decision import Decision, choose_decision
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import positive_class
+from graphwright.training.loop import TrainConfig, train
+from graphwright.training.task import Labelled, Task, ValidationScore
 
 _FEWEST_TO_JUDGE = 10
 _LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLearner, "fedpub": FedPubLearner}
@@ -54,14 +54,14 @@ class Site:
         name: str,
         graph: Graph,
         split: Split,
-        control: Control,
+        context: RunContext,
         allot: Callable[[Task], Task] = lambda task: task,
     ) -> None:
         """``allot`` gives the task its device and its memory, or refuses one that cannot fit."""
         self.name, self.graph, self.split = name, graph, split
-        self.models: dict[str, Model] = {}
+        self.models: dict[str, Pipeline] = {}
         self.adaptation = Adaptation()
-        self.control, self._allot = control, allot
+        self.context, self._allot = context, allot
         self._learners: dict[str, Learner] = {}
         self._scored = False
 
@@ -108,7 +108,7 @@ class Site:
             Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
         )
         for name in ("local", "fedpub"):  # the models that only this site has, if a run is resumed
-            if saved := self.control.checkpoint.get(f"site {self.name} {name}"):
+            if saved := self.context.checkpoint.get(f"site {self.name} {name}"):
                 self._keep(from_json(messages.Keep, saved["model"], "the checkpoint's"))
 
     def _on_every_label(self) -> Task:
@@ -128,37 +128,41 @@ class Site:
             task = self._on_every_label() if request.every_label else self.task
             self._learners[request.job] = _LEARNERS[request.kind](request, task)
             self._keep_optimiser(request, self._learners[request.job].optimiser)
-        learner, tally = self._learners[request.job], None
+        learner, state = self._learners[request.job], None
         learner.receive(request.weights)
         if request.validate:
             likely = self.task.logits(learner.model, self.task.validation).softmax(1).numpy(force=True)
-            tally = Tally.of(self.labels[self.split.validation], likely, self.task.decide(likely))
+            state = MetricState.of(self.labels[self.split.validation], likely, self.task.decide(likely))
         weights = learner.train(request) if request.steps and len(learner.task.train.rows) else {}
         if isinstance(learner, FedPubLearner):
             masked = {name: x.detach() for name, x in learner.model.effective().items()}
-            standing = self.task.validate(learner.model) if len(self.split.validation) else None
-            self._offer("fedpub", Part(request.architecture, masked), request.training, standing, request.round == 0)
-        return messages.Trained(weights, tally)
+            validation_score = self.task.validate(learner.model) if len(self.split.validation) else None
+            self._offer(
+                "fedpub", Part(request.architecture, masked), request.training, validation_score, request.round == 0
+            )
+        return messages.Trained(weights, state)
 
     def _keep_optimiser(self, request: messages.Train, optimiser: torch.optim.Optimizer) -> None:
         """Have the checkpoint hold a job's optimiser, and take it from there if the job is being resumed."""
-        name, checkpoint = f"site {self.name} optimiser", self.control.checkpoint
+        name, checkpoint = f"site {self.name} optimiser", self.context.checkpoint
         job = derive_seed(request.job, request.architecture)
         if request.round and (saved := checkpoint.get(name)) and saved["job"] == job:
             restore_optimiser(optimiser, saved["state"])
         checkpoint.watch(name, lambda: {"job": job, "state": optimiser_state(optimiser)})
 
-    def _offer(self, name: str, part: Part, training: Training, standing: Standing | None, first: bool) -> None:
+    def _offer(
+        self, name: str, part: Part, training: TrainConfig, validation_score: ValidationScore | None, first: bool
+    ) -> None:
         """Keep a private model if it is the first, the best on validation, or the latest of a site that cannot tell."""
         key = f"site {self.name} {name}"
-        saved = self.control.checkpoint.get(key)
-        if first or saved is None or standing is None or standing > Standing(*saved["standing"]):
+        saved = self.context.checkpoint.get(key)
+        if first or saved is None or validation_score is None or validation_score > ValidationScore(*saved["standing"]):
             keep = messages.Keep(name, (part,), training)
-            self.control.checkpoint.put(key, {"model": to_plain(keep), "standing": standing})
+            self.context.checkpoint.put(key, {"model": to_plain(keep), "standing": validation_score})
             self._keep(keep)
 
     def _train_alone(self, request: messages.TrainAlone) -> None:
-        task, whole = self.task, self.control.lasting(request.seconds)
+        task, whole = self.task, self.context.lasting(request.seconds)
         # Without validation labels there is no choosing, and the first network stands.
         architectures = request.architectures if len(task.validation.rows) else request.architectures[:1]
 
@@ -166,19 +170,19 @@ class Site:
             network = Network(architectures[number], task.inputs.n_features, task.n_classes, request.seed).to(
                 task.device
             )
-            weights, standing = dict(network.state_dict()), None
+            weights, validation_score = dict(network.state_dict()), None
             if len(task.train.rows):
                 share = whole.share(1 / (len(architectures) - number))
                 outcome = train(network, task, request.training, request.seed, share)
-                weights, standing = outcome.weights or weights, outcome.standing
+                weights, validation_score = outcome.weights or weights, outcome.validation_score
                 if outcome.status == "cut short":
                     whole.shortened("the training of each site alone")
             else:  # nothing to learn from, so it names the commonest class
                 weights["classifier.weight"] = torch.zeros_like(weights["classifier.weight"])
                 weights["classifier.bias"] = torch.tensor(task.class_counts).float().log()[None]
             if len(task.validation.rows):
-                standing = standing or Standing(-1.0, 0.0)
-            self._offer("local", Part(architectures[number], weights), request.training, standing, number == 0)
+                validation_score = validation_score or ValidationScore(-1.0, 0.0)
+            self._offer("local", Part(architectures[number], weights), request.training, validation_score, number == 0)
             return True
 
         for number in range(len(architectures)):
@@ -190,26 +194,26 @@ class Site:
     def forget_training_alone(self, request: messages.TrainAlone) -> None:
         """Keep the model, but train again if asked again."""
         for number in range(len(request.architectures)):
-            self.control.checkpoint.drop(f"site {self.name} alone {number}")
+            self.context.checkpoint.drop(f"site {self.name} alone {number}")
 
-    def _keep(self, request: messages.Keep) -> Tally:
-        """Keep a model, and return its tally on the validation nodes."""
+    def _keep(self, request: messages.Keep) -> MetricState:
+        """Keep a model, and return its metric state on the validation nodes."""
         networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]
         if request.name == "refit":
-            adapter = Adapter(self._on_every_label(), request.training, request.seed, self.control)
+            adapter = Adapter(self._on_every_label(), request.training, request.seed, self.context)
             members = _members(adapter.repeat(networks, self.adaptation), request.training)
             self.models["refit"] = model = replace(self.models["result"], members=members)
-            return self._tally(model, model.probabilities(self.task.inputs), self.split.validation)
+            return self._state(model, model.probabilities(self.task.inputs), self.split.validation)
 
         def merit(networks: Sequence[Network]) -> float:
-            model, tally = self._judged(networks, request)
-            return tally.score(self.task.metric, model.positive) or 0.0
+            model, state = self._judged(networks, request)
+            return state.score(self.task.metric, model.positive) or 0.0
 
         if request.fine_tune and len(self.split.train) and self._can_judge:
-            adapter = Adapter(self.task, request.training, request.seed, self.control)
+            adapter = Adapter(self.task, request.training, request.seed, self.context)
             networks, self.adaptation = adapter.choose(networks, request.fine_tune, merit)
-        self.models[request.name], tally = self._judged(networks, request)
-        return tally
+        self.models[request.name], state = self._judged(networks, request)
+        return state
 
     @property
     def _can_judge(self) -> bool:
@@ -217,8 +221,8 @@ class Site:
         counts = np.sort(np.bincount(self.labels[self.split.validation], minlength=2))
         return bool(counts[-1] > 0 if self.task.metric == "accuracy" else counts[-2] >= _FEWEST_TO_JUDGE)
 
-    def _judged(self, networks: Sequence[Network], request: messages.Keep) -> tuple[Model, Tally]:
-        """Return the mean of the networks with its decision rule, and its tally on the validation nodes."""
+    def _judged(self, networks: Sequence[Network], request: messages.Keep) -> tuple[Pipeline, MetricState]:
+        """Return the mean of the networks with its decision rule, and its metric state on the validation nodes."""
         task, rows, members = self.task, self.split.validation, _members(networks, request.training)
         likely = blend(members, task.inputs)
         if task.metric == "accuracy":
@@ -228,33 +232,33 @@ class Site:
         else:
             decision = choose_decision(task.metric, task.class_counts, self.labels[rows], likely[rows])
         learned = tuple(range(task.n_classes))
-        model = Model(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
-        return model, self._tally(model, likely, rows)
+        model = Pipeline(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
+        return model, self._state(model, likely, rows)
 
-    def _tally(self, model: Model, probabilities: np.ndarray, rows: np.ndarray) -> Tally:
+    def _state(self, model: Pipeline, probabilities: np.ndarray, rows: np.ndarray) -> MetricState:
         likely = probabilities[rows]
-        return Tally.of(self.labels[rows], likely, model.decide(likely))
+        return MetricState.of(self.labels[rows], likely, model.decide(likely))
 
-    def majority_tally(self, rows: np.ndarray) -> Tally:
+    def majority_state(self, rows: np.ndarray) -> MetricState:
         """Tally always naming the site's commonest training class."""
         counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
         counts = counts if counts.any() else self.task.class_counts
         likely = np.tile(counts / counts.sum(), (len(rows), 1))
-        return Tally.of(self.labels[rows], likely, likely.argmax(1))
+        return MetricState.of(self.labels[rows], likely, likely.argmax(1))
 
     def _score(self, names: Sequence[str]) -> messages.Tallies:
         """Tally kept models, and the floor named ``majority``, on the validation and the test nodes."""
         parts, validation, test = (self.split.validation, self.split.test), {}, {}
         for name in names:
             if name == "majority":
-                validation[name], test[name] = map(self.majority_tally, parts)
+                validation[name], test[name] = map(self.majority_state, parts)
             elif model := self.models.get(name):
                 probabilities = model.probabilities(self.task.inputs)
-                validation[name], test[name] = (self._tally(model, probabilities, rows) for rows in parts)
+                validation[name], test[name] = (self._state(model, probabilities, rows) for rows in parts)
             else:  # a site that was away for all of FED-PUB has no such model
-                validation[name] = test[name] = Tally.empty(self.task.n_classes)
+                validation[name] = test[name] = MetricState.empty(self.task.n_classes)
         return messages.Tallies(validation, test)
 
 
-def _members(networks: Sequence[Network], training: Training) -> tuple[Member, ...]:
-    return tuple(Member(1 / len(networks), network, training) for network in networks)
+def _members(networks: Sequence[Network], training: TrainConfig) -> tuple[EnsembleMember, ...]:
+    return tuple(EnsembleMember(1 / len(networks), network, training) for network in networks)

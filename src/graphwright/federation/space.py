@@ -5,7 +5,7 @@ from typing import Any
 
 from graphwright.federation.settings import FederationSettings
 from graphwright.nn.architecture import Architecture, Layer
-from graphwright.search.controllers import Design, Space
+from graphwright.search.controllers import Choices, Space
 
 
 def _usual(operator: str) -> Layer:
@@ -67,16 +67,16 @@ def space_of(settings: FederationSettings, sites: int) -> Space:
     return Space(slots, sites, settings.shared, {name: _GLOSSARY[name] for name in operators})
 
 
-def uniform_design(operator: str, settings: FederationSettings) -> Design:
+def uniform_design(operator: str, settings: FederationSettings) -> Choices:
     return ("relu", *[operator] * settings.layers, "relu", "relu")
 
 
-def described(design: Design) -> str:
+def described(design: Choices) -> str:
     first, *operators, middle, last = design
     return f"{' → '.join(operators)} (activations {first}, {middle}, {last})"
 
 
-def architecture_of(design: Design, settings: FederationSettings) -> Architecture:
+def architecture_of(design: Choices, settings: FederationSettings) -> Architecture:
     first: Any
     middle: Any
     first, *operators, middle, last = design

@@ -36,7 +36,7 @@ HEADS = LANES
 _SLOPE = 0.2
 
 
-class Score(IntEnum):
+class AttentionKind(IntEnum):
     """How row i scores its entry j, per head. ``s``, ``t`` and ``w`` are the rows of ``vectors``."""
 
     ADDITIVE = 0  # leaky(s·z_j + t·z_i)
@@ -50,14 +50,14 @@ class Score(IntEnum):
 
     @property
     def vectors(self) -> int:
-        return 1 if self is Score.SOURCE else 3 if self is Score.GENERALISED else 2
+        return 1 if self is AttentionKind.SOURCE else 3 if self is AttentionKind.GENERALISED else 2
 
 
-_ADDITIVE, _SYMMETRIC, _COSINE, _SOURCE, _GENERALISED, _MIXED, _ONE_HEAD, _GATE = range(len(Score))
+_ADDITIVE, _SYMMETRIC, _COSINE, _SOURCE, _GENERALISED, _MIXED, _ONE_HEAD, _GATE = range(len(AttentionKind))
 _S, _T = 0, LANES  # where s·z and t·z stand in a row of `ends`
 
 
-def attend(matrix: Sparse, z: M, vectors: Tensor, score: Score, dropout: Dropout = NO_DROPOUT) -> M:
+def attend(matrix: Sparse, z: M, vectors: Tensor, score: AttentionKind, dropout: Dropout = NO_DROPOUT) -> M:
     """Return, for each row of a square matrix, the attention-weighted sum of the rows of ``z`` that it lists.
 
     Args:
@@ -68,36 +68,36 @@ def attend(matrix: Sparse, z: M, vectors: Tensor, score: Score, dropout: Dropout
     matrix.check(z)
     if matrix.shape[0] != z.shape[0] or z.shape[1] % HEADS or vectors.shape != (score.vectors, z.shape[1]):
         raise ValueError(f"cannot attend with shapes {matrix.shape}, {tuple(z.shape)} and {tuple(vectors.shape)}")
-    if score >= Score.ONE_HEAD:
+    if score >= AttentionKind.ONE_HEAD:
         dropout = NO_DROPOUT
     if is_tuned(z):
         return run(_attend, [z, vectors], matrix, int(score), dropout)[0]
     return _attend_plainly(matrix, z, vectors, score, dropout)
 
 
-def _attend_plainly(matrix: Sparse, z: Any, vectors: Tensor, score: Score, dropout: Dropout) -> Any:
+def _attend_plainly(matrix: Sparse, z: Any, vectors: Tensor, score: AttentionKind, dropout: Dropout) -> Any:
     i, j, values = matrix.entries(z.device)
-    heads = 1 if score >= Score.ONE_HEAD else HEADS
+    heads = 1 if score >= AttentionKind.ONE_HEAD else HEADS
     z, vectors = z.unflatten(1, (-1, heads)), vectors.unflatten(1, (-1, heads))
     s, t = vectors[0], vectors[min(1, len(vectors) - 1)]
     source, target = (z * s).sum(1), (z * t).sum(1)
     both = source[j] + target[i]
     match score:
-        case Score.ADDITIVE | Score.ONE_HEAD:
+        case AttentionKind.ADDITIVE | AttentionKind.ONE_HEAD:
             scores = F.leaky_relu(both, _SLOPE)
-        case Score.SYMMETRIC:
+        case AttentionKind.SYMMETRIC:
             scores = F.leaky_relu(both, _SLOPE) + F.leaky_relu(source[i] + target[j], _SLOPE)
-        case Score.COSINE:
+        case AttentionKind.COSINE:
             scores = (s * t * z[i] * z[j]).sum(1)
-        case Score.SOURCE:
+        case AttentionKind.SOURCE:
             scores = source[j].tanh()
-        case Score.GENERALISED:
+        case AttentionKind.GENERALISED:
             scores = (vectors[2] * (s * z[j] + t * z[i]).tanh()).sum(1)
-        case Score.MIXED:
+        case AttentionKind.MIXED:
             scores = F.leaky_relu(both * (z[i] * z[j]).sum(1).sigmoid(), _SLOPE)
-        case Score.GATE:
+        case AttentionKind.GATE:
             scores = both.tanh()
-    if score is Score.GATE:
+    if score is AttentionKind.GATE:
         weights = scores * values.unsqueeze(1)
     else:
         index = i.unsqueeze(1).expand_as(scores)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numba
 import torch
 
-from graphwright.machine import usable_cores
+from graphwright.base.machine import usable_cores
 
 # On macOS torch, scikit-learn and LightGBM each load a copy of OpenMP, and the threads of all but the first crash.
 OPENMP_CLASHES = sys.platform == "darwin"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from graphwright.data.hops import Flow, flows
-from graphwright.nn.architecture import Design
+from graphwright.graph.hops import Flow, flows
+from graphwright.nn.architecture import ModelConfig
 from graphwright.nn.inputs import FOLDS, Inputs
 from graphwright.nn.neighbourhood import inverse, scaled
 
@@ -21,11 +21,11 @@ def side_by_side(parts: list[Any]) -> Any:
     return np.hstack(parts, dtype=np.float32)
 
 
-def _all_flows(design: Design) -> tuple[Flow, ...]:
+def _all_flows(design: ModelConfig) -> tuple[Flow, ...]:
     return ("undirected", *flows("apart")) if design.direction == "apart" else flows(design.direction)
 
 
-def _channels(inputs: Inputs, design: Design) -> list[scipy.sparse.csr_array]:
+def _channels(inputs: Inputs, design: ModelConfig) -> list[scipy.sparse.csr_array]:
     """Return each set of neighbours that the design tells apart. None holds the node itself."""
     channels = [inputs.near(flow).members for flow in _all_flows(design)]
     for flow in flows(design.direction):
@@ -34,15 +34,15 @@ def _channels(inputs: Inputs, design: Design) -> list[scipy.sparse.csr_array]:
     return channels
 
 
-def _n_channels(design: Design) -> int:
+def _n_channels(design: ModelConfig) -> int:
     return len(_all_flows(design)) + len(flows(design.direction)) * (design.weighted + len(design.relations))
 
 
-def degrees_width(design: Design) -> int:
+def degrees_width(design: ModelConfig) -> int:
     return _n_channels(design) + 1
 
 
-def degrees(inputs: Inputs, design: Design) -> np.ndarray:
+def degrees(inputs: Inputs, design: ModelConfig) -> np.ndarray:
     """Return the logarithm of each node's degree in each channel, and its neighbours' mean of the first of these."""
 
     def build() -> np.ndarray:
@@ -53,12 +53,12 @@ def degrees(inputs: Inputs, design: Design) -> np.ndarray:
     return inputs.kept(("degrees", design.direction, design.weighted, design.relations), build)
 
 
-def n_means(design: Design) -> int:
+def n_means(design: ModelConfig) -> int:
     """Return how many blocks `neighbour_means` gives."""
     return (design.aggregates > 0) * len(flows(design.direction)) + (design.aggregates > 1)
 
 
-def neighbour_means(inputs: Inputs, design: Design, x: Any, name: Hashable, rows: np.ndarray) -> list[Any]:
+def neighbour_means(inputs: Inputs, design: ModelConfig, x: Any, name: Hashable, rows: np.ndarray) -> list[Any]:
     """Return, for some rows, the neighbours' mean of ``x`` in each direction, and then the mean of their means.
 
     Args:
@@ -74,7 +74,7 @@ def neighbour_means(inputs: Inputs, design: Design, x: Any, name: Hashable, rows
     return means
 
 
-def summary_width(design: Design, n_classes: int) -> int:
+def summary_width(design: ModelConfig, n_classes: int) -> int:
     return (_n_channels(design) + 1) * (n_classes + 1)
 
 
@@ -85,7 +85,7 @@ def _shares(counts: Any) -> list[Any]:
     return [scaled(1 / (totals + 0.5), counts), np.log1p(totals)[:, None] / 2]
 
 
-def label_summary(inputs: Inputs, design: Design, n_classes: int, rows: np.ndarray) -> scipy.sparse.csr_array:
+def label_summary(inputs: Inputs, design: ModelConfig, n_classes: int, rows: np.ndarray) -> scipy.sparse.csr_array:
     """Return the known classes among the rows' neighbours in each channel, and among the nodes two steps away.
 
     A row's own label is in none of its columns. It is in its neighbours', so no graph layer may read these.

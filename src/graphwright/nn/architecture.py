@@ -1,13 +1,13 @@
-"""What a network or a forest is made of, as a frozen value."""
+"""What a network or a model of boosted trees is made of, as a frozen value."""
 
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from graphwright.data.hops import Direction
+from graphwright.base.records import record
+from graphwright.graph.hops import Direction
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.nn.operators import OPERATORS
-from graphwright.records import record
 
 
 def _known_operator(name: str) -> str:
@@ -86,7 +86,7 @@ class Architecture:
 
 
 @record
-class Forest:
+class BoostingConfig:
     """Boosted trees. The fields that it shares with `Architecture` mean the same."""
 
     leaves: Annotated[int, Field(ge=2, le=1024)]
@@ -108,10 +108,10 @@ class Forest:
         return f"boosted trees{_extras(self)}"
 
 
-Design = Architecture | Forest
+ModelConfig = Architecture | BoostingConfig
 
 
-def _extras(design: Design) -> str:
+def _extras(design: ModelConfig) -> str:
     if not design.reads_graph:
         return " without the graph"
     extras = {

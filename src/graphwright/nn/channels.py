@@ -15,7 +15,7 @@ from graphwright.nn.signal import Signal
 MOST_RELATIONS = 31
 
 
-def sharpened(signal: Signal) -> Matrix:
+def high_pass(signal: Signal) -> Matrix:
     """h - D^-1 A h: what sets a node apart from its neighbours."""
     return mix([signal.state, signal.averaged()], weights=(1.0, -1.0))
 
@@ -32,7 +32,7 @@ class Acm(nn.Module):
         self.weight, self.mixing = nn.Parameter(torch.zeros(3, width)), Dense(3, 3)
 
     def forward(self, signal: Signal) -> Matrix:
-        filtered = self.low(signal.averaged()), self.high(sharpened(signal)), self.own(signal.state)
+        filtered = self.low(signal.averaged()), self.high(high_pass(signal)), self.own(signal.state)
         channels = [mix([channel], None, "relu") for channel in filtered]
         return in_torch(_mixed, [*channels, self.weight, self.mixing.weight])
 
@@ -66,7 +66,7 @@ class H2gcn(nn.Module):
         self.near, self.far = Dense(width, width), Dense(width, width)
 
     def forward(self, signal: Signal) -> Matrix:
-        farther = product(signal.wire("beyond").normalised, signal.state)
+        farther = product(signal.adjacency("beyond").normalised, signal.state)
         return mix([self.near(signal.smoothed()[1])], self.far(farther))
 
 
@@ -79,4 +79,4 @@ class Relational(nn.Module):
 
     def forward(self, signal: Signal) -> Matrix:
         # Weight decay pulls the gates towards 1, where all types are alike. They move five times as fast as a weight.
-        return self.linear(typed_product(signal.wire("typed"), signal.state, 1 + 5 * self.offsets))
+        return self.linear(typed_product(signal.adjacency("typed"), signal.state, 1 + 5 * self.offsets))

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import scipy.sparse
 
-from graphwright.data.hops import flows
+from graphwright.graph.hops import flows
 from graphwright.nn.aggregates import degrees_width, n_means, summary_width
-from graphwright.nn.architecture import Architecture, Design, Forest
+from graphwright.nn.architecture import Architecture, BoostingConfig, ModelConfig
 from graphwright.nn.inputs import Inputs
 
 TREE_COLUMNS, TREE_MEAN_COLUMNS = 512, 128  # the features that trees read of a node, and of its neighbours
@@ -66,13 +66,13 @@ class Shape(NamedTuple):
     def degree(self) -> float:
         return 2 * self.edges / max(1, self.nodes)
 
-    def rows(self, design: Design) -> int:
+    def rows(self, design: ModelConfig) -> int:
         """Return the rows that a step computes."""
         return self.nodes if isinstance(design, Architecture) and design.layers else self.labelled
 
-    def row_values(self, design: Design) -> float:
+    def row_values(self, design: ModelConfig) -> float:
         """Return the values in a row of a design's input table."""
-        own, others = (TREE_COLUMNS, TREE_MEAN_COLUMNS) if isinstance(design, Forest) else (self.features,) * 2
+        own, others = (TREE_COLUMNS, TREE_MEAN_COLUMNS) if isinstance(design, BoostingConfig) else (self.features,) * 2
         mean = min(others, self.features, self.stored * max(1.0, self.degree) ** design.aggregates)
         values = min(own, self.stored) + n_means(design) * mean + design.degrees * degrees_width(design)
         if design.labels == "summary":
@@ -84,10 +84,10 @@ class Shape(NamedTuple):
         return self.nodes * min(self.degree**hop, 2.0 * (design.hop_limit or self.nodes)) if hop > 1 else 2 * self.edges
 
 
-def epoch_seconds(design: Design, shape: Shape) -> float:
+def epoch_seconds(design: ModelConfig, shape: Shape) -> float:
     """Return the time of a full-batch step with its share of validation, or of a round of boosting."""
     values = shape.rows(design) * shape.row_values(design)
-    if isinstance(design, Forest):
+    if isinstance(design, BoostingConfig):
         trees = 1 if shape.classes == 2 else shape.classes
         columns = min(shape.features, TREE_COLUMNS) + n_means(design) * min(shape.features, TREE_MEAN_COLUMNS)
         columns += (design.labels == "summary") * summary_width(design, shape.classes)
@@ -103,16 +103,16 @@ def epoch_seconds(design: Design, shape: Shape) -> float:
     return 1e-9 * nanoseconds
 
 
-def prediction_seconds(design: Design, shape: Shape, rounds: int) -> float:
+def prediction_seconds(design: ModelConfig, shape: Shape, rounds: int) -> float:
     """Return the time to predict every node, after ``rounds`` of training."""
     table = 6e-9 * shape.nodes * shape.row_values(design) * (1 + n_means(design))
-    if isinstance(design, Forest):
+    if isinstance(design, BoostingConfig):
         return table + 5e-8 * shape.nodes * rounds * (1 if shape.classes == 2 else shape.classes)
     passes = 5 if design.labels == "masked" else 1
     return table + 0.4 * passes * epoch_seconds(design, shape._replace(labelled=shape.nodes))
 
 
-def hop_set_seconds(design: Design, shape: Shape) -> float:
+def hop_set_seconds(design: ModelConfig, shape: Shape) -> float:
     """Return the time to build the hop sets past the first, which no deadline can interrupt."""
     hops = {max(layer.hop, 2 * (layer.operator == "h2gcn")) for layer in getattr(design, "layers", ())} - {1}
     walks = min(shape.degree, 64) * 64 * sum(hop - 1 for hop in hops)
@@ -135,14 +135,14 @@ def _feature_bytes(design: Architecture, shape: Shape) -> float:
     return shape.rows(design) * shape.row_values(design) * (20 + 12 * design.width if shape.sparse else 4)
 
 
-def training_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
+def training_bytes(design: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of a full-batch step, beyond the graph and its hop sets.
 
     Args:
         operators: Each layer's, for a supernet.
     """
     table = shape.rows(design) * shape.row_values(design) * (16 if shape.sparse else 8)
-    if isinstance(design, Forest):
+    if isinstance(design, BoostingConfig):
         return 2 * table + 32 * shape.labelled * shape.classes
     states = 8 + sum(_layer_states(design, operators)) + 3 * len(design.layers) * (design.join != "last")
     weights = 28.0 * shape.features * (1 + n_means(design)) * design.width
@@ -158,9 +158,9 @@ def training_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[st
     return needed + (table if shape.sparse or not design.layers or design.input_dropout else 0)
 
 
-def prediction_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
+def prediction_bytes(design: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of predicting every node. A layer's states are freed before the next one runs."""
-    if isinstance(design, Forest) or not design.layers:
+    if isinstance(design, BoostingConfig) or not design.layers:
         return 0.0  # a few rows at a time
     joined = 2 * len(design.layers) * (design.join != "last")
     per_edge = 12 * design.width * shape.plain * max(shape.entries(design, layer.hop) for layer in design.layers)
@@ -168,9 +168,9 @@ def prediction_bytes(design: Design, shape: Shape, operators: Sequence[Sequence[
     return per_edge + states + shape.plain * _feature_bytes(design, shape)
 
 
-def least_bytes(design: Design, shape: Shape) -> float:
+def least_bytes(design: ModelConfig, shape: Shape) -> float:
     """Return the memory that a design needs even in mini-batches: those of a network leave only its tables."""
-    if isinstance(design, Forest):
+    if isinstance(design, BoostingConfig):
         return training_bytes(design, shape)
     if design.layers:
         return prediction_bytes(design, shape)
@@ -178,7 +178,7 @@ def least_bytes(design: Design, shape: Shape) -> float:
     return max(tables, shape.plain * _feature_bytes(design, shape))  # validation reads all its rows at once
 
 
-def wiring_bytes(design: Design, shape: Shape) -> float:
+def adjacency_bytes(design: ModelConfig, shape: Shape) -> float:
     """Return the memory of a design's hop sets, with their normalisations and transposes."""
     entries = 2.0 * shape.edges * (1 + (design.direction == "apart") + design.weighted + bool(design.relations))
     if isinstance(design, Architecture):

@@ -12,8 +12,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from graphwright.data.graph import Graph
-from graphwright.data.hops import Direction, Flow, adjacency, flows, hop_set, id_keys
+from graphwright.graph.graph import Graph
+from graphwright.graph.hops import Direction, Flow, adjacency, flows, hop_set, id_keys
 from graphwright.kernels.sparse import Sparse
 from graphwright.kernels.typed import Typed
 from graphwright.nn.neighbourhood import Neighbourhood, inverse, scaled

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphwright.data.hops import Flow, flows
+from graphwright.graph.hops import Flow, flows
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import mix
 from graphwright.kernels.sparse import Sparse, product
@@ -23,10 +23,10 @@ from graphwright.nn.norms import Norm
 from graphwright.nn.operators import OPERATORS, Multiple
 from graphwright.nn.parameters import Dense, Noise, initialise
 from graphwright.nn.signal import Signal
-from graphwright.nn.views import Rows, View, Wire
+from graphwright.nn.views import AdjacencyKind, Rows, View
 
 _PASSES = 4  # to predict the known nodes with masked labels; it divides the number of folds
-_OTHER_WIRES: dict[str, Wire] = {"h2gcn": "beyond", "relational": "typed"}
+_OTHER_ADJACENCIES: dict[str, AdjacencyKind] = {"h2gcn": "beyond", "relational": "typed"}
 
 
 class Blend(NamedTuple):
@@ -52,10 +52,10 @@ class Block(nn.Module):
             self.bias = nn.Parameter(torch.zeros(1, width))
 
     @property
-    def reach(self) -> dict[Wire, int]:
+    def reach(self) -> dict[AdjacencyKind, int]:
         """The steps that its operators take along each kind of matrix."""
-        reach: dict[Wire, int] = {"hop set": max(effort(name).steps for name in self.operators)}
-        return reach | {_OTHER_WIRES[name]: 1 for name in self.operators if name in _OTHER_WIRES}
+        reach: dict[AdjacencyKind, int] = {"hop set": max(effort(name).steps for name in self.operators)}
+        return reach | {_OTHER_ADJACENCIES[name]: 1 for name in self.operators if name in _OTHER_ADJACENCIES}
 
     def forward(self, signals: Sequence[Signal], blend: Blend) -> Matrix:
         """``signals`` holds one for each direction."""
@@ -159,9 +159,9 @@ class Network(nn.Module):
         design, state, read = self.architecture, initial, {}
 
         def signal(k: int, flow: Flow) -> Signal:
-            neighbours, dropout = view.wire(k, "hop set", flow), partial(self.noise, design.attention_dropout)
+            neighbours, dropout = view.adjacency(k, "hop set", flow), partial(self.noise, design.attention_dropout)
             wanted = view.wanted(k, neighbours)
-            return Signal(state, initial, neighbours, wanted, dropout, lambda kind: view.wire(k, kind, flow))
+            return Signal(state, initial, neighbours, wanted, dropout, lambda kind: view.adjacency(k, kind, flow))
 
         for k, (layer, block) in enumerate(zip(design.layers, self.layers, strict=True)):
             out = block([signal(k, flow) for flow in flows(design.direction)], blends[f"layer_{k + 1}"])

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphwright.kernels.attention import Score, attend
+from graphwright.kernels.attention import AttentionKind, attend
 from graphwright.kernels.dense import linear
 from graphwright.kernels.elementwise import concatenate, mix, unit_rows
 from graphwright.kernels.lstm import lstm_step
 from graphwright.kernels.sparse import maximum
 from graphwright.kernels.tape import Matrix
-from graphwright.nn.channels import Acm, H2gcn, MixHop, Relational, sharpened
+from graphwright.nn.channels import Acm, H2gcn, MixHop, Relational, high_pass
 from graphwright.nn.parameters import Dense
 from graphwright.nn.signal import Signal
 
@@ -78,9 +78,9 @@ class Gin(nn.Module):
 
 
 class Attention(nn.Module):
-    """Σ_j softmax_j(score(z_i, z_j)) z_j with z = h W (GAT; Veličković et al. 2018). `Score` lists the variants."""
+    """Σ_j softmax_j(score(z_i, z_j)) z_j with z = h W (GAT; Veličković et al. 2018), scored by an `AttentionKind`."""
 
-    def __init__(self, width: int, score: Score) -> None:
+    def __init__(self, width: int, score: AttentionKind) -> None:
         super().__init__()
         self.score, self.linear = score, Dense(width, width)
         self.weight = nn.Parameter(torch.zeros(score.vectors, width))
@@ -95,7 +95,7 @@ class GeniePath(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.breadth, self.gates = Attention(width, Score.ONE_HEAD), Dense(width, 3 * width)
+        self.breadth, self.gates = Attention(width, AttentionKind.ONE_HEAD), Dense(width, 3 * width)
 
     def forward(self, signal: Signal) -> Matrix:
         return lstm_step(self.gates(mix([self.breadth(signal)], None, "tanh")), None)[0]
@@ -106,10 +106,10 @@ class Fagcn(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.zeros(Score.GATE.vectors, width))
+        self.weight = nn.Parameter(torch.zeros(AttentionKind.GATE.vectors, width))
 
     def forward(self, signal: Signal) -> Matrix:
-        gated = attend(signal.wanted.normalised, signal.state, self.weight, Score.GATE)
+        gated = attend(signal.wanted.normalised, signal.state, self.weight, AttentionKind.GATE)
         return mix([gated, signal.initial], weights=(1.0, 0.1))
 
 
@@ -183,24 +183,24 @@ HOMOPHILIC: dict[str, Builder] = {
     "sage_max": partial(Convolution, aggregate=_largest),
     "gcn": partial(Convolution, aggregate=_smooth),
     "gin": Gin,
-    "gat": partial(Attention, score=Score.ADDITIVE),
-    "gat_sym": partial(Attention, score=Score.SYMMETRIC),
-    "gat_cos": partial(Attention, score=Score.COSINE),
-    "gat_linear": partial(Attention, score=Score.SOURCE),
-    "gat_gen_linear": partial(Attention, score=Score.GENERALISED),
+    "gat": partial(Attention, score=AttentionKind.ADDITIVE),
+    "gat_sym": partial(Attention, score=AttentionKind.SYMMETRIC),
+    "gat_cos": partial(Attention, score=AttentionKind.COSINE),
+    "gat_linear": partial(Attention, score=AttentionKind.SOURCE),
+    "gat_gen_linear": partial(Attention, score=AttentionKind.GENERALISED),
     "geniepath": GeniePath,
 }
 HETEROPHILIC: dict[str, Builder] = {
     "gcnii": partial(Convolution, aggregate=_halfway_to_initial),
     "fagcn": Fagcn,
     "gprgnn": partial(Polynomial, start=(1.0, 0.0, 0.0), learned=True),
-    "supergat": partial(Attention, score=Score.MIXED),
+    "supergat": partial(Attention, score=AttentionKind.MIXED),
     "cheb": Chebyshev,
     "appnp": partial(Polynomial, start=_page_rank(2, 0.5), learned=False),
     "sgc": partial(Convolution, aggregate=_smooth),
 }
 CHANNELLED: dict[str, Builder] = {
-    "high_pass": partial(Convolution, aggregate=sharpened),
+    "high_pass": partial(Convolution, aggregate=high_pass),
     "acm": Acm,
     "mixhop": MixHop,
     "h2gcn": H2gcn,

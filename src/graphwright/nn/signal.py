@@ -19,7 +19,7 @@ class Signal:
     neighbours: Neighbourhood
     wanted: Neighbourhood  # the same, but right only in the rows that are read later: enough for one step
     attention_dropout: Callable[[], Dropout]
-    wire: Callable[[Any], Any] = lambda kind: None  # gives the layer's other matrices by their kind
+    adjacency: Callable[[Any], Any] = lambda kind: None  # gives the layer's other matrices by their kind
     _powers: dict[Sparse, list[Matrix]] = field(default_factory=dict)
 
     def powers(self, matrix: Sparse, steps: int) -> list[Matrix]:

@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from graphwright.data.hops import Flow, flows
+from graphwright.graph.hops import Flow, flows
 from graphwright.kernels.elementwise import first_rows
 from graphwright.kernels.sampling import sample_rows
 from graphwright.kernels.sparse import Sparse
@@ -19,7 +19,7 @@ from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs, as_operand
 from graphwright.nn.neighbourhood import Neighbourhood
 
-Wire = Literal["hop set", "beyond", "typed"]  # the kinds of matrix that operators read
+AdjacencyKind = Literal["hop set", "beyond", "typed"]  # the kinds of matrix that operators read
 
 FAN_OUT = 10
 _CPU = torch.device("cpu")
@@ -56,11 +56,11 @@ class View:
         build = lambda: label_summary(self.inputs, self.design, n_classes, self.scored)  # noqa: E731
         return self._table("summary", build, device, self.design.relations)
 
-    def wire(self, k: int, kind: Wire, flow: Flow) -> Any:
+    def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
         """Return a `Neighbourhood` of layer ``k``, or its `Typed` matrix."""
-        return self._whole_wire(k, kind, flow, self.design.layers[k].self_loops)
+        return self._whole_adjacency(k, kind, flow, self.design.layers[k].self_loops)
 
-    def _whole_wire(self, k: int, kind: Wire, flow: Flow, self_loops: bool) -> Any:
+    def _whole_adjacency(self, k: int, kind: AdjacencyKind, flow: Flow, self_loops: bool) -> Any:
         inputs, design = self.inputs, self.design
         if kind == "hop set":
             return inputs.neighbourhood(design.layers[k].hop, flow, design.hop_limit, self_loops, design.weighted)
@@ -134,7 +134,7 @@ class Sample(Rows):
         inputs: Inputs,
         design: Architecture,
         rows: Tensor,
-        reach: Sequence[Mapping[Wire, int]],
+        reach: Sequence[Mapping[AdjacencyKind, int]],
         most: int,
         seed: int,
         fan_out: int = FAN_OUT,
@@ -143,13 +143,13 @@ class Sample(Rows):
         size = len(self.scored)
         nodes, position = np.empty(max(most, size), np.int64), np.full(inputs.n_nodes, -1, np.int32)
         nodes[:size], position[self.scored] = self.scored, np.arange(size)
-        self._wires: dict[tuple[int, Wire, Flow], Any] = {}
+        self._adjacencies: dict[tuple[int, AdjacencyKind, Flow], Any] = {}
         self._read_after = [0] * len(reach)
         for k in reversed(range(len(reach))):
             self._read_after[k], first = size, 0
             keys = [(k, kind, flow) for kind in reach[k] for flow in flows(design.direction)]
-            wholes = {key: self._whole_wire(*key, False) for key in keys}
-            drawn: dict[tuple[int, Wire, Flow], list[Any]] = {key: [] for key in keys}
+            wholes = {key: self._whole_adjacency(*key, False) for key in keys}
+            drawn: dict[tuple[int, AdjacencyKind, Flow], list[Any]] = {key: [] for key in keys}
             for _ in range(max(1, *reach[k].values())):
                 stop = size
                 for key, whole in wholes.items():
@@ -160,14 +160,14 @@ class Sample(Rows):
             for key, whole in wholes.items():
                 entries = [*map(np.concatenate, zip(*drawn[key], strict=True))]
                 loops = key[1] == "hop set" and design.layers[k].self_loops
-                self._wires[key] = _part_of(whole, nodes[:size], position, loops, *entries)
+                self._adjacencies[key] = _part_of(whole, nodes[:size], position, loops, *entries)
         self.nodes = nodes[:size]
 
     def _table(self, name: str, build: Any, device: torch.device, *key: object) -> Any:
         return as_operand(build(), device)
 
-    def wire(self, k: int, kind: Wire, flow: Flow) -> Any:
-        return self._wires[k, kind, flow]
+    def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
+        return self._adjacencies[k, kind, flow]
 
     def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
         return neighbours

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from graphwright.nn.architecture import Design, Forest, Layer
+from graphwright.nn.architecture import BoostingConfig, Layer, ModelConfig
 
 WIDTH, HEIGHT = 420, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 10, 42
@@ -19,7 +19,7 @@ class Box(NamedTuple):
 
 
 def _layer_box(layer: Layer, count: int, skips: bool) -> Box:
-    traits = {
+    meta_features = {
         f"hop set {layer.hop}": layer.hop > 1,
         "own state": layer.own_state,
         f"{layer.norm} norm": layer.norm != "none",
@@ -27,15 +27,15 @@ def _layer_box(layer: Layer, count: int, skips: bool) -> Box:
         "residual": layer.residual,
     }
     title = layer.operator if count == 1 else f"{count} layers of {layer.operator}"
-    return Box(title, ", ".join(name for name, on in traits.items() if on), True, skips)
+    return Box(title, ", ".join(name for name, on in meta_features.items() if on), True, skips)
 
 
-def boxes(design: Design) -> list[Box]:
+def boxes(design: ModelConfig) -> list[Box]:
     """Return a model's steps from top to bottom."""
     inputs = {"neighbours' means": design.aggregates, "degrees": design.degrees, "labels": design.labels == "masked"}
     given = Box("features", " + ".join(["", *(name for name, on in inputs.items() if on)]).strip())
     nearby = "+ known labels nearby" * (design.labels == "summary")
-    if isinstance(design, Forest):
+    if isinstance(design, BoostingConfig):
         return [given, Box("boosted trees", f"{design.leaves} leaves each {nearby}", True), Box("class", "")]
     joined = design.join != "last" and sum(layer.skip for layer in design.layers) > 1
     if joined:

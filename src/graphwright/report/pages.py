@@ -7,13 +7,13 @@ from typing import Any
 
 import jinja2
 
-from graphwright.data.wording import counted
-from graphwright.records import from_json
+from graphwright.base.records import from_json
+from graphwright.base.wording import counted
+from graphwright.models.pipeline import Pipeline
 from graphwright.report import figures, phrases
 from graphwright.search.jobs import Trial
-from graphwright.training.intervals import FEW
-from graphwright.training.metrics import RANKING
-from graphwright.training.model import Model
+from graphwright.targets.intervals import FEW
+from graphwright.targets.metrics import RANKING
 
 _MOST_LISTED = 25
 
@@ -43,13 +43,15 @@ def _render(name: str, result: Mapping[str, Any], **context: Any) -> bytes:
 
 
 def model_page(
-    result: Mapping[str, Any], search: Mapping[str, Any], insights: Mapping[str, Any] | None, model: Model
+    result: Mapping[str, Any], search: Mapping[str, Any], insights: Mapping[str, Any] | None, model: Pipeline
 ) -> bytes:
     trials = [from_json(Trial, trial, "the saved") for trial in search["trials"]]
     ends = accumulate(trial.seconds for trial in trials)
-    points = [(x.finished or end, x.standing.score) for x, end in zip(trials, ends, strict=True) if x.standing]
+    points = [
+        (x.finished or end, x.validation_score.score) for x, end in zip(trials, ends, strict=True) if x.validation_score
+    ]
     weights = {x["trial"]: x["weight"] for x in result["members"]} if result["method"] == "auto" else {}
-    ranked = sorted(trials, key=lambda trial: trial.standing or (), reverse=True)
+    ranked = sorted(trials, key=lambda trial: trial.validation_score or (), reverse=True)
     return _render(
         "model.html",
         result,

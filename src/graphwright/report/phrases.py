@@ -46,14 +46,14 @@ def shown_score(metric: str, value: float | None) -> str:
 
 
 def is_ranking(metric: str) -> bool:
-    from graphwright.training.metrics import RANKING  # numpy would slow down --help
+    from graphwright.targets.metrics import RANKING  # numpy would slow down --help
 
     return metric in RANKING
 
 
 def is_dominated(details: Mapping[str, Any]) -> bool:
     """Whether naming the commonest class alone is so accurate that accuracy hides how the others are found."""
-    from graphwright.training.metrics import DOMINANT
+    from graphwright.targets.metrics import DOMINANT
 
     return (details["majority_accuracy"] or 0) > DOMINANT
 

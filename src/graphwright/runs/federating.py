@@ -10,32 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.data.data_warnings import data_warnings
-from graphwright.data.fingerprint import fingerprint
-from graphwright.data.graph import Graph
-from graphwright.data.splits import Split, own_split
-from graphwright.data.wording import listed
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.wording import quote_list
+from graphwright.evaluation.insights import insights
+from graphwright.evaluation.scoring import all_scores, assess
+from graphwright.features.data_warnings import data_warnings
+from graphwright.federation.channel import Channel, InProcessChannel
 from graphwright.federation.coordinator import Conclusion, Coordinator
-from graphwright.federation.links import InProcess, Links
 from graphwright.federation.messages import Finish
 from graphwright.federation.personal import Adaptation
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
-from graphwright.federation.tally import Tally
+from graphwright.graph.fingerprint import fingerprint
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import Split, own_split
 from graphwright.report.pages import federation_page
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
-from graphwright.runs.memory import for_a_site
 from graphwright.runs.run import REPORT, Run, is_needed
-from graphwright.runs.session import Options, Session
+from graphwright.runs.session import Session
 from graphwright.runs.whole_graph import NOT_SCORED, on_whole_graph
+from graphwright.runtime.context import RunContext
+from graphwright.runtime.devices import Placement
 from graphwright.search.asking import Asker
-from graphwright.training.control import Control
-from graphwright.training.devices import Placement
-from graphwright.training.insights import insights
-from graphwright.training.metrics import positive_class
-from graphwright.training.scoring import all_scores, assess
+from graphwright.search.memory import for_a_site
+from graphwright.search.options import Options
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import positive_class
 
 Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
@@ -94,35 +95,35 @@ def federate(
 ) -> FederatedRun:
     """Run PFGNAS. ``whole`` is the graph that the sites were cut from, if any."""
 
-    def work(control: Control) -> FederatedRun:
-        placement = Placement.named(options.device, control.notes.append)
+    def work(context: RunContext) -> FederatedRun:
+        placement = Placement.named(options.device, context.notes.append)
         allot = partial(for_a_site, options.memory_limit, len(labellings), placement)
-        sites = [Site(name, graph, split, control, allot) for name, (graph, split) in labellings.items()]
-        links = InProcess([site.handle for site in sites])
-        coordinator = agree(links, [*labellings], settings, asker, options, session)
+        sites = [Site(name, graph, split, context, allot) for name, (graph, split) in labellings.items()]
+        channel = InProcessChannel([site.handle for site in sites])
+        coordinator = agree(channel, [*labellings], settings, asker, options, session)
         doubts = {site.name: doubts_about(site, sites) for site in sites}
         warnings = [f"Site {name}: {warning}" for name, found in doubts.items() for warning in found]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
         of_loading = [f"Site {site.name}: {warning}" for site in sites for warning in site.graph.warnings]
         warnings = [*(whole[0].warnings if whole else ()), *of_loading, *warnings]
-        control.end_phase("agreement")
+        context.end_phase("agreement")
 
         closing = finishing = seconds_to_finish(sites, coordinator.settings)
         for_whole_graph = 0.0
         if whole is not None:
-            encoding = control.seconds["agreement"] / 2  # the rest went into describing the columns
+            encoding = context.seconds["agreement"] / 2  # the rest went into describing the columns
             for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, whole[0].n_edges, encoding)
-            if for_whole_graph < _WHOLE_GRAPH_SHARE * control.remaining:
+            if for_whole_graph < _WHOLE_GRAPH_SHARE * context.remaining:
                 closing += for_whole_graph
-        training = control.lasting(max(control.remaining - closing, _LEAST_TRAINING_SHARE * control.remaining))
+        training = context.lasting(max(context.remaining - closing, _LEAST_TRAINING_SHARE * context.remaining))
         for site in sites:
-            site.control = training
+            site.context = training
         conclusion = coordinator.run(training, refit)
 
-        with control.timed("predicting"):
+        with context.timed("predicting"):
             # Half of the finishing is still to do, and measuring which columns matter gives way to it.
-            seconds = control.for_insights if finishing / 2 < control.remaining + _GRACE else 0.0
+            seconds = context.for_insights if finishing / 2 < context.remaining + _GRACE else 0.0
             runs = {
                 site.name: site_run(site, finish_for(conclusion, k), seconds / len(sites))
                 for k, site in enumerate(sites)
@@ -131,31 +132,36 @@ def federate(
                 runs[site.name].complete({"warnings": [*site.graph.warnings, *doubts[site.name]]})
             result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
         if whole is not None:
-            with control.timed("whole_graph"):
-                _add_whole_graph(result, sites, whole, for_whole_graph, control)
+            with context.timed("whole_graph"):
+                _add_whole_graph(result, sites, whole, for_whole_graph, context)
         return FederatedRun(result, conclusion.record, runs)
 
     return session.run(options, request, work, FederatedRun.load)
 
 
 def agree(
-    links: Links, names: Sequence[str], settings: FederationSettings, asker: Asker, options: Options, session: Session
+    channel: Channel,
+    names: Sequence[str],
+    settings: FederationSettings,
+    asker: Asker,
+    options: Options,
+    session: Session,
 ) -> Coordinator:
     try:
-        coordinator = Coordinator(links, settings, asker, options.metric)
+        coordinator = Coordinator(channel, settings, asker, options.metric)
     except InputError as error:
-        raise InputError(f"{error}\nThe sites are, in order: {listed(names, 100)}.") from error
+        raise InputError(f"{error}\nThe sites are, in order: {quote_list(names, 100)}.") from error
     session.tell_guesses(coordinator.encoder)
-    session.tell(f"The sites agree on the classes {listed(coordinator.classes)}.")
+    session.tell(f"The sites agree on the classes {quote_list(coordinator.classes)}.")
     return coordinator
 
 
 def result_of(
     coordinator: Coordinator, conclusion: Conclusion, sites: Mapping[str, Mapping[str, Any]], warnings: list[str]
 ) -> dict[str, Any]:
-    scores = {name: _pooled(conclusion, name) for name in conclusion.tallies[0].test}
+    scores = {name: _pooled(conclusion, name) for name in conclusion.states[0].test}
     on = "test" if scores["result"]["test"] else "validation"
-    pooled = Tally.pooled([getattr(site, on)["result"] for site in conclusion.tallies])
+    pooled = MetricState.pooled([getattr(site, on)["result"] for site in conclusion.states])
     shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
     return {
         "method": "pfgnas",
@@ -174,7 +180,7 @@ def result_of(
             for (name, result), described in zip(sites.items(), coordinator.sites, strict=True)
         },
         "refitted": conclusion.refitted,
-        "bytes": coordinator.links.traffic,
+        "bytes": coordinator.channel.traffic,
         "tokens": {
             kind: sum(exchange[f"{kind}_tokens"] or 0 for exchange in conclusion.record["transcript"])
             for kind in ("prompt", "completion")
@@ -185,7 +191,7 @@ def result_of(
 
 def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> Finish:
     chosen = [entry["architectures"][site] for entry in conclusion.record["finalists"][: len(conclusion.chosen)]]
-    baselines = tuple(sorted(conclusion.tallies[site].test.keys() - {"result", "majority"}))
+    baselines = tuple(sorted(conclusion.states[site].test.keys() - {"result", "majority"}))
     return Finish(" + ".join(chosen), baselines, conclusion.refitted, interrupted)
 
 
@@ -202,8 +208,8 @@ def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
 
 
 def _pooled(conclusion: Conclusion, name: str) -> dict[str, Any]:
-    tallies = {part: [getattr(site, part)[name] for site in conclusion.tallies] for part in _PARTS}
-    return {part: Tally.pooled(found).scores(conclusion.positive) for part, found in tallies.items()}
+    states = {part: [getattr(site, part)[name] for site in conclusion.states] for part in _PARTS}
+    return {part: MetricState.pooled(found).scores(conclusion.positive) for part, found in states.items()}
 
 
 def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
@@ -216,7 +222,7 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     models = {name: replace(model, classes=classes) for name, model in site.models.items()}
     scored = models["result"]
     parts = {"validation": site.split.validation, "test": site.split.test}
-    floors = {part: site.majority_tally(rows) for part, rows in parts.items()}
+    floors = {part: site.majority_state(rows) for part, rows in parts.items()}
     baselines = {"majority": {part: x.scores(positive_class(site.task.class_counts)) for part, x in floors.items()}}
     for name in filter(models.__contains__, finish.baselines):
         likely = models[name].probabilities(site.task.inputs)
@@ -240,13 +246,13 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
 
 
 def _add_whole_graph(
-    result: dict[str, Any], sites: Sequence[Site], whole: Labelling, seconds: float, control: Control
+    result: dict[str, Any], sites: Sequence[Site], whole: Labelling, seconds: float, context: RunContext
 ) -> None:
     """Add the scores on the uncut graph, unless the ``seconds`` that they take would pass the limit by much."""
     # The local stage fits a model to one site's class mix, which is not the whole graph's. `shared` is from before it.
     scores = {"shared": result["scores"], **{k: x for k, x in result["baselines"].items() if k != "majority"}}
-    if seconds > control.remaining + _GRACE:
-        control.shortened("the scoring: the models were not scored on the uncut graph")
+    if seconds > context.remaining + _GRACE:
+        context.shortened("the scoring: the models were not scored on the uncut graph")
         for found in scores.values():
             found.update(NOT_SCORED)
         return

@@ -8,37 +8,38 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphwright.data.data_warnings import data_warnings
-from graphwright.data.encoding import Encoder
-from graphwright.data.fingerprint import fingerprint
-from graphwright.data.graph import Graph
-from graphwright.data.labels import remedy_for_no_labels
-from graphwright.data.splits import Split, make_split, own_split, with_validation
-from graphwright.data.wording import listed, quoted
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.records import to_json
+from graphwright.base.wording import quote_list, quoted
+from graphwright.evaluation.insights import insights
+from graphwright.evaluation.scoring import all_scores, assess, gain, majority_scores
+from graphwright.features.data_warnings import data_warnings
+from graphwright.features.encoding import Encoder
+from graphwright.graph.fingerprint import fingerprint
+from graphwright.graph.graph import Graph
+from graphwright.graph.labels import remedy_for_no_labels
+from graphwright.graph.splits import Split, make_split, own_split, with_validation
+from graphwright.models.known_labels import KnownLabels
+from graphwright.models.pipeline import EnsembleMember, Pipeline, temperature_scale
 from graphwright.nn.aggregates import within_reach
 from graphwright.nn.costs import prediction_seconds
 from graphwright.nn.inputs import Inputs
-from graphwright.records import to_json
-from graphwright.runs.resources import Resources
 from graphwright.runs.run import Run
-from graphwright.runs.session import Options, Session, SplitSpec, split_text
+from graphwright.runs.session import Session, SplitSpec, split_text
+from graphwright.runtime.context import RunContext
+from graphwright.runtime.devices import CPU, FREE_THE_GPU, Placement
 from graphwright.search.auto.ensemble import Mixture
 from graphwright.search.auto.search import default_time_limit
 from graphwright.search.executors import Executor
-from graphwright.search.found import Found
 from graphwright.search.jobs import FAILED
 from graphwright.search.methods import Method
+from graphwright.search.options import Options
 from graphwright.search.refit import refit
-from graphwright.training.calibration import best_sharpness
-from graphwright.training.control import Control
-from graphwright.training.decision import Decision, choose_decision
-from graphwright.training.devices import CPU, FREE_THE_GPU, Placement
-from graphwright.training.insights import insights
-from graphwright.training.known import KnownLabels
-from graphwright.training.metrics import RANKING, default_metric
-from graphwright.training.model import Member, Model, sharpened
-from graphwright.training.scoring import all_scores, assess, gain, majority_scores
+from graphwright.search.resources import Resources
+from graphwright.search.result import SearchResult
+from graphwright.targets.calibration import best_inverse_temperature
+from graphwright.targets.decision import Decision, choose_decision
+from graphwright.targets.metrics import RANKING, default_metric
 from graphwright.training.task import Labelled, Task
 
 _SEARCH_SHARE, _SEARCH_SHARE_BEFORE_REFIT = 0.97, 0.8  # of the time
@@ -104,30 +105,30 @@ def fit(
     task = replace(task, batch=getattr(method.settings, "batch", None)).showing_labels()
     plan = partial(Resources.plan, task, method, options, placement, on_cluster=cluster is not None)
     planned = plan()
-    blank = Model(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
+    blank = Pipeline(encoder, graph.classes, tuple(learned.tolist()), (), Decision(()), graph.reading)
 
-    def work(control: Control) -> Run:
-        control.notes.extend(notes)
+    def work(context: RunContext) -> Run:
+        context.notes.extend(notes)
         try:
-            return search(planned, control)
+            return search(planned, context)
         except torch.OutOfMemoryError:  # another program may take a GPU's memory at any time
             if placement.device == CPU:
                 raise
             placement.give_up("the GPU ran out of memory")
-        control.notes.extend(notes)
-        return search(plan(), control)  # goes on from the checkpoint
+        context.notes.extend(notes)
+        return search(plan(), context)  # goes on from the checkpoint
 
-    def search(resources: Resources, control: Control) -> Run:
+    def search(resources: Resources, context: RunContext) -> Run:
         task = resources.task
-        with closing(resources.executor(control, cluster)) as executor:
+        with closing(resources.executor(context, cluster)) as executor:
             share = _SEARCH_SHARE_BEFORE_REFIT if split_spec is None else _SEARCH_SHARE
-            found = method.run(task, encoder, executor, options.seed, control.share(share))
+            found = method.run(task, encoder, executor, options.seed, context.share(share))
             if not found.members:
                 raise _why_no_model([trial.status for trial in found.trials], placement)
-            return conclude(found, task, executor, control)
+            return conclude(found, task, executor, context)
 
-    def conclude(found: Found, task: Task, executor: Executor, control: Control) -> Run:
-        with control.timed("scoring"):
+    def conclude(found: SearchResult, task: Task, executor: Executor, context: RunContext) -> Run:
+        with context.timed("scoring"):
             scored = split.test if len(split.test) else split.validation
             rows = np.union1d(split.validation, split.test) if split_spec is None else None
             model, probabilities = _settled(_with_members(blank, found, task), task, rows)
@@ -140,23 +141,23 @@ def fit(
             if alone:
                 scores, gained = _beside_baseline((model, probabilities), alone, graph.labels, split, metric)
                 assessment["baselines"]["without_graph"], assessment["gain_from_graph"] = scores, gained
-        with control.timed("insights"):
-            seconds = control.for_insights  # a pass for each column costs about what the scoring did for each member
-            seconds *= seconds > 2 * control.seconds["scoring"] / len(found.members)
+        with context.timed("insights"):
+            seconds = context.for_insights  # a pass for each column costs about what the scoring did for each member
+            seconds *= seconds > 2 * context.seconds["scoring"] / len(found.members)
             explained = insights(model, task, probabilities, graph.labels, split, seconds)
         refitted = None
         if split_spec is None:
-            with control.timed("refit"):
+            with context.timed("refit"):
                 everything = Labelled.of(np.union1d(known, split.test), labels, CPU)
-                predicting = max(control.seconds["scoring"], _seconds_to_predict(found, task))
-                sooner = control.lasting(max(0.0, control.remaining - predicting))
+                predicting = max(context.seconds["scoring"], _seconds_to_predict(found, task))
+                sooner = context.lasting(max(0.0, context.remaining - predicting))
                 refitted = refit(found, everything, executor, options.seed, sooner)
                 final = task.trained_on(everything) if refitted else task
                 model = _with_members(model, refitted or found, final)
                 probabilities = model.probabilities(final.inputs)
         if untested := [graph.classes[k] for k in np.setdiff1d(learned, graph.labels[scored])]:
-            control.notes.append(
-                f"The score says nothing of these classes, as no scored node has them: {listed(untested)}."
+            context.notes.append(
+                f"The score says nothing of these classes, as no scored node has them: {quote_list(untested)}."
             )
         weights = [
             {"trial": x.trial.number, "architecture": str(x.trial.architecture), "weight": w} for w, x in found.members
@@ -196,25 +197,27 @@ def _why_no_model(statuses: list[str], placement: Placement) -> Exception:
     return InputError("every trial diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite.")
 
 
-def _seconds_to_predict(found: Found, task: Task) -> float:
+def _seconds_to_predict(found: SearchResult, task: Task) -> float:
     """Return an estimate for every node, with the writing."""
-    stand_ins = found.stand_ins if found.stand_ins and not within_reach(task.inputs).all() else []
-    trials = [result.trial for _, result in (*found.members, *stand_ins)]
+    fallback_members = found.fallback_members if found.fallback_members and not within_reach(task.inputs).all() else []
+    trials = [result.trial for _, result in (*found.members, *fallback_members)]
     writing = 2e-7 * task.inputs.n_nodes * (10 + task.n_classes)
     return writing + 1.5 * sum(prediction_seconds(x.architecture, task.shape, x.best_epoch) for x in trials)
 
 
-def _members(mixture: Mixture) -> tuple[Member, ...]:
+def _members(mixture: Mixture) -> tuple[EnsembleMember, ...]:
     return tuple(result.member(weight) for weight, result in mixture)
 
 
-def _with_members(model: Model, found: Found, task: Task) -> Model:
+def _with_members(model: Pipeline, found: SearchResult, task: Task) -> Pipeline:
     reads_labels = any(result.trial.architecture.labels != "none" for _, result in found.members)
     known = KnownLabels.of(task.inputs) if reads_labels else None
-    return replace(model, members=_members(found.members), stand_ins=_members(found.stand_ins), known=known)
+    return replace(
+        model, members=_members(found.members), fallback_members=_members(found.fallback_members), known=known
+    )
 
 
-def _settled(model: Model, task: Task, rows: np.ndarray | None) -> tuple[Model, np.ndarray]:
+def _settled(model: Pipeline, task: Task, rows: np.ndarray | None) -> tuple[Pipeline, np.ndarray]:
     """Calibrate a model and choose its decision rule. Return it with probabilities that are right in ``rows``."""
     probabilities, learned = np.zeros((task.inputs.n_nodes, len(model.classes))), list(model.learned)
     rows = np.arange(len(probabilities)) if rows is None else rows
@@ -222,15 +225,24 @@ def _settled(model: Model, task: Task, rows: np.ndarray | None) -> tuple[Model, 
     likely[rows] = model.probabilities(task.inputs, rows)[:, learned]
     validation, labels = (x.cpu() for x in task.validation)
     if len(model.members) > 1:
-        sharpness = best_sharpness(torch.tensor(likely[validation.numpy()]).clamp(1e-12).log(), labels)
-        model, likely[rows] = replace(model, sharpness=sharpness), sharpened(likely[rows], sharpness)
+        inverse_temperature = best_inverse_temperature(
+            torch.tensor(likely[validation.numpy()]).clamp(1e-12).log(), labels
+        )
+        model, likely[rows] = (
+            replace(model, inverse_temperature=inverse_temperature),
+            temperature_scale(likely[rows], inverse_temperature),
+        )
     probabilities[:, learned] = likely
     decision = choose_decision(task.metric, task.class_counts, labels.numpy(), likely[validation.numpy()])
     return replace(model, decision=decision), probabilities
 
 
 def _beside_baseline(
-    result: tuple[Model, np.ndarray], alone: tuple[Model, np.ndarray], labels: np.ndarray, split: Split, metric: Any
+    result: tuple[Pipeline, np.ndarray],
+    alone: tuple[Pipeline, np.ndarray],
+    labels: np.ndarray,
+    split: Split,
+    metric: Any,
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Return the scores without the graph, and what the graph added."""
     parts = {"validation": split.validation, "test": split.test}

@@ -12,10 +12,10 @@ from typing import Any, Literal, TypeVar
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from graphwright.errors import InputError
-from graphwright.files import write_atomically
-from graphwright.records import from_json, record
-from graphwright.training.checkpoint import Checkpoint
+from graphwright.base.errors import InputError
+from graphwright.base.files import write_atomically
+from graphwright.base.records import from_json, record
+from graphwright.runtime.checkpoint import Checkpoint
 
 FORMAT = 1
 MANIFEST = "run.json"

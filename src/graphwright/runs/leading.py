@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from graphwright.data.wording import counted
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.records import from_json, to_json
+from graphwright.base.wording import counted
 from graphwright.federation.messages import Begin, Description, Finished, Notice
-from graphwright.federation.remote import Consortium, RemoteLinks
+from graphwright.federation.remote import Consortium, RemoteChannel
 from graphwright.federation.settings import FederationSettings
-from graphwright.records import from_json, to_json
 from graphwright.runs.federating import NO_TRAINING, FederatedRun, agree, finish_for, result_of
-from graphwright.runs.session import Options, Session
+from graphwright.runs.session import Session
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
-from graphwright.training.control import Control
+from graphwright.search.options import Options
 
 
 def lead(
@@ -27,52 +28,52 @@ def lead(
     session: Session,
     request: Mapping[str, Any],
 ) -> FederatedRun:
-    def work(control: Control) -> FederatedRun:
+    def work(context: RunContext) -> FederatedRun:
         with consortium.lines.held():
             try:
-                return search(control)
+                return search(context)
             except InputError:
-                control.checkpoint.write()
+                context.checkpoint.write()
                 consortium.notify(consortium.lines.sites, Notice("stopped"))
                 raise
 
-    def search(control: Control) -> FederatedRun:
-        checkpoint, links = control.checkpoint, RemoteLinks(consortium, control.interrupt, session.tell)
+    def search(context: RunContext) -> FederatedRun:
+        checkpoint, channel = context.checkpoint, RemoteChannel(consortium, context.interrupt, session.tell)
         saved = checkpoint.get("consortium") or {"run": secrets.token_hex(16), "members": None}
         known = saved["members"] and from_json(dict[str, Description], saved["members"], "the checkpoint's")
         began = time.monotonic()
-        with control.timed("waiting"):
-            links.gather(Begin(saved["run"], options.seed, split), known)
+        with context.timed("waiting"):
+            channel.gather(Begin(saved["run"], options.seed, split), known)
         waited = time.monotonic() - began  # the time limit is for the search, not for operators to arrive
-        control = replace(control, started=control.started + waited, deadline=control.deadline + waited)
+        context = replace(context, started=context.started + waited, deadline=context.deadline + waited)
 
-        names = [peer.name for peer in links.peers]
-        coordinator = agree(links, names, settings, asker, options, session)
+        names = [peer.name for peer in channel.peers]
+        coordinator = agree(channel, names, settings, asker, options, session)
         members = dict(zip(names, coordinator.sites, strict=True))
         checkpoint.put("consortium", saved | {"members": {name: to_json(site) for name, site in members.items()}})
-        links.missed = checkpoint.remember("missed", dict)
+        channel.missed = checkpoint.remember("missed", dict)
         checkpoint.write()
         warnings = [f"Site {name}: {NO_TRAINING}" for name, site in members.items() if not site.training_nodes]
         warnings += [f"Site {name} did not join." for name in consortium.lines.sites if name not in members]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
-        control.end_phase("agreement")
+        context.end_phase("agreement")
 
-        conclusion = coordinator.run(control, split is None)
+        conclusion = coordinator.run(context, split is None)
         checkpoint.write()
         finishes = [
-            replace(finish_for(conclusion, k, control.interrupt.is_set()), missed=links.rounds_missed(name))
+            replace(finish_for(conclusion, k, context.interrupt.is_set()), missed=channel.rounds_missed(name))
             for k, name in enumerate(names)
         ]
         consortium.notify([name for name in consortium.lines.sites if name not in members], Notice("left out"))
-        ends: dict[str, Finished | None] = dict(zip(names, links.exchange(finishes), strict=True))
+        ends: dict[str, Finished | None] = dict(zip(names, channel.exchange(finishes), strict=True))
         sites = {
             name: {"architecture": finish.architecture, **to_json(ends[name] or _blank(members[name]))}
             for name, finish in zip(names, finishes, strict=True)
         }
         result = result_of(coordinator, conclusion, sites, warnings)
-        result["consortium"] = _attendance(consortium, links, [name for name in names if not ends[name]])
-        control.notes.extend(_notes(result["consortium"]))
+        result["consortium"] = _attendance(consortium, channel, [name for name in names if not ends[name]])
+        context.notes.extend(_notes(result["consortium"]))
         return FederatedRun(result, conclusion.record, {})
 
     return session.run(options, request, work, FederatedRun.load)
@@ -83,19 +84,19 @@ def _blank(site: Description) -> Finished:
     return Finished(nodes, {"validation": None, "test": None}, {}, False)
 
 
-def _attendance(consortium: Consortium, links: RemoteLinks, without_model: list[str]) -> dict[str, Any]:
+def _attendance(consortium: Consortium, channel: RemoteChannel, without_model: list[str]) -> dict[str, Any]:
     missed = [
         {"site": site, "job": job, "rounds": rounds, "cause": cause}
-        for job, sites in links.missed.items()
+        for job, sites in channel.missed.items()
         for site, causes in sites.items()
         for cause, rounds in causes.items()
     ]
     return {
         "min_sites": consortium.minimum,
         "site_timeout": consortium.timeout,
-        "did_not_join": [name for name in consortium.lines.sites if all(peer.name != name for peer in links.peers)],
+        "did_not_join": [name for name in consortium.lines.sites if all(peer.name != name for peer in channel.peers)],
         "missed": missed,
-        "not_in_pooled_scores": links.unscored,
+        "not_in_pooled_scores": channel.unscored,
         "without_model": without_model,
     }
 

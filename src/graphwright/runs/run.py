@@ -14,17 +14,17 @@ import pyarrow as pa
 import pyarrow.csv
 import safetensors.torch
 
-from graphwright.data.graph import Graph
-from graphwright.data.splits import Split
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.records import to_json
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import Split
+from graphwright.models.pipeline import Pipeline
 from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
-from graphwright.records import to_json
 from graphwright.report.pages import model_page
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
-from graphwright.runs.memory import Budget
 from graphwright.search.jobs import Recipe
-from graphwright.training.model import Model
+from graphwright.search.memory import MemoryBudget
 
 PREDICTIONS, INSIGHTS, REPORT = "predictions.csv", "insights.json", "report.html"
 _HEADER = re.compile(rb'id,prediction(,(probability_[^,]*|"probability_([^"]|"")*"))+\n')
@@ -42,17 +42,17 @@ def _as_csv(columns: Mapping[str, np.ndarray]) -> bytes:
     return pd.DataFrame(columns=list(columns)).to_csv(index=False, lineterminator="\n").encode() + body.getvalue()
 
 
-def predictions_csv(model: Model, ids: np.ndarray, probabilities: np.ndarray) -> bytes:
+def predictions_csv(model: Pipeline, ids: np.ndarray, probabilities: np.ndarray) -> bytes:
     names = np.array(model.classes, dtype=object)[model.decide(probabilities)]
     columns = {f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)}
     return _as_csv({"id": ids, "prediction": names, **columns})
 
 
-def predicted(model: Model, inputs: Inputs, memory_limit: int | None) -> np.ndarray:
+def predicted(model: Pipeline, inputs: Inputs, memory_limit: int | None) -> np.ndarray:
     """Return every node's probabilities, or refuse a graph on which the model does not fit in memory."""
-    designs = [member.predictor.architecture for member in (*model.members, *model.stand_ins)]
+    designs = [member.predictor.architecture for member in (*model.members, *model.fallback_members)]
     shape = Shape.of(inputs, len(model.classes), 0)
-    inputs.allowance = Budget.checked(memory_limit, shape, *designs, training=False).for_hop_sets
+    inputs.allowance = MemoryBudget.checked(memory_limit, shape, *designs, training=False).for_hop_sets
     return model.probabilities(inputs)
 
 
@@ -80,14 +80,14 @@ def is_needed(name: str) -> bool:
     return PurePosixPath(name).name in ("model.json", "weights.safetensors", "result.json", "search.json")
 
 
-def recipe_of(model: Model) -> dict[str, Any]:
+def recipe_of(model: Pipeline) -> dict[str, Any]:
     """Return the architecture and training of the model's first member, as JSON."""
     return to_json(Recipe(model.members[0].predictor.architecture, model.members[0].training))
 
 
 @dataclass(frozen=True)
 class Run:
-    model: Model
+    model: Pipeline
     result: dict[str, Any]
     search: dict[str, Any]  # the trials, and whatever else the method recorded
     extras: Mapping[str, bytes]  # files that the model does not need
@@ -95,7 +95,7 @@ class Run:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: Pipeline,
         graph: Graph,
         split: Split,
         probabilities: np.ndarray,
@@ -133,7 +133,9 @@ class Run:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> Self:
-        model = Model.from_parts(json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"]))
+        model = Pipeline.from_parts(
+            json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"])
+        )
         extras = {name: content for name, content in files.items() if not is_needed(name) and name != MANIFEST}
         return cls(model, json.loads(files["result.json"]), json.loads(files["search.json"]), extras)
 

@@ -9,17 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
-from pydantic import Field
 
-from graphwright.data.encoding import Encoder
-from graphwright.data.wording import quoted, summarised_columns
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.base.wording import quoted, summarised_columns
+from graphwright.features.encoding import Encoder
 from graphwright.kernels.threads import cores
-from graphwright.records import from_json, record
 from graphwright.runs.folder import (
     CHECKPOINT,
     MANIFEST,
@@ -30,30 +28,13 @@ from graphwright.runs.folder import (
     open_checkpoint,
     write_folder,
 )
-from graphwright.runs.memory import Bytes
-from graphwright.training.checkpoint import Checkpoint
-from graphwright.training.control import Control, Progress, stop_on_ctrl_c
-from graphwright.training.metrics import Metric
+from graphwright.runtime.checkpoint import Checkpoint
+from graphwright.runtime.context import Progress, RunContext, stop_on_ctrl_c
+from graphwright.search.options import Options
 
 _STOPPING = "Stopping with the best model so far, if any. A second Ctrl-C stops at once. --resume goes on from either."
 
 SplitSpec = int | str | tuple[float, float, float] | None
-
-
-@record
-class Options:
-    """The choices that every kind of run has."""
-
-    time_limit: Annotated[float, Field(gt=0)] | None = None
-    metric: Metric | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    jobs: Annotated[int, Field(ge=1)] | None = None
-    device: str = "auto"
-    memory_limit: Bytes | None = None
-
-
-def bytes_allowed(memory_limit: str | None) -> int | None:
-    return from_json(Options, {"memory_limit": memory_limit}, "the option").memory_limit
 
 
 def split_text(spec: SplitSpec) -> str | None:
@@ -104,7 +85,7 @@ class Session:
             check_free(self.out, self.overwrite or self.resume)
 
     def run(
-        self, options: Options, request: Mapping[str, Any], work: Callable[[Control], R], load: Callable[[Path], R]
+        self, options: Options, request: Mapping[str, Any], work: Callable[[RunContext], R], load: Callable[[Path], R]
     ) -> R:
         """Do the work and save it.
 
@@ -142,27 +123,29 @@ class Session:
         self,
         options: Options,
         request: Mapping[str, Any],
-        work: Callable[[Control], R],
+        work: Callable[[RunContext], R],
         checkpoint: Checkpoint,
         interrupt: threading.Event,
     ) -> R:
         """Do the work on the clock, and add its times and notes to the result."""
         origin = self.started - checkpoint.earlier_seconds
-        control = Control(origin + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress)
-        control = replace(control, origin=origin, seconds=dict(self.spent), notes=checkpoint.get("notes") or [])
-        checkpoint.watch("notes", lambda: control.notes)
+        context = RunContext(
+            origin + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress
+        )
+        context = replace(context, origin=origin, seconds=dict(self.spent), notes=checkpoint.get("notes") or [])
+        checkpoint.watch("notes", lambda: context.notes)
         if checkpoint.earlier_seconds:
-            control.seconds["before_resuming"] = checkpoint.earlier_seconds
-        control.end_phase("loading")
+            context.seconds["before_resuming"] = checkpoint.earlier_seconds
+        context.end_phase("loading")
         with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
-            run = work(control)
+            run = work(context)
         checkpoint.write()
-        control.end_phase("saving")
+        context.end_phase("saving")
         facts = {
-            "seconds": control.times(),
+            "seconds": context.times(),
             "time_limit": options.time_limit,
             "interrupted": interrupt.is_set(),
-            "notes": list(dict.fromkeys(control.notes)),
+            "notes": list(dict.fromkeys(context.notes)),
         }
         run.complete(facts)
         run.result["request"] = json.loads(json.dumps(request))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 
 _FORBIDDEN = '/\\:*?"<>|'
 _MOST_BYTES = 200

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphwright.data.graph import Graph
-from graphwright.data.splits import Split
+from graphwright.evaluation.scoring import all_scores
 from graphwright.federation.site import Site
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import Split
+from graphwright.models.pipeline import Pipeline
 from graphwright.nn.inputs import Inputs
-from graphwright.training.model import Model
-from graphwright.training.scoring import all_scores
 
 NOT_SCORED = {"whole_graph": None, "whole_graph_validation": None}
 
 
-def _predict_alike(first: Model, second: Model) -> bool:
+def _predict_alike(first: Pipeline, second: Pipeline) -> bool:
     """Whether two sites' means of networks are the same, as those of FedAvg are."""
     return len(first.members) == len(second.members) and all(
         one.predictor.architecture == other.predictor.architecture

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from graphwright.runtime.context import RunContext
 from graphwright.search.controllers import FALLBACK, Feedback, LanguageModel, Proposal, Space, make_controller
-from graphwright.training.control import Control
 
 
-class Budget(Protocol):
+class SearchBudget(Protocol):
     @property
     def iterations(self) -> int: ...
     @property
@@ -29,9 +29,9 @@ class Asker:
         self,
         space: Space,
         profiles: Sequence[Mapping[str, Any]],
-        budget: Budget,
+        budget: SearchBudget,
         evaluate: Callable[[int, int, Proposal], Feedback | None],
-        control: Control,
+        context: RunContext,
         first: Sequence[Proposal] = (),
         together: Callable[[int, int, Sequence[Proposal]], None] | None = None,
     ) -> list[dict[str, Any]]:
@@ -46,9 +46,9 @@ class Asker:
         """
 
         def save(_: object) -> None:
-            control.checkpoint.put("transcript", list(controller.transcript))
+            context.checkpoint.put("transcript", list(controller.transcript))
 
-        replay = control.checkpoint.get("transcript") or ()
+        replay = context.checkpoint.get("transcript") or ()
         controller = make_controller(
             self.controller,
             space,
@@ -63,25 +63,25 @@ class Asker:
         origins: list[str] = []
         planned = len(first) + budget.iterations * budget.candidates
         for iteration in range(budget.iterations + 1):
-            if control.expired:
+            if context.expired:
                 break
-            proposals = controller.ask(budget.candidates, stop=lambda: control.expired) if iteration else first
-            done = together is not None and not control.expired
+            proposals = controller.ask(budget.candidates, stop=lambda: context.expired) if iteration else first
+            done = together is not None and not context.expired
             if together and done:
                 together(iteration, len(origins), proposals)
             for proposal in proposals:
-                if control.expired and not done:
+                if context.expired and not done:
                     break
                 controller.tell(proposal, evaluate(iteration, len(origins), proposal))
                 origins.append(proposal.origin)
-                control.report("search", len(origins) / planned)
-        if control.expired and len(origins) < planned:
-            control.shortened(f"the search to {len(origins)} of {planned} candidates")
+                context.report("search", len(origins) / planned)
+        if context.expired and len(origins) < planned:
+            context.shortened(f"the search to {len(origins)} of {planned} candidates")
         if fallbacks := origins.count(FALLBACK):
             asked = fallbacks + origins.count("llm")
-            control.notes.append(
+            context.notes.append(
                 f"{fallbacks} of the {asked} candidates asked of the LLM were drawn at random instead."
             )
-        control.notes.extend(controller.notes())
-        control.report("search", 1.0)
+        context.notes.extend(controller.notes())
+        context.report("search", 1.0)
         return max(controller.transcript, list(replay), key=len)

@@ -8,18 +8,18 @@ from typing import Any
 
 import torch
 
+from graphwright.base.records import from_json, to_json
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.parameters import derive_seed
 from graphwright.nn.supernet import Supernet
-from graphwright.records import from_json, to_json
+from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser, weights_of
+from graphwright.runtime.context import RunContext
 from graphwright.search.fixed import fixed_architecture
-from graphwright.search.selection import select
+from graphwright.search.selection import discretise
 from graphwright.search.settings import AutoHegSettings, FixedSettings, SpaceSettings
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
-from graphwright.training.checkpoint import optimiser_state, restore_optimiser, weights_of
-from graphwright.training.control import Control
-from graphwright.training.loop import Training, step
+from graphwright.training.loop import TrainConfig, step
 from graphwright.training.task import Task
 
 _HOTTEST, _COLDEST = 8.0, 4.0
@@ -41,7 +41,7 @@ def options_of(settings: SpaceSettings, macro: bool = True) -> dict[str, tuple[s
 class Alternation:
     """First-order steps on Eq. 6: one on α with the validation loss, then one on the weights with the training loss."""
 
-    def __init__(self, supernet: Supernet, task: Task, training: Training) -> None:
+    def __init__(self, supernet: Supernet, task: Task, training: TrainConfig) -> None:
         self.supernet, self.task = supernet, task
         self._alphas, self._weights = list(supernet.alpha.parameters()), list(supernet.network.parameters())
         self.optimisers = [
@@ -79,18 +79,18 @@ class _Search:
         self.epoch = 0  # within the stage
         self.best: dict[str, Any] | None = None  # the last stage's state of lowest validation loss
 
-    def run(self, control: Control) -> dict[str, Any]:
-        if saved := control.checkpoint.get("running supernet"):
+    def run(self, context: RunContext) -> dict[str, Any]:
+        if saved := context.checkpoint.get("running supernet"):
             self._restore(saved)
-        training = control.share(0.9)
+        training = context.share(0.9)
         while (stage := len(self.stages)) < len(self.plan):
-            sound = self._train_stage(stage, training.share(self.plan[stage] / sum(self.plan[stage:])), control)
+            sound = self._train_stage(stage, training.share(self.plan[stage] / sum(self.plan[stage:])), context)
             layers = [place for place in self.supernet.active if place.startswith("layer")]
             alpha = {place: self.supernet.strengths(place) for place in self.supernet.active} if sound else {}
             self.stages.append({"epochs": self.epoch, "alpha": alpha})
             self.epoch = 0
             if not sound:
-                control.notes.append("The supernet diverged, so its choice is poor. Try a lower learning_rate.")
+                context.notes.append("The supernet diverged, so its choice is poor. Try a lower learning_rate.")
                 self.supernet.load_state_dict({name: x.nan_to_num() for name, x in weights_of(self.supernet).items()})
                 break
             for place in layers if stage < self.settings.shrink_rounds else ():
@@ -99,23 +99,23 @@ class _Search:
                 self.supernet.active[place] = [option for option in self.supernet.active[place] if option in kept]
         epochs = sum(stage["epochs"] for stage in self.stages)
         if epochs < sum(self.plan) and sound:
-            control.shortened(f"the {self.title} to {epochs:,} of {sum(self.plan):,} epochs")
+            context.shortened(f"the {self.title} to {epochs:,} of {sum(self.plan):,} epochs")
         if self.best is not None:
             self.supernet.load_state_dict(self.best["weights"])
             self.supernet.temperature = self.best["temperature"]
-        merits = select(self.supernet, self.task, self.settings.selection, control)
-        control.checkpoint.drop("running supernet")
-        control.report(self.title, 1.0)
+        merits = discretise(self.supernet, self.task, self.settings.selection, context)
+        context.checkpoint.drop("running supernet")
+        context.report(self.title, 1.0)
         return {"stages": self.stages, "merits": merits, "architecture": to_json(self.supernet.derive())}
 
-    def _train_stage(self, stage: int, control: Control, whole: Control) -> bool:
+    def _train_stage(self, stage: int, context: RunContext, whole: RunContext) -> bool:
         """Return whether the loss stayed finite."""
         epochs = self.plan[stage]
-        while self.epoch < epochs and not control.expired:
-            if control.checkpoint.due:
-                control.checkpoint.put("running supernet", self._state())
+        while self.epoch < epochs and not context.expired:
+            if context.checkpoint.due:
+                context.checkpoint.put("running supernet", self._state())
             if self.settings.gumbel:
-                done = max(self.epoch / max(1, epochs - 1), control.used)
+                done = max(self.epoch / max(1, epochs - 1), context.used)
                 self.supernet.temperature = _HOTTEST + (_COLDEST - _HOTTEST) * done
             self.supernet.network.noise.random.seed(derive_seed(self.seed, stage, self.epoch))
             if not math.isfinite(self.alternation.epoch()):
@@ -146,9 +146,9 @@ class _Search:
         self.supernet.active, self.stages, self.epoch, self.best = saved["progress"]
 
 
-def _supernet_fits(trials: Trials, settings: AutoHegSettings, control: Control) -> bool:
+def _supernet_fits(trials: Trials, settings: AutoHegSettings, context: RunContext) -> bool:
     """Tell whether the time allows enough epochs for α to mean something, without spending it on a first one."""
-    if math.isinf(control.remaining):
+    if math.isinf(context.remaining):
         return True
     probe = trials.network(settings.architecture([Layer("gat")]))
     optimiser, seconds = settings.training.build(probe.parameters()), []
@@ -158,7 +158,7 @@ def _supernet_fits(trials: Trials, settings: AutoHegSettings, control: Control) 
         seconds.append(time.monotonic() - start)
     epoch = _EPOCH_COST * min(seconds) * settings.layers * len(settings.operators)
     planned = settings.shrink_rounds * settings.shrink_epochs + settings.final_epochs
-    return control.remaining >= epoch * min(planned, _FEWEST_EPOCHS)
+    return context.remaining >= epoch * min(planned, _FEWEST_EPOCHS)
 
 
 def _shallower(found: Architecture) -> list[Architecture]:
@@ -171,30 +171,30 @@ def _shallower(found: Architecture) -> list[Architecture]:
     return [replace(found, layers=tuple(layers[:depth]), join="concat") for depth in range(1, len(layers) + 1)]
 
 
-def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict[str, Any]:
+def autoheg(trials: Trials, settings: AutoHegSettings, context: RunContext) -> dict[str, Any]:
     """Search, train the finds from scratch, and tune the best. Return the record of the searches."""
     searches: list[dict[str, Any]] = []
-    searching = control.share(_SUPERNET_SHARE if settings.trials else 0.7)
-    if not control.checkpoint.remember("supernet fits", partial(_supernet_fits, trials, settings, searching)):
-        why = "The interruption" if control.interrupt.is_set() else "The time limit"
-        control.notes.append(
+    searching = context.share(_SUPERNET_SHARE if settings.trials else 0.7)
+    if not context.checkpoint.remember("supernet fits", partial(_supernet_fits, trials, settings, searching)):
+        why = "The interruption" if context.interrupt.is_set() else "The time limit"
+        context.notes.append(
             f"{why} left too little time for a supernet, so two plain networks stood in for the search."
         )
         plain = FixedSettings(direction=settings.direction, scaling=settings.scaling)
-        stand_ins = [fixed_architecture(name, plain) for name in ("sage", "mlp")]
+        fallbacks = [fixed_architecture(name, plain) for name in ("sage", "mlp")]
         train_and_tune(
-            trials, stand_ins, replace(settings.training, learning_rate=plain.learning_rate), settings.trials, control
+            trials, fallbacks, replace(settings.training, learning_rate=plain.learning_rate), settings.trials, context
         )
         return {"searches": searches}
     for number in range(settings.searches):
         if number and searching.expired:
-            control.shortened(f"the search to {number} of {settings.searches} supernets")
+            context.shortened(f"the search to {number} of {settings.searches} supernets")
             break
         title = "supernet" if settings.searches == 1 else f"supernet {number + 1}"
         search = _Search(trials.task, settings, derive_seed(trials.seed, "supernet", number), title)
-        with control.timed("supernet"):
+        with context.timed("supernet"):
             share = searching.share(1 / (settings.searches - number))
-            searches.append(control.checkpoint.remember(title, partial(search.run, share)))
+            searches.append(context.checkpoint.remember(title, partial(search.run, share)))
 
     architectures = [from_json(Architecture, found["architecture"], "the checkpoint's") for found in searches]
     if settings.recheck:
@@ -204,5 +204,5 @@ def autoheg(trials: Trials, settings: AutoHegSettings, control: Control) -> dict
         architectures += [replace(template, layers=(Layer(name),)) for name in settings.operators]
     distinct = list(dict.fromkeys(architectures))
     seeds = max(1, settings.recheck) if len(distinct) > 1 else 1
-    train_and_tune(trials, distinct, settings.training, settings.trials, control, seeds)
+    train_and_tune(trials, distinct, settings.training, settings.trials, context, seeds)
     return {"searches": searches}

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.data.statistics import site_profile
+from graphwright.features.statistics import site_profile
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.supernet import fill_in
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.autoheg import options_of
 from graphwright.search.controllers import Feedback, Proposal, Space
 from graphwright.search.settings import ControllerSettings
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
-from graphwright.training.control import Control
 
 
 def profile_of(edges: np.ndarray, n_nodes: int, rows: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any]:
@@ -26,26 +26,26 @@ def profile_of(edges: np.ndarray, n_nodes: int, rows: np.ndarray, labels: np.nda
     return profile
 
 
-def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, control: Control) -> dict[str, Any]:
+def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, context: RunContext) -> dict[str, Any]:
     options, template = options_of(settings, settings.macro), settings.template()
     options.pop(f"skip_{settings.layers}", None)  # the last layer always reaches the output
     brief = replace(settings.training, epochs=settings.candidate_epochs)
-    searching = control.share(0.6 if settings.trials else 0.8)
+    searching = context.share(0.6 if settings.trials else 0.8)
 
     def evaluate(iteration: int, number: int, proposal: Proposal) -> Feedback | None:
         architecture = fill_in(template, dict(zip(options, proposal.candidate[0], strict=True)))
         total = settings.iterations * settings.candidates
         trial = trials.run("search", number, total, architecture, brief, searching, proposal.origin)
-        if trial.standing is None:
+        if trial.validation_score is None:
             return None
         accuracy, auc = trial.scores["accuracy"] or 0.0, trial.scores["micro_auc"]
-        return Feedback(accuracy, auc, (accuracy,), (auc,), trial.standing.score)
+        return Feedback(accuracy, auc, (accuracy,), (auc,), trial.validation_score.score)
 
     inputs, (rows, labels) = trials.task.inputs, (x.numpy(force=True) for x in trials.task.train)
-    with control.timed("search"):
+    with context.timed("search"):
         profile = profile_of(inputs.links("undirected"), inputs.n_nodes, rows, labels, trials.seed)
         transcript = asker.search(Space(options), [profile], settings, evaluate, searching)
     best = trials.best_in("search")
     found = best.architecture if best and isinstance(best.architecture, Architecture) else template
-    train_and_tune(trials, [found], settings.training, settings.trials, control)
+    train_and_tune(trials, [found], settings.training, settings.trials, context)
     return {"transcript": transcript}

@@ -4,20 +4,20 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from torch import Tensor
 
-from graphwright.nn.architecture import Design, Forest
+from graphwright.base.records import record, stored_as
+from graphwright.models.pipeline import EnsembleMember, predictor_with
+from graphwright.nn.architecture import BoostingConfig, ModelConfig
 from graphwright.nn.costs import least_bytes, training_bytes
 from graphwright.nn.network import Network
-from graphwright.records import record
+from graphwright.runtime.context import RunContext
 from graphwright.search.one_path import one_path_search
-from graphwright.training.calibration import best_sharpness
-from graphwright.training.control import Control
-from graphwright.training.loop import Training, train
-from graphwright.training.model import Member, predictor_with
-from graphwright.training.task import Labelled, Standing, Task
+from graphwright.targets.calibration import best_inverse_temperature
+from graphwright.training.loop import TrainConfig, train
+from graphwright.training.task import Labelled, Task, ValidationScore
 from graphwright.training.trees import boost
 
 FAILED = "failed: "  # how the status of a trial that raised begins
@@ -27,40 +27,42 @@ FAILED = "failed: "  # how the status of a trial that raised begins
 class Recipe:
     """What ``architecture.json`` holds: enough to train the same model on another graph."""
 
-    architecture: Design
-    training: Training = Training()
+    architecture: ModelConfig
+    training: TrainConfig = TrainConfig()
 
 
 @record
 class Trial:
     stage: str  # what proposed it
     number: int
-    architecture: Design
-    training: Training
+    architecture: ModelConfig
+    training: TrainConfig
     status: str
-    standing: Standing | None  # on validation; None if it diverged at once
+    validation_score: Annotated[ValidationScore | None, stored_as("standing")]  # None if it diverged at once
     scores: dict[str, float | None]  # on validation
     best_epoch: int
     epochs: int
     seconds: float
     origin: str | None = None  # the controller, or the member of the portfolio that it descends from
-    sharpness: float = 1.0  # that calibrates it
+    inverse_temperature: Annotated[float, stored_as("sharpness")] = 1.0  # that calibrates it
     finished: float | None = None  # seconds into the run
 
     @property
     def loss(self) -> float:
-        return -self.standing.negative_loss if self.standing else math.inf
+        return -self.validation_score.negative_loss if self.validation_score else math.inf
 
 
-class Result(NamedTuple):
+class TrialOutput(NamedTuple):
     trial: Trial
     weights: dict[str, Tensor] | None = None
     likelihoods: Tensor | None = None  # of each validation node's true class
-    probabilities: Tensor | None = None  # of the nodes of `Objective.sample`, if the task has an objective
+    probabilities: Tensor | None = None  # of the nodes of `SelectionLoss.sample`, if the task has an objective
 
-    def member(self, weight: float) -> Member:
+    def member(self, weight: float) -> EnsembleMember:
         trial = self.trial
-        return Member(weight, predictor_with(trial.architecture, self.weights or {}), trial.training, trial.sharpness)
+        return EnsembleMember(
+            weight, predictor_with(trial.architecture, self.weights or {}), trial.training, trial.inverse_temperature
+        )
 
 
 @dataclass(frozen=True)
@@ -71,39 +73,41 @@ class Job:
     seed: int
     origin: str | None = None
     seconds: float | None = None  # at most
-    bar: float = math.inf  # see `train`
+    prune_threshold: float = math.inf  # see `train`
     warm_up: bool = False  # an epoch before its time starts, in which the kernels load or compile
     operators: tuple[str, ...] = ()  # if given, a supernet first chooses each layer's from these
     start: dict[str, Tensor] | None = None  # the weights to go on from
     labelled: Labelled | None = None  # other training nodes than the task's, for a refit
 
-    def failed(self, status: str) -> Result:
+    def failed(self, status: str) -> TrialOutput:
         design, training = self.recipe.architecture, self.recipe.training
-        return Result(Trial(self.stage, self.number, design, training, status, None, {}, 0, 0, 0.0, self.origin))
+        return TrialOutput(Trial(self.stage, self.number, design, training, status, None, {}, 0, 0, 0.0, self.origin))
 
 
-def perform(job: Job, task: Task, control: Control, on_epoch: Callable[[float], None] = lambda done: None) -> Result:
+def perform(
+    job: Job, task: Task, context: RunContext, on_epoch: Callable[[float], None] = lambda done: None
+) -> TrialOutput:
     start, design, training = time.monotonic(), job.recipe.architecture, job.recipe.training
     needed = least_bytes(design, task.shape)
     if needed > task.memory:
         return job.failed("too large")
     task.inputs.make_room(task.memory - max(needed, min(training_bytes(design, task.shape), task.memory / 2)))
     if job.warm_up:
-        perform(replace(job, warm_up=False, recipe=Recipe(design, replace(training, epochs=1))), task, control)
+        perform(replace(job, warm_up=False, recipe=Recipe(design, replace(training, epochs=1))), task, context)
         start = time.monotonic()
     if job.seconds is not None:
-        control = control.lasting(min(job.seconds, control.remaining))
+        context = context.lasting(min(job.seconds, context.remaining))
     if job.labelled is not None:
         task = task.trained_on(job.labelled.to(task.device))
-    if isinstance(design, Forest):
-        outcome = boost(design, task, training, job.seed, control, on_epoch)
+    if isinstance(design, BoostingConfig):
+        outcome = boost(design, task, training, job.seed, context, on_epoch)
     else:
         if job.operators:
-            design = one_path_search(task, design, training, job.operators, job.seed, control.share(0.6))
+            design = one_path_search(task, design, training, job.operators, job.seed, context.share(0.6))
         network = Network(design, task.inputs.n_features, task.n_classes, job.seed).to(task.device)
         if job.start:
             network.load_state_dict(job.start)
-        outcome = train(network, task, training, job.seed, control, on_epoch, job.bar)
+        outcome = train(network, task, training, job.seed, context, on_epoch, job.prune_threshold)
 
     trial = replace(job.failed(outcome.status).trial, architecture=design, best_epoch=outcome.epoch)
     weights = outcome.weights and {name: x.cpu() for name, x in outcome.weights.items()}
@@ -112,13 +116,16 @@ def perform(job: Job, task: Task, control: Control, on_epoch: Callable[[float], 
         predictor = predictor_with(design, weights)
         logits = task.logits(predictor.to(task.device), task.validation)
         by_loss = training.keep == "loss"
-        sharpness = best_sharpness(logits, task.validation.labels) if by_loss else 1.0
-        logits = sharpness * logits
+        inverse_temperature = best_inverse_temperature(logits, task.validation.labels) if by_loss else 1.0
+        logits = inverse_temperature * logits
         trial = replace(
-            trial, standing=task.standing(logits, by_loss), scores=task.feedback(logits), sharpness=sharpness
+            trial,
+            validation_score=task.validation_score(logits, by_loss),
+            scores=task.feedback(logits),
+            inverse_temperature=inverse_temperature,
         )
         likelihoods = logits.softmax(1).gather(1, task.validation.labels[:, None])[:, 0].cpu()
-        if task.objective:
-            probabilities = logits[task.objective.sample].softmax(1).cpu()
+        if task.selection_loss:
+            probabilities = logits[task.selection_loss.sample].softmax(1).cpu()
     trial = replace(trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3))
-    return Result(trial, weights, likelihoods, probabilities)
+    return TrialOutput(trial, weights, likelihoods, probabilities)

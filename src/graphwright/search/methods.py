@@ -4,23 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from graphwright.data.encoding import Encoder
-from graphwright.errors import InputError
-from graphwright.nn.architecture import Architecture, Design, Forest
+from graphwright.base.errors import InputError
+from graphwright.base.records import from_json, record, to_json, with_settings
+from graphwright.features.encoding import Encoder
+from graphwright.nn.architecture import Architecture, BoostingConfig, ModelConfig
 from graphwright.nn.costs import Shape
 from graphwright.nn.operators import HOMOPHILIC
-from graphwright.records import from_json, record, to_json, with_settings
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
-from graphwright.search.auto.portfolio import forest
+from graphwright.search.auto.meta_features import MetaFeatures
+from graphwright.search.auto.portfolio import boosting_recipe
 from graphwright.search.auto.search import auto
-from graphwright.search.auto.traits import Traits
 from graphwright.search.autoheg import autoheg
 from graphwright.search.controlled import controlled
 from graphwright.search.controllers import connect
 from graphwright.search.executors import Executor
 from graphwright.search.fixed import NETWORKS, fixed_architecture
-from graphwright.search.found import Found
-from graphwright.search.jobs import Recipe, Result
+from graphwright.search.jobs import Recipe, TrialOutput
+from graphwright.search.result import SearchResult
 from graphwright.search.settings import (
     AutoHegSettings,
     AutoSettings,
@@ -32,8 +33,7 @@ from graphwright.search.settings import (
 )
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
-from graphwright.training.control import Control
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 from graphwright.training.task import Task
 from graphwright.training.trees import MANY_CLASSES
 
@@ -57,7 +57,7 @@ _FEW_LABELS = 200  # in an average class
 
 
 @record
-class GivenSettings(Training):
+class GivenSettings(TrainConfig):
     trials: Natural = 0
 
 
@@ -65,7 +65,7 @@ class GivenSettings(Training):
 class Method:
     name: str
     settings: Any
-    architecture: Design | None = None
+    architecture: ModelConfig | None = None
     llm: str | None = None
 
     @classmethod
@@ -85,9 +85,9 @@ class Method:
 
     @property
     def has_networks(self) -> bool:
-        return not isinstance(self.settings, TreeSettings) and not isinstance(self.architecture, Forest)
+        return not isinstance(self.settings, TreeSettings) and not isinstance(self.architecture, BoostingConfig)
 
-    def smallest_design(self) -> Design:
+    def smallest_design(self) -> ModelConfig:
         """Return the model that a run cannot do without, for an estimate of its memory."""
         settings = self.settings
         if self.architecture is not None:
@@ -98,48 +98,50 @@ class Method:
             return fixed_architecture(self.name, replace(settings, scaling="as-given"), settings.layers)
         return replace(settings, scaling="as-given").template()
 
-    def run(self, task: Task, encoder: Encoder, executor: Executor, seed: int, control: Control) -> Found:
+    def run(self, task: Task, encoder: Encoder, executor: Executor, seed: int, context: RunContext) -> SearchResult:
         if isinstance(self.settings, AutoSettings):
-            return auto(task, encoder, self.settings, executor, seed, control)
-        trials = Trials(task, seed, control)
-        record = self._fill(trials, encoder, control)
-        return Found(trials.done, [(1.0, Result(trials.best, trials.weights))] if trials.best else [], record)
+            return auto(task, encoder, self.settings, executor, seed, context)
+        trials = Trials(task, seed, context)
+        record = self._fill(trials, encoder, context)
+        return SearchResult(
+            trials.done, [(1.0, TrialOutput(trials.best, trials.weights))] if trials.best else [], record
+        )
 
-    def _fill(self, trials: Trials, encoder: Encoder, control: Control) -> dict[str, Any]:
+    def _fill(self, trials: Trials, encoder: Encoder, context: RunContext) -> dict[str, Any]:
         """Run the trials of a method that has one at a time, and return the record of its search."""
         settings = self.settings
         if isinstance(settings, AutoHegSettings):
-            return autoheg(trials, settings.suited_to(encoder), control)
+            return autoheg(trials, settings.suited_to(encoder), context)
         if isinstance(settings, ControllerSettings):
             llm = connect(self.llm, seed=trials.seed) if self.llm else None
             controller = "rl" if self.name in ("graphnas", "snag") else self.name
-            return controlled(trials, settings.suited_to(encoder), Asker(controller, llm, trials.seed), control)
+            return controlled(trials, settings.suited_to(encoder), Asker(controller, llm, trials.seed), context)
         recipe = self._recipe(trials.task, encoder)
         if isinstance(recipe.architecture, Architecture):
-            train_and_tune(trials, [recipe.architecture], recipe.training, settings.trials, control)
+            train_and_tune(trials, [recipe.architecture], recipe.training, settings.trials, context)
             return {}
-        with control.timed("training"):
-            trial = trials.run("training", 0, 1, recipe.architecture, recipe.training, control.at_least_briefly())
+        with context.timed("training"):
+            trial = trials.run("training", 0, 1, recipe.architecture, recipe.training, context.at_least_briefly())
         if trial.status == "cut short":
-            control.shortened("the training")
+            context.shortened("the training")
         return {}
 
     def _recipe(self, task: Task, encoder: Encoder) -> Recipe:
         settings = self.settings
         if self.architecture is not None:
             return Recipe(
-                self.architecture, Training(**{name: getattr(settings, name) for name in to_json(Training())})
+                self.architecture, TrainConfig(**{name: getattr(settings, name) for name in to_json(TrainConfig())})
             )
         aggregates: dict[str, Any] = {}
         if isinstance(settings, LinearSettings | TreeSettings):
-            traits = Traits.of(task, encoder)
+            meta_features = MetaFeatures.of(task, encoder)
             aggregates = {
-                **traits.all_of_the_edges,
+                **meta_features.all_of_the_edges,
                 "aggregates": 1,
                 "labels": "summary" if settings.labels else "none",
             }
             if isinstance(settings, TreeSettings):
-                return _suited_to_classes(forest(traits, **aggregates), task.shape)
+                return _suited_to_classes(boosting_recipe(meta_features, **aggregates), task.shape)
         architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)
         return Recipe(replace(architecture, **aggregates), settings.training)
 

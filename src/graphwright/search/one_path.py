@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.supernet import Supernet
-from graphwright.training.control import Control
-from graphwright.training.loop import Training, step
+from graphwright.runtime.context import RunContext
+from graphwright.training.loop import TrainConfig, step
 from graphwright.training.task import Task
 
 STEPS_PER_OPERATOR = 30
 
 
 def one_path_search(
-    task: Task, template: Architecture, training: Training, operators: Sequence[str], seed: int, control: Control
+    task: Task, template: Architecture, training: TrainConfig, operators: Sequence[str], seed: int, context: RunContext
 ) -> Architecture:
     """Train the supernet, then decide one layer after another by the validation loss of the path."""
     task = replace(task, batch=training.batch)
@@ -23,14 +23,14 @@ def one_path_search(
     options = {**dict.fromkeys(layers, operators), "join": (template.join,)}
     supernet = Supernet(template, options, task.inputs.n_features, task.n_classes, seed, gumbel=False).to(task.device)
     optimiser, chance = training.build(supernet.network.parameters()), random.Random(seed)
-    training_time = control.share(0.8)
+    training_time = context.share(0.8)
     for _ in range(STEPS_PER_OPERATOR * len(operators)):
         supernet.active |= {place: [chance.choice(operators)] for place in layers}
         if not math.isfinite(step(supernet, optimiser, task, task.train)) or training_time.expired:
             break
     for place in layers:
         merits = {}
-        for operator in () if control.expired else operators:
+        for operator in () if context.expired else operators:
             supernet.active[place] = [operator]
             merits[operator] = task.validate(supernet, calibrated=True).negative_loss
         supernet.active[place] = [max(merits, key=merits.__getitem__, default=supernet.active[place][0])]

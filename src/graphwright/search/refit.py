@@ -3,12 +3,12 @@
 import math
 from dataclasses import replace
 
-from graphwright.nn.architecture import Forest
+from graphwright.nn.architecture import BoostingConfig
 from graphwright.nn.parameters import derive_seed
+from graphwright.runtime.context import RunContext
 from graphwright.search.executors import Executor
-from graphwright.search.found import Found
-from graphwright.search.jobs import FAILED, Job, Recipe, Result, Trial
-from graphwright.training.control import Control
+from graphwright.search.jobs import FAILED, Job, Recipe, Trial, TrialOutput
+from graphwright.search.result import SearchResult
 from graphwright.training.task import Labelled
 
 _WITHOUT_VALIDATION = 0.8  # the cost of an epoch of the refit, against a trial's
@@ -19,7 +19,7 @@ def _seconds_afresh(trial: Trial) -> float:
     return trial.seconds / trial.epochs * trial.best_epoch * _WITHOUT_VALIDATION * growth
 
 
-def _job(result: Result, labelled: Labelled, seed: int, afresh: bool, seconds: float) -> Job:
+def _job(result: TrialOutput, labelled: Labelled, seed: int, afresh: bool, seconds: float) -> Job:
     """Return a job for as many epochs as did best on validation, or for a short spell from the scored weights."""
     trial = result.trial
     training = replace(trial.training, epochs=trial.best_epoch)
@@ -36,37 +36,39 @@ def _job(result: Result, labelled: Labelled, seed: int, afresh: bool, seconds: f
     )
 
 
-def refit(found: Found, labelled: Labelled, executor: Executor, seed: int, control: Control) -> Found | None:
+def refit(
+    found: SearchResult, labelled: Labelled, executor: Executor, seed: int, context: RunContext
+) -> SearchResult | None:
     """Return the members refitted, the heaviest first and as far as the time allows, or None if none was."""
-    chosen = {result.trial.number: result for _, result in (*found.members, *found.stand_ins)}
-    waiting, again, resumed = list(chosen.values()), dict[int, Result](), set[int]()
-    why = "was interrupted" if control.interrupt.is_set() else "ran out of time"
-    while (waiting and not control.expired) or executor.running:
-        while waiting and executor.idle and not control.expired:
+    chosen = {result.trial.number: result for _, result in (*found.members, *found.fallback_members)}
+    waiting, again, resumed = list(chosen.values()), dict[int, TrialOutput](), set[int]()
+    why = "was interrupted" if context.interrupt.is_set() else "ran out of time"
+    while (waiting and not context.expired) or executor.running:
+        while waiting and executor.idle and not context.expired:
             result = waiting.pop(0)
             # The others must still get their short spells.
-            spare = control.remaining - sum(_seconds_afresh(x.trial) for x in waiting) / 4 / executor.capacity
-            afresh = spare > _seconds_afresh(result.trial) or isinstance(result.trial.architecture, Forest)
+            spare = context.remaining - sum(_seconds_afresh(x.trial) for x in waiting) / 4 / executor.capacity
+            afresh = spare > _seconds_afresh(result.trial) or isinstance(result.trial.architecture, BoostingConfig)
             resumed |= set() if afresh else {result.trial.number}
-            seconds = control.remaining * (1.0 if afresh else 0.6 / (1 + len(waiting) // executor.capacity))
-            if _seconds_afresh(result.trial) < control.remaining or not afresh:
+            seconds = context.remaining * (1.0 if afresh else 0.6 / (1 + len(waiting) // executor.capacity))
+            if _seconds_afresh(result.trial) < context.remaining or not afresh:
                 executor.submit(_job(result, labelled, seed, afresh, seconds))
-        executor.abandon_if_late(control)
+        executor.abandon_if_late(context)
         for trial, weights, *_ in executor.collect():
             why = trial.status if trial.status.startswith(("diverged", FAILED)) else why
             if weights and (trial.status == "done" or (trial.status == "cut short" and trial.number in resumed)):
                 again[trial.number] = chosen[trial.number]._replace(weights=weights)
-        control.report("refit", 1 - (len(waiting) + len(executor.running)) / len(chosen))
+        context.report("refit", 1 - (len(waiting) + len(executor.running)) / len(chosen))
     if not again:
-        control.notes.append(f"The refit on every label {why}, so the saved model is the one that was scored.")
+        context.notes.append(f"The refit on every label {why}, so the saved model is the one that was scored.")
         return None
     if len(chosen) == 1 and resumed:
-        control.shortened("the refit: it went on from the scored weights, and did not start anew")
+        context.shortened("the refit: it went on from the scored weights, and did not start anew")
     elif resumed or len(again) < len(chosen):
         anew = len(again.keys() - resumed)
-        control.shortened(f"the refit: {anew} of {len(chosen)} models were trained anew on every label")
-    members, stand_ins = (
+        context.shortened(f"the refit: {anew} of {len(chosen)} models were trained anew on every label")
+    members, fallback_members = (
         [(weight, again.get(result.trial.number, result)) for weight, result in mixture]
-        for mixture in (found.members, found.stand_ins)
+        for mixture in (found.members, found.fallback_members)
     )
-    return replace(found, members=members, stand_ins=stand_ins)
+    return replace(found, members=members, fallback_members=fallback_members)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphwright.nn.supernet import Supernet
-from graphwright.training.control import Control
+from graphwright.runtime.context import RunContext
 from graphwright.training.task import Task
 
 Badness = Callable[[Supernet], float]
@@ -45,13 +45,13 @@ def heterophily_distance(task: Task, edges: np.ndarray) -> Badness | None:
     return distance
 
 
-def select(supernet: Supernet, task: Task, criterion: str, control: Control) -> dict[str, dict[str, float]]:
+def discretise(supernet: Supernet, task: Task, criterion: str, context: RunContext) -> dict[str, dict[str, float]]:
     """Leave one option at each place: the one whose removal hurts most. Return each option's merit."""
     badness: Badness | None = None
     if criterion == "heterophily":
         badness = heterophily_distance(task, task.inputs.links(supernet.network.architecture.direction))
         if badness is None:
-            control.notes.append(
+            context.notes.append(
                 "No edge joins two labelled nodes, so the architecture was selected by validation loss."
             )
     if badness is None and criterion != "argmax":
@@ -60,8 +60,8 @@ def select(supernet: Supernet, task: Task, criterion: str, control: Control) -> 
     merits = {}
     skips = [place for place in supernet.active if place.startswith("skip")]
     for place, options in supernet.active.items():
-        if badness is not None and control.expired:
-            control.shortened("the selection: the remaining choices took the option of largest weight")
+        if badness is not None and context.expired:
+            context.shortened("the selection: the remaining choices took the option of largest weight")
             badness = None
         if skips[-1:] == [place] and all(supernet.active[other] == ["zero"] for other in skips[:-1]):
             supernet.active[place] = options = ["skip"]  # some layer must reach the output

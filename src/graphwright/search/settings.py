@@ -5,23 +5,23 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from graphwright.data.encoding import Encoder
-from graphwright.data.hops import Direction
+from graphwright.base.records import record
+from graphwright.features.encoding import Encoder
+from graphwright.graph.hops import Direction
 from graphwright.nn.architecture import Architecture, HopLimit, Layer, OperatorName, Rate, Scaling, Width
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
-from graphwright.records import record
-from graphwright.training.loop import Count, Decay, LearningRate, Training
+from graphwright.training.loop import Count, Decay, LearningRate, TrainConfig
 
 _GROUPS = {"all": [*HOMOPHILIC, *HETEROPHILIC], "homophilic": HOMOPHILIC, "heterophilic": HETEROPHILIC}
 
 
-def listed(value: Any) -> Any:
+def split_commas(value: Any) -> Any:
     """Read ``a,b`` as a list."""
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
 def _expand_groups(value: Any) -> Any:
-    names = listed(value)
+    names = split_commas(value)
     if not isinstance(names, list | tuple):
         return names
     return list(dict.fromkeys(operator for name in names for operator in _GROUPS.get(name, [name])))
@@ -30,7 +30,8 @@ def _expand_groups(value: Any) -> Any:
 Operators = Annotated[tuple[OperatorName, ...], BeforeValidator(_expand_groups), Field(min_length=1)]
 Natural = Annotated[int, Field(ge=0)]
 PromptParts = Annotated[
-    tuple[Literal["task", "space", "strategy", "history"], ...], BeforeValidator(lambda value: listed(value or ()))
+    tuple[Literal["task", "space", "strategy", "history"], ...],
+    BeforeValidator(lambda value: split_commas(value or ())),
 ]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 
@@ -68,8 +69,8 @@ class Settings(NetworkSettings):
     batch: Count | None = None
 
     @property
-    def training(self) -> Training:
-        return Training(
+    def training(self) -> TrainConfig:
+        return TrainConfig(
             self.learning_rate, self.weight_decay, epochs=self.epochs, patience=self.patience, batch=self.batch
         )
 

@@ -5,22 +5,22 @@ from functools import partial
 
 from torch import Tensor
 
-from graphwright.nn.architecture import Architecture, Design
+from graphwright.base.records import from_json, to_json
+from graphwright.nn.architecture import Architecture, ModelConfig
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import from_json, to_json
+from graphwright.runtime.context import RunContext
 from graphwright.search.jobs import Job, Recipe, Trial, perform
-from graphwright.training.control import Control
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 from graphwright.training.task import Task
 
 
 class Trials:
     """Trains candidates from scratch, each with a seed of its own. One that the checkpoint holds is not run again."""
 
-    def __init__(self, task: Task, seed: int, control: Control) -> None:
+    def __init__(self, task: Task, seed: int, context: RunContext) -> None:
         self.task, self.seed = task, seed
-        saved = control.checkpoint.get("trials") or {"done": [], "weights": None}
+        saved = context.checkpoint.get("trials") or {"done": [], "weights": None}
         self.done = [from_json(Trial, trial, "the checkpoint's trial") for trial in saved["done"]]
         self.weights: dict[str, Tensor] | None = saved["weights"]  # of the best trial
         self._saved = saved["done"]
@@ -40,9 +40,9 @@ class Trials:
         stage: str,
         number: int,
         total: int,
-        architecture: Design,
-        training: Training,
-        control: Control,
+        architecture: ModelConfig,
+        training: TrainConfig,
+        context: RunContext,
         origin: str | None = None,
     ) -> Trial:
         """Train trial ``number`` of the ``total`` that the stage plans."""
@@ -50,17 +50,21 @@ class Trials:
             if (trial.stage, trial.number) == (stage, number):
                 return trial
         job = Job(stage, number, Recipe(architecture, training), derive_seed(self.seed, stage, number), origin)
-        trial, weights, *_ = perform(job, self.task, control, partial(control.report_part, stage, number, total))
-        trial = replace(trial, finished=control.elapsed)
+        trial, weights, *_ = perform(job, self.task, context, partial(context.report_part, stage, number, total))
+        trial = replace(trial, finished=context.elapsed)
         self.done.append(trial)
         if self.best is trial:
             self.weights = weights
         self._saved.append(to_json(trial))
-        control.checkpoint.put("trials", {"done": self._saved, "weights": self.weights})
-        control.report(stage, (number + 1) / total)
+        context.checkpoint.put("trials", {"done": self._saved, "weights": self.weights})
+        context.report(stage, (number + 1) / total)
         return trial
 
 
 def _best(trials: list[Trial]) -> Trial | None:
     """Return the first of the trials that did best on validation."""
-    return max((trial for trial in trials if trial.standing), key=lambda trial: trial.standing or (), default=None)
+    return max(
+        (trial for trial in trials if trial.validation_score),
+        key=lambda trial: trial.validation_score or (),
+        default=None,
+    )

@@ -10,9 +10,9 @@ import optuna
 
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.parameters import derive_seed
+from graphwright.runtime.context import RunContext
 from graphwright.search.trials import Trials
-from graphwright.training.control import Control
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 
 _STAGE = "tuning"
 _LEADERS = 5
@@ -29,7 +29,9 @@ _SPACE: dict[str, optuna.distributions.BaseDistribution] = {
 }
 
 
-def _apply(choice: dict[str, Any], architecture: Architecture, training: Training) -> tuple[Architecture, Training]:
+def _apply(
+    choice: dict[str, Any], architecture: Architecture, training: TrainConfig
+) -> tuple[Architecture, TrainConfig]:
     activation = choice["activation"]
     architecture = replace(
         architecture,
@@ -57,42 +59,54 @@ def quiet_study(
     return study
 
 
-def _tune(trials: Trials, architecture: Architecture, training: Training, count: int, control: Control) -> None:
+def _tune(trials: Trials, architecture: Architecture, training: TrainConfig, count: int, context: RunContext) -> None:
     """Run ``count`` trials that TPE proposes, or as many as the time allows."""
     study = quiet_study("maximize", optuna.samplers.TPESampler(seed=derive_seed(trials.seed)))
     for number in range(count):
-        if control.expired:
-            control.shortened(f"the tuning to {number} of {count} trials")
+        if context.expired:
+            context.shortened(f"the tuning to {number} of {count} trials")
             return
         asked = study.ask(_SPACE)
-        standing = trials.run(_STAGE, number, count, *_apply(asked.params, architecture, training), control).standing
+        validation_score = trials.run(
+            _STAGE, number, count, *_apply(asked.params, architecture, training), context
+        ).validation_score
         # A diverged trial counts as the worst, so that TPE steers away from it. The loss only breaks ties.
-        study.tell(asked, standing.score + 1e-6 * max(standing.negative_loss, -100) if standing else -1.0)
+        study.tell(
+            asked,
+            validation_score.score + 1e-6 * max(validation_score.negative_loss, -100) if validation_score else -1.0,
+        )
 
 
 def train_and_tune(
-    trials: Trials, architectures: list[Architecture], training: Training, count: int, control: Control, seeds: int = 1
+    trials: Trials,
+    architectures: list[Architecture],
+    training: TrainConfig,
+    count: int,
+    context: RunContext,
+    seeds: int = 1,
 ) -> None:
     """Train each architecture from scratch and the leaders with ``seeds`` seeds, then tune the best on average."""
-    standings: dict[Architecture, list[tuple[float, float]]] = defaultdict(list)
+    validation_scores: dict[Architecture, list[tuple[float, float]]] = defaultdict(list)
     plan, total = list(architectures), len(architectures) + min(_LEADERS, len(architectures)) * (seeds - 1)
 
     def ranked(among: Iterable[Architecture]) -> list[Architecture]:
-        return sorted(among, key=lambda architecture: tuple(np.mean(standings[architecture], axis=0)), reverse=True)
+        return sorted(
+            among, key=lambda architecture: tuple(np.mean(validation_scores[architecture], axis=0)), reverse=True
+        )
 
-    with control.timed("training"):
-        comparing = control.share(0.5 if count else 1.0)
+    with context.timed("training"):
+        comparing = context.share(0.5 if count else 1.0)
         for number in range(total):
             if number and comparing.expired:
-                control.shortened(f"the comparison of architectures to {number} of {total} trainings")
+                context.shortened(f"the comparison of architectures to {number} of {total} trainings")
                 break
             if number == len(architectures):
-                plan += ranked(standings)[:_LEADERS] * (seeds - 1)
-            share = comparing if number else control.at_least_briefly()
+                plan += ranked(validation_scores)[:_LEADERS] * (seeds - 1)
+            share = comparing if number else context.at_least_briefly()
             trial = trials.run("training", number, total, plan[number], training, share)
-            standings[plan[number]].append(trial.standing or (-1.0, 0.0))
+            validation_scores[plan[number]].append(trial.validation_score or (-1.0, 0.0))
             if trial.status == "cut short":
-                control.shortened("the training")
+                context.shortened("the training")
     if count:
-        with control.timed("tuning"):
-            _tune(trials, ranked(plan[len(architectures) :] or standings)[0], training, count, control)
+        with context.timed("tuning"):
+            _tune(trials, ranked(plan[len(architectures) :] or validation_scores)[0], training, count, context)

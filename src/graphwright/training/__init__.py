@@ -1,1 +1,1 @@
-"""The training loop, with its metrics, deadlines and checkpoints."""
+"""One training of one network or of boosted trees."""

@@ -9,15 +9,15 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from graphwright.base.records import record
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
-from graphwright.records import record
-from graphwright.training.checkpoint import optimiser_state, restore_optimiser, weights_of
-from graphwright.training.control import Control
-from graphwright.training.task import Labelled, Standing, Task
+from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser, weights_of
+from graphwright.runtime.context import RunContext
+from graphwright.training.task import Labelled, Task, ValidationScore
 
 _FIRST_LOOK = 24  # steps; a trial's progress is looked at each time they double
-_HOPE = 3  # a trial may yet gain this many times what it gained in the latter half of its steps
+_EXTRAPOLATION_FACTOR = 3  # a trial may yet gain this many times what it gained in the latter half of its steps
 _LEAST_PATIENCE = 4  # epochs of mini-batches
 
 Count = Annotated[int, Field(ge=1)]
@@ -26,7 +26,7 @@ Decay = Annotated[float, Field(ge=0)]
 
 
 @record
-class Training:
+class TrainConfig:
     learning_rate: LearningRate = 5e-3
     weight_decay: Decay = 3e-4
     optimiser: Literal["adam", "adagrad"] = "adam"
@@ -47,7 +47,7 @@ class Outcome:
     """The best state of a training run or, without validation labels, its last."""
 
     weights: dict[str, Tensor] | None = None  # None if it diverged before any epoch ended
-    standing: Standing | None = None
+    validation_score: ValidationScore | None = None
     epoch: int = 0
     epochs_run: int = 0
     status: Literal["done", "cut short", "diverged", "stopped early"] = "done"
@@ -67,16 +67,16 @@ def step(network: nn.Module, optimiser: torch.optim.Optimizer, task: Task, part:
 def train(
     network: Network,
     task: Task,
-    training: Training,
+    training: TrainConfig,
     seed: int,
-    control: Control,
+    context: RunContext,
     on_epoch: Callable[[float], None] = lambda done: None,
-    bar: float = math.inf,
+    prune_threshold: float = math.inf,
 ) -> Outcome:
     """Train for at least one epoch, and until patience, epochs or time run out.
 
     Args:
-        bar: A validation loss. Training stops early when its progress shows that it will stay above this.
+        prune_threshold: A validation loss. Training stops early when its progress shows that it will stay above this.
     """
     task = replace(task, batch=training.batch)
     batching, by_loss = task.batching(network), training.keep == "loss"
@@ -86,31 +86,35 @@ def train(
     optimiser = training.build(network.parameters())
     best, lowest_loss, improved, first = Outcome(), math.inf, 0, 1
     name = f"training {derive_seed(network.architecture, training, seed, len(task.train.rows))}"
-    if saved := control.checkpoint.get(name):
+    if saved := context.checkpoint.get(name):
         network.load_state_dict(saved["weights"])
         restore_optimiser(optimiser, saved["optimiser"])
-        weights, standing, epoch = saved["best"]
-        best = Outcome(weights, standing and Standing(*standing), epoch)
+        weights, validation_score, epoch = saved["best"]
+        best = Outcome(weights, validation_score and ValidationScore(*validation_score), epoch)
         lowest_loss, improved, first = saved["counters"]
 
     for epoch in range(first, training.epochs + 1):
         network.noise.random.seed(derive_seed(seed, epoch))
         for _ in range(steps):
             loss = step(network, optimiser, task, task.train)
-            if steps > 1 and control.expired:
+            if steps > 1 and context.expired:
                 break
-        expired = control.expired
+        expired = context.expired
         if epoch % every and epoch < training.epochs and not expired:
             continue
-        standing = task.validate(network, by_loss) if len(task.validation.rows) else None
-        if not math.isfinite(loss + (standing.negative_loss if standing else 0)):
+        validation_score = task.validate(network, by_loss) if len(task.validation.rows) else None
+        if not math.isfinite(loss + (validation_score.negative_loss if validation_score else 0)):
             best.status = "diverged"
             break
-        lower = standing is not None and -standing.negative_loss < lowest_loss
-        if standing is None or best.standing is None or (lower if by_loss else standing > best.standing):
-            best, improved = Outcome(weights_of(network), standing, epoch), epoch
-        if standing is not None and lower:
-            lowest_loss, improved = -standing.negative_loss, epoch
+        lower = validation_score is not None and -validation_score.negative_loss < lowest_loss
+        if (
+            validation_score is None
+            or best.validation_score is None
+            or (lower if by_loss else validation_score > best.validation_score)
+        ):
+            best, improved = Outcome(weights_of(network), validation_score, epoch), epoch
+        if validation_score is not None and lower:
+            lowest_loss, improved = -validation_score.negative_loss, epoch
         on_epoch(epoch / training.epochs)
         if epoch - improved >= patience or epoch == training.epochs:
             break
@@ -118,18 +122,18 @@ def train(
             best.status = "cut short"
             break
         if epoch * steps >= next_look:
-            if lowest_loss - _HOPE * (halfway_loss - lowest_loss) > bar:
+            if lowest_loss - _EXTRAPOLATION_FACTOR * (halfway_loss - lowest_loss) > prune_threshold:
                 best.status = "stopped early"
                 break
             halfway_loss, next_look = lowest_loss, 2 * epoch * steps
-        if control.checkpoint.due:
+        if context.checkpoint.due:
             state = {
                 "weights": weights_of(network),
                 "optimiser": optimiser_state(optimiser),
-                "best": [best.weights, best.standing, best.epoch],
+                "best": [best.weights, best.validation_score, best.epoch],
                 "counters": [lowest_loss, improved, epoch + 1],
             }
-            control.checkpoint.put(name, state)
-    control.checkpoint.drop(name)
+            context.checkpoint.put(name, state)
+    context.checkpoint.drop(name)
     best.epochs_run = epoch
     return best

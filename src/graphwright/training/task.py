@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
+from graphwright.targets.calibration import best_inverse_temperature
+from graphwright.targets.decision import provisional_classes
+from graphwright.targets.metrics import Metric, micro_auc, positive_class, score
+from graphwright.targets.selection_loss import SelectionLoss
 from graphwright.training.batching import Batching, draw
-from graphwright.training.calibration import best_sharpness
-from graphwright.training.decision import provisional_classes
-from graphwright.training.metrics import Metric, micro_auc, positive_class, score
-from graphwright.training.objective import Objective
 
 _HIDDEN_SHARE = 0.3  # of the training labels, at each step of a network that reads the rest
 
@@ -34,7 +34,7 @@ class Labelled(NamedTuple):
         return Labelled(self.rows.to(device), self.labels.to(device))
 
 
-class Standing(NamedTuple):
+class ValidationScore(NamedTuple):
     """A validation result. Greater is better: the score decides, and the loss breaks ties."""
 
     score: float
@@ -68,11 +68,11 @@ class Task:
         return np.bincount(self.known.labels.numpy(force=True), minlength=self.n_classes)
 
     @cached_property
-    def objective(self) -> Objective | None:
+    def selection_loss(self) -> SelectionLoss | None:
         """None under accuracy, which the plain cross-entropy suits."""
         if self.metric == "accuracy":
             return None
-        return Objective(self.metric, self.class_counts, self.validation.labels.numpy(force=True))
+        return SelectionLoss(self.metric, self.class_counts, self.validation.labels.numpy(force=True))
 
     @cached_property
     def shape(self) -> Shape:
@@ -120,22 +120,24 @@ class Task:
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return provisional_classes(self.metric, self.class_counts, probabilities)
 
-    def validate(self, network: nn.Module, calibrated: bool = False) -> Standing:
+    def validate(self, network: nn.Module, calibrated: bool = False) -> ValidationScore:
         logits = self.logits(network, self.validation)
         if calibrated:
-            logits = logits * best_sharpness(logits, self.validation.labels)
-        return self.standing(logits, calibrated)
+            logits = logits * best_inverse_temperature(logits, self.validation.labels)
+        return self.validation_score(logits, calibrated)
 
-    def standing(self, logits: Tensor, calibrated: bool = False) -> Standing:
+    def validation_score(self, logits: Tensor, calibrated: bool = False) -> ValidationScore:
         """Calibrated logits are compared by their loss alone, so theirs is the one that suits the metric."""
         probabilities = logits.softmax(1).numpy(force=True)
         labels, predicted = self.validation.labels.numpy(force=True), self.decide(probabilities)
         value = score(self.metric, labels, probabilities, predicted, positive_class(self.class_counts)) or 0.0
-        if calibrated and (objective := self.objective):
-            loss = float(objective.cross_entropy(objective.parts(probabilities))) + objective.penalty(value)
+        if calibrated and (selection_loss := self.selection_loss):
+            loss = float(selection_loss.cross_entropy(selection_loss.parts(probabilities))) + selection_loss.penalty(
+                value
+            )
         else:
             loss = float(F.cross_entropy(logits, self.validation.labels))
-        return Standing(value, -loss)
+        return ValidationScore(value, -loss)
 
     def feedback(self, logits: Tensor) -> dict[str, float | None]:
         """Return what a controller is told: validation accuracy and micro-averaged AUC (PFGNAS, Eq. 4)."""

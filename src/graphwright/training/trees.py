@@ -14,11 +14,11 @@ from torch import Tensor
 
 from graphwright.kernels.threads import lock_across_forks, openmp_threads
 from graphwright.nn.aggregates import degrees, label_summary, neighbour_means, side_by_side
-from graphwright.nn.architecture import Forest
+from graphwright.nn.architecture import BoostingConfig
 from graphwright.nn.costs import TREE_COLUMNS, TREE_MEAN_COLUMNS
 from graphwright.nn.inputs import Inputs
-from graphwright.training.control import Control
-from graphwright.training.loop import Outcome, Training
+from graphwright.runtime.context import RunContext
+from graphwright.training.loop import Outcome, TrainConfig
 from graphwright.training.task import Task
 
 MANY_CLASSES = 20
@@ -47,7 +47,7 @@ def _lightgbm() -> Iterator[Any]:
             library.LGBM_SetMaxThreads(earlier)
 
 
-def _table(design: Forest, columns: np.ndarray, n_classes: int, inputs: Inputs, rows: np.ndarray) -> Any:
+def _table(design: BoostingConfig, columns: np.ndarray, n_classes: int, inputs: Inputs, rows: np.ndarray) -> Any:
     few = np.sort(columns[:TREE_MEAN_COLUMNS])
     name, shared = ("as-given", inputs.raw) if len(few) == inputs.n_features else (few.tobytes(), inputs.raw[:, few])
     parts = [inputs.raw[rows][:, columns], *neighbour_means(inputs, design, shared, name, rows)]
@@ -71,9 +71,9 @@ def telling_columns(task: Task) -> np.ndarray:
 
 
 class Trees:
-    """A fitted forest, with as much of a network's interface as prediction needs."""
+    """Fitted boosted trees, with as much of a network's interface as prediction needs."""
 
-    def __init__(self, architecture: Forest, weights: Mapping[str, Tensor]) -> None:
+    def __init__(self, architecture: BoostingConfig, weights: Mapping[str, Tensor]) -> None:
         self.architecture, self._weights = architecture, dict(weights)
 
     @cached_property
@@ -101,7 +101,12 @@ class Trees:
 
 
 def boost(
-    design: Forest, task: Task, training: Training, seed: int, control: Control, on_epoch: Callable[[float], None]
+    design: BoostingConfig,
+    task: Task,
+    training: TrainConfig,
+    seed: int,
+    context: RunContext,
+    on_epoch: Callable[[float], None],
 ) -> Outcome:
     """Boost for at least one round, and until patience, rounds or time run out. The round of lowest loss is kept."""
     columns = telling_columns(task)
@@ -150,7 +155,7 @@ def boost(
         on_epoch(number / training.epochs)
         if number - outcome.epoch >= training.patience or number == training.epochs:
             break
-        if control.expired:
+        if context.expired:
             outcome.status = "cut short"
             break
     with _lightgbm():

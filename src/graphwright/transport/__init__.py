@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 
 # A site's allow-lists replace private parts of NVFlare. Read `client.py` against a release before moving to it.
 NVFLARE = "2.9.0"

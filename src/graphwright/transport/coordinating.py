@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.transport import check_available, pipes
 from graphwright.transport.daemon import HEARTBEAT, nvflare
 from graphwright.transport.jobs import write_job

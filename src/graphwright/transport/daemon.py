@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.transport.kits import ORGANISATION, Kit
 from graphwright.transport.pipes import WORKSPACE
 

@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Callable
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.transport import pipes
 from graphwright.transport.daemon import nvflare
 from graphwright.transport.kits import Kit

@@ -9,8 +9,8 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from graphwright.errors import InputError
-from graphwright.records import from_json, record
+from graphwright.base.errors import InputError
+from graphwright.base.records import from_json, record
 
 FORMAT = 1
 CARD = "kit.json"

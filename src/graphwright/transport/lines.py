@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.transport import check_available, pipes
 from graphwright.transport.kits import Kit
 

@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphwright.errors import InputError
-from graphwright.records import to_json
+from graphwright.base.errors import InputError
+from graphwright.base.records import to_json
 from graphwright.transport import check_available
 from graphwright.transport.kits import ADMIN, CARD, COORDINATOR, FORMAT, ORGANISATION, Card
 from graphwright.transport.policy import local_files

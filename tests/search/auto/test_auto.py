@@ -8,16 +8,16 @@ from builders import small_graph, tangled_graph, with_other_test_labels, with_sp
 
 from graphwright import Graph, InputError, NodeClassifier
 from graphwright.cli.summaries import fitted
-from graphwright.data.synthetic import payment_network, planted_classes
+from graphwright.readers.synthetic import payment_network, planted_classes
 from graphwright.runs import fitting
+from graphwright.runtime import checkpoint
 from graphwright.search.auto import portfolio
 from graphwright.search.auto.search import default_time_limit
-from graphwright.training import checkpoint
 
 
 @pytest.fixture(autouse=True)
 def _short_trials(monkeypatch):
-    usual = portfolio.Training
+    usual = portfolio.TrainConfig
     monkeypatch.setattr(portfolio, "Training", lambda *given, **named: replace(usual(*given, **named), epochs=40))
 
 

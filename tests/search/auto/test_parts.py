@@ -6,26 +6,26 @@ import scipy.sparse
 import torch
 from builders import small_graph, tangled_graph, task_of
 
-from graphwright.data.encoding import Encoder
-from graphwright.nn.architecture import Forest
-from graphwright.search.auto.ensemble import select
+from graphwright.features.encoding import Encoder
+from graphwright.nn.architecture import BoostingConfig
+from graphwright.runtime.context import RunContext
+from graphwright.search.auto.ensemble import greedy_ensemble
+from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.planner import Planner
 from graphwright.search.auto.pool import Pool
 from graphwright.search.auto.portfolio import network, portfolio
 from graphwright.search.auto.refinement import Refiner
 from graphwright.search.auto.search import _run_trials
-from graphwright.search.auto.traits import Traits
 from graphwright.search.executors.base import Inline
-from graphwright.search.jobs import Job, Recipe, Result, perform
+from graphwright.search.jobs import Job, Recipe, TrialOutput, perform
 from graphwright.search.settings import AutoSettings
-from graphwright.training.calibration import best_sharpness
-from graphwright.training.control import Control
-from graphwright.training.metrics import METRICS
-from graphwright.training.task import Labelled, Standing, Task
+from graphwright.targets.calibration import best_inverse_temperature
+from graphwright.targets.metrics import METRICS
+from graphwright.training.task import Labelled, Task, ValidationScore
 
 
 def measured(graph):
-    return task_of(graph), Traits.of(task_of(graph), Encoder.fit(graph))
+    return task_of(graph), MetaFeatures.of(task_of(graph), Encoder.fit(graph))
 
 
 TASK, TRAITS = measured(tangled_graph())
@@ -33,7 +33,7 @@ TASK, TRAITS = measured(tangled_graph())
 
 def result(number, loss, origin="one", likelihoods=(0.5,), name="gcn"):
     trial = Job("portfolio", number, network(TRAITS, name), 0, origin).failed("done").trial
-    return Result(replace(trial, standing=Standing(0.5, -loss)), {}, torch.tensor(likelihoods))
+    return TrialOutput(replace(trial, validation_score=ValidationScore(0.5, -loss)), {}, torch.tensor(likelihoods))
 
 
 def test_the_order_follows_the_homophily():
@@ -55,31 +55,31 @@ def test_traits_come_from_the_edges():
 def test_every_member_and_any_draw_from_the_space_trains(sparse):
     graph = tangled_graph()
     words = scipy.sparse.random(60, 300, 0.05, format="csr", dtype=np.float32, random_state=0)
-    task, traits = measured(replace(graph, features=words) if sparse else graph)
-    refiner, trials = Refiner(traits, True), []
-    recipes = [entry[:2] for entry in portfolio(traits, True)] + [refiner.draw(seed) for seed in range(15)]
+    task, meta_features = measured(replace(graph, features=words) if sparse else graph)
+    refiner, trials = Refiner(meta_features, True), []
+    recipes = [entry[:2] for entry in portfolio(meta_features, True)] + [refiner.draw(seed) for seed in range(15)]
     for number in range(len(recipes) + 25):
         origin, recipe = recipes[number] if number < len(recipes) else refiner.vary(trials, number)
         brief = Recipe(recipe.architecture, replace(recipe.training, epochs=2))
-        trials.append(perform(Job("", number, brief, 0, origin), task, Control()).trial)
+        trials.append(perform(Job("", number, brief, 0, origin), task, RunContext()).trial)
     assert all(trial.status == "done" and np.isfinite(trial.loss) for trial in trials)
     assert {len(getattr(trial.architecture, "layers", ())) for trial in trials} >= {0, 1, 2, 8}
 
 
 def test_switching_a_part_off_keeps_it_out():
-    planner, trials = Planner(TRAITS, AutoSettings(labels=False, trees=False, supernet=False), 0, 1e9, Control()), []
+    planner, trials = Planner(TRAITS, AutoSettings(labels=False, trees=False, supernet=False), 0, 1e9, RunContext()), []
     for number in range(60):
         job = planner.next(number, trials, {trial.origin for trial in trials}, np.inf)
-        trials.append(replace(job.failed("done").trial, standing=Standing(0.5, -1.0)))
+        trials.append(replace(job.failed("done").trial, validation_score=ValidationScore(0.5, -1.0)))
     assert {trial.stage for trial in trials} == {"portfolio", "refinement"}
-    assert not any(isinstance(x.architecture, Forest) or x.architecture.labels != "none" for x in trials)
+    assert not any(isinstance(x.architecture, BoostingConfig) or x.architecture.labels != "none" for x in trials)
 
 
 def test_a_trial_that_the_time_or_the_memory_cannot_hold_is_not_begun():
     large = replace(TRAITS, shape=TRAITS.shape._replace(nodes=200_000, edges=9_000_000, labelled=2000))
 
     def depths(seconds, memory):
-        planner, begun, found = Planner(large, AutoSettings(search="none"), 0, memory, Control()), set(), set()
+        planner, begun, found = Planner(large, AutoSettings(search="none"), 0, memory, RunContext()), set(), set()
         while job := planner.next(len(begun), [], begun, seconds):
             begun.add(job.origin)
             found.add(len(getattr(job.recipe.architecture, "layers", ())))
@@ -89,22 +89,25 @@ def test_a_trial_that_the_time_or_the_memory_cannot_hold_is_not_begun():
 
 
 def test_a_weak_trial_is_stopped_early_and_a_strong_one_is_not():
-    task, traits = measured(small_graph(400))
-    recipe = network(traits, "mlp")
+    task, meta_features = measured(small_graph(400))
+    recipe = network(meta_features, "mlp")
     recipe = Recipe(recipe.architecture, replace(recipe.training, epochs=200, patience=200))
-    weak, strong = (perform(Job("", 0, recipe, 0, bar=bar), task, Control()).trial for bar in (0.05, 5.0))
-    assert (weak.status, strong.status) == ("stopped early", "done") and weak.epochs <= 100 and weak.standing
+    weak, strong = (
+        perform(Job("", 0, recipe, 0, prune_threshold=prune_threshold), task, RunContext()).trial
+        for prune_threshold in (0.05, 5.0)
+    )
+    assert (weak.status, strong.status) == ("stopped early", "done") and weak.epochs <= 100 and weak.validation_score
 
 
 def test_the_ensemble_joins_trials_whose_errors_differ():
     left, right = [0.9] * 500 + [0.2] * 500, [0.2] * 500 + [0.9] * 500
     pool = [result(k, 1.0, likelihoods=x) for k, x in enumerate([left, [0.3] * 1000, right, left])]
-    weights = {found.trial.number: weight for weight, found in select(pool, 10, 0)}
+    weights = {found.trial.number: weight for weight, found in greedy_ensemble(pool, 10, 0)}
     assert weights.keys() == {0, 2} and weights[2] == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_pool_keeps_the_best_and_the_baseline():
-    pool = Pool(Control())
+    pool = Pool(RunContext())
     pool.add(result(0, 9.0, "alone", name="mlp"))
     for number in range(1, 80):
         pool.add(result(number, 1 / number))
@@ -116,7 +119,7 @@ def test_calibration_undoes_a_factor_on_the_logits(factor):
     generator = torch.Generator().manual_seed(0)
     logits = 1.5 * torch.randn(1000, 3, generator=generator)
     labels = torch.multinomial(logits.softmax(1), 1, generator=generator)[:, 0]
-    assert factor * best_sharpness(factor * logits, labels) == pytest.approx(1, rel=0.2)
+    assert factor * best_inverse_temperature(factor * logits, labels) == pytest.approx(1, rel=0.2)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -128,17 +131,19 @@ def test_the_metric_decides_between_a_model_of_the_common_classes_and_one_of_the
         # Each class's own cue is Gaussian, so these are the exact log-odds.
         cues = np.eye(4)[labels] * strengths + np.random.default_rng(number).standard_normal((2000, 4))
         logits = torch.tensor(cues * strengths - np.square(strengths) / 2 + np.log(task.class_counts)).float()
-        trial = replace(result(number, 0).trial, standing=task.standing(logits, calibrated=True))
-        pool.append(Result(trial, {}, logits.softmax(1)[np.arange(2000), labels], logits.softmax(1)))
-    scores = [x.trial.standing.score for x in pool]
-    ((_, single),) = select(pool, 1, 0, task.objective)
+        trial = replace(result(number, 0).trial, validation_score=task.validation_score(logits, calibrated=True))
+        pool.append(TrialOutput(trial, {}, logits.softmax(1)[np.arange(2000), labels], logits.softmax(1)))
+    scores = [x.trial.validation_score.score for x in pool]
+    ((_, single),) = greedy_ensemble(pool, 1, 0, task.selection_loss)
     assert single.trial.number == np.argmax(scores) == (0 if metric in ("accuracy", "roc_auc") else 1)
 
     def merit(mixture):
-        return task.standing(sum(weight * x.probabilities for weight, x in mixture).log()).score
+        return task.validation_score(sum(weight * x.probabilities for weight, x in mixture).log()).score
 
-    if task.objective:
-        assert merit(select(pool, 10, 0, task.objective)) > max(*scores, merit(select(pool, 10, 0)))
+    if task.selection_loss:
+        assert merit(greedy_ensemble(pool, 10, 0, task.selection_loss)) > max(
+            *scores, merit(greedy_ensemble(pool, 10, 0))
+        )
 
 
 def test_a_search_with_a_gap_in_its_numbers_goes_on_to_its_count_of_trials():
@@ -146,9 +151,9 @@ def test_a_search_with_a_gap_in_its_numbers_goes_on_to_its_count_of_trials():
         def _perform(self, job, abandoned):
             return result(job.number, 1.0, job.origin)
 
-    control = Control()
-    pool, planner = Pool(control), Planner(TRAITS, AutoSettings(), 0, 1e9, control)
+    context = RunContext()
+    pool, planner = Pool(context), Planner(TRAITS, AutoSettings(), 0, 1e9, context)
     for number in (0, 1, 3, 6):  # the others were running when a timed search was killed
         pool.add(result(number, 1.0))
-    _run_trials(pool, planner, Instant(TASK, control), 20, control)
+    _run_trials(pool, planner, Instant(TASK, context), 20, context)
     assert [trial.number for trial in pool.trials] == [0, 1, 3, *range(6, 23)]

@@ -6,7 +6,7 @@ import pytest
 from search.controllers import toy
 
 from graphwright.search.controllers import Space, replies
-from graphwright.search.controllers.constrained import OPENING, Sampler, phrases
+from graphwright.search.controllers.constrained import OPENING, ConstrainedDecoder, phrases
 
 
 class Speller:
@@ -24,7 +24,7 @@ class Speller:
 
 
 def sampler(space, temperature):
-    return Sampler(space, lambda text: list(text.encode()), temperature, random.Random(0))
+    return ConstrainedDecoder(space, lambda text: list(text.encode()), temperature, random.Random(0))
 
 
 @pytest.mark.parametrize("space", [toy.space(), toy.space(3), toy.space(3, True), Space({"a": ("b",)}, 2)])

@@ -6,7 +6,7 @@ import pytest
 import torch
 from search.controllers import toy
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers import CONTROLLERS, Feedback, Proposal, Space, make_controller
 
 

@@ -4,7 +4,7 @@ import pytest
 from search.controllers import toy
 
 from graphwright.search.controllers import FALLBACK, llm, replies
-from graphwright.search.controllers.language_model import ModelError, Reply
+from graphwright.search.controllers.language_model import ChatReply, ModelError
 
 SPACE = toy.space(2)
 A, B, C = (SPACE.candidate(number) for number in (1, 20, 300))
@@ -36,7 +36,7 @@ def test_stand_ins_are_bounded_marked_and_logged(caplog):
 
 
 def test_a_cut_off_reply_is_salvaged_and_the_limit_raised():
-    model = toy.FakeModel(Reply(reply(A, B)[:-30], cut_off=True), reply(C))
+    model = toy.FakeModel(ChatReply(reply(A, B)[:-30], cut_off=True), reply(C))
     assert [proposal.candidate for proposal in toy.make("llm", SPACE, llm=model).ask(2)] == [A, C]
     assert model.requests[1].max_tokens > model.requests[0].max_tokens
 
@@ -73,7 +73,7 @@ def test_a_run_resumes_from_any_exchange(kept):
 @pytest.mark.parametrize("context", [600, 100_000])
 def test_replay_goes_by_the_record_when_the_context_has_changed(context):
     too_long = ModelError("Too long.", "too long")
-    first, second = toy.FakeModel(too_long, Reply(reply(A), 300, prompt_cut=True)), toy.FakeModel()
+    first, second = toy.FakeModel(too_long, ChatReply(reply(A), 300, prompt_cut=True)), toy.FakeModel()
     original = toy.make("llm", SPACE, llm=first)
     proposals = toy.search(original, 1)
     first.script += [too_long] * 9

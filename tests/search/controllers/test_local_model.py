@@ -5,7 +5,7 @@ import pytest
 import torch
 from search.controllers import toy
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers import FALLBACK, Space, connect
 from graphwright.search.controllers.base import never
 from graphwright.search.controllers.decoders import TREE_MODELS, make_decoder

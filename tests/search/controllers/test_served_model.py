@@ -6,11 +6,11 @@ import pytest
 from search.controllers import toy
 from search.controllers.chat_server import Answer, ChatServer, count_tokens, prompt_tokens
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
+from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import FALLBACK, connect, llm, replies, served_model
 from graphwright.search.settings import ControllerSettings
-from graphwright.training.control import Control
 
 SPACE = toy.space(2)
 VALID = replies.write(SPACE, [SPACE.candidate(1), SPACE.candidate(2)])
@@ -40,11 +40,11 @@ def origins(proposals):
 
 def search(server, sites=3, iterations=4):
     """Run a whole search, and return its transcript and its notes."""
-    control, budget = Control(), ControllerSettings(iterations=iterations, candidates=10)
+    context, budget = RunContext(), ControllerSettings(iterations=iterations, candidates=10)
     transcript = Asker("llm", connect(server.model, seed=0), 0).search(
-        toy.space(sites), [toy.PROFILE] * sites, budget, lambda i, n, x: toy.evaluate(x.candidate), control
+        toy.space(sites), [toy.PROFILE] * sites, budget, lambda i, n, x: toy.evaluate(x.candidate), context
     )
-    return transcript, " ".join(control.notes)
+    return transcript, " ".join(context.notes)
 
 
 def like_ollama(context, kept):

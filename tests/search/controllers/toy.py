@@ -3,7 +3,7 @@
 import random
 
 from graphwright.search.controllers import Feedback, Space, make_controller, replies
-from graphwright.search.controllers.language_model import Reply
+from graphwright.search.controllers.language_model import ChatReply
 
 OPERATORS = ("gcn", "sage", "gpr", "gat", "gin", "sgc", "arma", "appnp", "fc", "identity", "zero")
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "linear", "elu")
@@ -57,11 +57,11 @@ class FakeModel:
         if not self.script:
             generator = random.Random(request.seed)
             numbers = [generator.randrange(request.space.size) for _ in range(request.count)]
-            return Reply(replies.write(request.space, [request.space.candidate(n) for n in numbers]), 7, 3)
+            return ChatReply(replies.write(request.space, [request.space.candidate(n) for n in numbers]), 7, 3)
         step = self.script.pop(0)
         if isinstance(step, Exception):
             raise step
-        return Reply(step) if isinstance(step, str) else step
+        return ChatReply(step) if isinstance(step, str) else step
 
 
 def make(name, space, seed=0, llm=None, **settings):

@@ -15,7 +15,7 @@ from builders import small_graph, task_of
 from graphwright import InputError, NodeClassifier
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.search.jobs import Job, Recipe
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 from graphwright.training.task import Task
 
 pytestmark = [
@@ -23,8 +23,8 @@ pytestmark = [
     pytest.mark.skipif(not os.environ.get("GRAPHWRIGHT_LOOPBACK_ONLY"), reason="starts Dask; run make test-network"),
 ]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-JOB = Job("test", 1, Recipe(Architecture((Layer("gcn"),), width=8), Training(epochs=2)), seed=0)
-ENDLESS = replace(JOB, recipe=replace(JOB.recipe, training=Training(epochs=10**6, patience=10**6)))
+JOB = Job("test", 1, Recipe(Architecture((Layer("gcn"),), width=8), TrainConfig(epochs=2)), seed=0)
+ENDLESS = replace(JOB, recipe=replace(JOB.recipe, training=TrainConfig(epochs=10**6, patience=10**6)))
 
 
 @pytest.fixture
@@ -147,7 +147,7 @@ def test_a_graph_travels_in_pieces_and_again_to_a_worker_that_restarts(cluster, 
     client.wait_for_workers(1, timeout=120)
     with executor_on(client, notes) as executor:
         here, there = outcome(executor, replace(JOB, warm_up=True)), outcome(executor, JOB)
-        assert there.standing == here.standing and notes == []
+        assert there.validation_score == here.validation_score and notes == []
         assert max(sizes) < 2500 < small_graph().features.size * 4 < sum(sizes)
 
         first.kill()
@@ -155,7 +155,7 @@ def test_a_graph_travels_in_pieces_and_again_to_a_worker_that_restarts(cluster, 
         start_worker("--worker-port", "9100")
         client.wait_for_workers(1, timeout=120)
         lost, again = (outcome(executor, JOB) for _ in range(2))
-        assert lost.status == "lost" and again.standing == here.standing
+        assert lost.status == "lost" and again.validation_score == here.validation_score
         assert graphs_held(client) == 1 and notes == []
 
 
@@ -171,7 +171,7 @@ def test_nothing_stays_on_the_cluster_after_an_error_a_ctrl_c_or_a_kill(cluster)
         until(lambda: is_clean(client))
 
     script = (
-        "import sys; from graphwright import NodeClassifier; from graphwright.data.synthetic import planted_classes;"
+        "import sys; from graphwright import NodeClassifier; from graphwright.readers.synthetic import planted_classes;"
         "NodeClassifier(time_limit=600, jobs=1, cluster=sys.argv[1]).fit(planted_classes(120, 0.9, 0, 0))"
     )
     with subprocess.Popen([sys.executable, "-c", script, client.scheduler.address]) as run:

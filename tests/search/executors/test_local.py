@@ -12,13 +12,13 @@ from builders import small_graph, task_of
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.search.executors.local import Local, _Worker
 from graphwright.search.jobs import Job, Recipe
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 
 TASK = task_of(small_graph())
 
 
 def job(number, epochs):
-    return Job("trial", number, Recipe(Architecture((Layer("gcn"),)), Training(epochs=epochs, patience=epochs)), 0)
+    return Job("trial", number, Recipe(Architecture((Layer("gcn"),)), TrainConfig(epochs=epochs, patience=epochs)), 0)
 
 
 def until(condition):
@@ -87,7 +87,7 @@ def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(tmp_path):
     (tmp_path / "scripts" / "mine.py").write_text(
         "import sys\n"
         "from graphwright import NodeClassifier\n"
-        "from graphwright.data.synthetic import planted_classes\n"
+        "from graphwright.readers.synthetic import planted_classes\n"
         "from graphwright.search.executors.local import Local\n"
         "submit = Local.submit\n"
         "Local.submit = lambda self, job: (submit(self, job), self.capacity == 2 and print('both', flush=True))\n"

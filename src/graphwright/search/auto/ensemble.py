@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from graphwright.search.jobs import Result
-from graphwright.training.objective import Objective
+from graphwright.search.jobs import TrialOutput
+from graphwright.targets.selection_loss import SelectionLoss
 
 _STEPS = 12
 _SCORED = 3  # trials at each step
 _MOST_BAGS, _MOST_ROWS = 24, 20_000
 _LEAST_WEIGHT = 0.01
 
-Mixture = list[tuple[float, Result]]
+Mixture = list[tuple[float, TrialOutput]]
 Selector = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]  # from trials and nodes to each trial's count
 
 
@@ -25,34 +25,34 @@ def _greedy(likelihoods: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _greedy_for_metric(probabilities: np.ndarray, objective: Objective, penalties: np.ndarray) -> np.ndarray:
+def _greedy_for_metric(probabilities: np.ndarray, selection_loss: SelectionLoss, penalties: np.ndarray) -> np.ndarray:
     """The same for an objective. Its metric is slow to take, so at each step only the most promising are scored.
 
     Args:
         probabilities: ``(n_trials, n_nodes, n_classes)``.
         penalties: What each trial's own score adds to its loss.
     """
-    parts = np.stack([objective.parts(x) for x in probabilities])
+    parts = np.stack([selection_loss.parts(x) for x in probabilities])
     counts, total, total_parts = np.zeros(len(parts)), np.zeros_like(probabilities[0]), np.zeros_like(parts[0])
     for size in range(1, _STEPS + 1):
-        losses = objective.cross_entropy(total_parts + parts)
+        losses = selection_loss.cross_entropy(total_parts + parts)
         promising = np.argsort(losses + penalties / size, kind="stable")[:_SCORED]
-        shortfalls = [objective.shortfall((total + probabilities[k]) / size) for k in promising]
+        shortfalls = [selection_loss.shortfall((total + probabilities[k]) / size) for k in promising]
         best = promising[(losses[promising] + shortfalls).argmin()]
         counts[best] += 1
         total, total_parts = total + probabilities[best], total_parts + parts[best]
     return counts
 
 
-def _selector(results: Sequence[Result], objective: Objective | None) -> tuple[Selector, int]:
+def _selector(results: Sequence[TrialOutput], selection_loss: SelectionLoss | None) -> tuple[Selector, int]:
     """Return the greedy selection among some of the results on some of the nodes, and the number of nodes."""
-    if objective is None:
+    if selection_loss is None:
         likelihoods = np.stack([x.likelihoods.numpy() for x in results if x.likelihoods is not None])
         likelihoods = likelihoods[:, :: -(-likelihoods.shape[1] // _MOST_ROWS)]
         return lambda trials, rows: _greedy(likelihoods[trials][:, rows]), likelihoods.shape[1]
     probabilities = np.stack([x.probabilities.numpy() for x in results if x.probabilities is not None])
-    sampled = objective.on(objective.sample)
-    penalties = np.array([sampled.penalty(x.trial.standing.score) for x in results if x.trial.standing])
+    sampled = selection_loss.on(selection_loss.sample)
+    penalties = np.array([sampled.penalty(x.trial.validation_score.score) for x in results if x.trial.validation_score])
 
     def greedy(trials: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         return _greedy_for_metric(probabilities[trials][:, rows], sampled.on(rows), penalties[trials])
@@ -60,7 +60,9 @@ def _selector(results: Sequence[Result], objective: Objective | None) -> tuple[S
     return greedy, len(sampled.labels)
 
 
-def select(results: Sequence[Result], most: int, seed: int, objective: Objective | None = None) -> Mixture:
+def greedy_ensemble(
+    results: Sequence[TrialOutput], most: int, seed: int, selection_loss: SelectionLoss | None = None
+) -> Mixture:
     """Return up to ``most`` results with weights, the heaviest first.
 
     A selection from many trials on few nodes follows their noise. So it is repeated on resampled nodes, each time
@@ -68,7 +70,7 @@ def select(results: Sequence[Result], most: int, seed: int, objective: Objective
     """
     if most == 1:
         return [(1.0, min(results, key=lambda result: result.trial.loss))]
-    greedy, n_nodes = _selector(results, objective)
+    greedy, n_nodes = _selector(results, selection_loss)
     n_trials, random = len(results), np.random.default_rng(seed)
     bags, weights = min(_MOST_BAGS, max(1, _MOST_ROWS // n_nodes)), np.zeros(n_trials)
     part = n_trials if n_trials < 10 else round(n_trials * min(1.0, max(0.3, n_nodes / 1000)))

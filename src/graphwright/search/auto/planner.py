@@ -5,9 +5,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from graphwright.nn.architecture import Design, Forest
-from graphwright.nn.costs import hop_set_seconds, least_bytes, prediction_seconds, wiring_bytes
+from graphwright.nn.architecture import BoostingConfig, ModelConfig
+from graphwright.nn.costs import adjacency_bytes, hop_set_seconds, least_bytes, prediction_seconds
 from graphwright.nn.parameters import derive_seed
+from graphwright.runtime.context import RunContext
+from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.portfolio import (
     SUPERNET,
     expected_steps,
@@ -18,11 +20,9 @@ from graphwright.search.auto.portfolio import (
 )
 from graphwright.search.auto.refinement import Refiner
 from graphwright.search.auto.space import OPERATORS
-from graphwright.search.auto.traits import Traits
 from graphwright.search.jobs import Job, Recipe, Trial
 from graphwright.search.one_path import STEPS_PER_OPERATOR
 from graphwright.search.settings import AutoSettings
-from graphwright.training.control import Control
 
 _PORTFOLIO_SHARE = 0.75  # of the time, after which the rest of it gives way to refinement
 _TRIAL_SHARE = 0.7  # of the time that is left, for any one trial
@@ -32,35 +32,43 @@ _ATTEMPTS = 6  # at a variation that the time allows
 
 
 class Planner:
-    def __init__(self, traits: Traits, settings: AutoSettings, seed: int, memory: float, control: Control) -> None:
-        self._traits, self._settings, self._seed, self._memory, self._control = traits, settings, seed, memory, control
-        self._refiner = Refiner(traits, settings.labels)
-        entries = portfolio(traits, settings.labels)
-        entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, Forest)]
+    def __init__(
+        self, meta_features: MetaFeatures, settings: AutoSettings, seed: int, memory: float, context: RunContext
+    ) -> None:
+        self._meta_features, self._settings, self._seed, self._memory, self._context = (
+            meta_features,
+            settings,
+            seed,
+            memory,
+            context,
+        )
+        self._refiner = Refiner(meta_features, settings.labels)
+        entries = portfolio(meta_features, settings.labels)
+        entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, BoostingConfig)]
         self._portfolio = entries[:1] if settings.search == "random" else entries
         self._slowness = 1.0
-        self.for_prediction = max(2.0, _PREDICTION_SHARE * (control.deadline - control.origin))
+        self.for_prediction = max(2.0, _PREDICTION_SHARE * (context.deadline - context.origin))
 
     def _measure(self, trials: Sequence[Trial]) -> None:
         """Correct the estimates by how this machine does. Without a time limit nothing may depend on that."""
-        shape, ratios = self._traits.shape, [1.0]
-        for trial in trials if math.isfinite(self._control.deadline) else ():
+        shape, ratios = self._meta_features.shape, [1.0]
+        for trial in trials if math.isfinite(self._context.deadline) else ():
             recipe = Recipe(trial.architecture, trial.training)
             if (steps := trial.epochs * steps_per_epoch(recipe, shape)) >= 10 and trial.stage != SUPERNET:
                 ratios.append(trial.seconds / steps / step_seconds(recipe, shape))
         self._slowness = statistics.median_low(ratios)
 
-    def seconds_to_predict(self, design: Design, rounds: int) -> float:
-        shape = self._traits.shape
+    def seconds_to_predict(self, design: ModelConfig, rounds: int) -> float:
+        shape = self._meta_features.shape
         return self._slowness * (prediction_seconds(design, shape, rounds) + hop_set_seconds(design, shape))
 
     def _seconds(self, recipe: Recipe) -> float:
-        return self._slowness * step_seconds(recipe, self._traits.shape) * expected_steps(recipe)
+        return self._slowness * step_seconds(recipe, self._meta_features.shape) * expected_steps(recipe)
 
     def _fits(self, recipe: Recipe, seconds: float) -> bool:
-        design, shape = recipe.architecture, self._traits.shape
+        design, shape = recipe.architecture, self._meta_features.shape
         return (
-            least_bytes(design, shape) + wiring_bytes(design, shape) <= self._memory
+            least_bytes(design, shape) + adjacency_bytes(design, shape) <= self._memory
             and _LEAST_SHARE_OF_STEPS * self._seconds(recipe) <= seconds
             and self.seconds_to_predict(design, expected_steps(recipe)) <= self.for_prediction
         )
@@ -74,27 +82,33 @@ class Planner:
         """
         self._measure(trials)
         seed, seconds = derive_seed(self._seed, "auto", number), min(remaining, max(_TRIAL_SHARE * remaining, 3.0))
-        sound = [trial for trial in trials if trial.standing]
+        sound = [trial for trial in trials if trial.validation_score]
 
         def job(stage: str, origin: str, recipe: Recipe, limit: float = seconds) -> Job:
-            if self._traits.shape.edges and not recipe.architecture.reads_graph:
+            if self._meta_features.shape.edges and not recipe.architecture.reads_graph:
                 limit = min(limit, max(3.0, remaining / 4))
             return Job(
-                stage, number, recipe, seed, origin, limit if limit < math.inf else None, self._bar(sound, recipe)
+                stage,
+                number,
+                recipe,
+                seed,
+                origin,
+                limit if limit < math.inf else None,
+                self._prune_threshold(sound, recipe),
             )
 
         if not begun:  # a model soon, whatever the time
             return replace(job("portfolio", *self._portfolio[0][:2], max(1.5, seconds / 8)), warm_up=True)
-        if self._control.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
+        if self._context.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
             for name, recipe, _ in self._portfolio:
                 if name not in begun and self._fits(recipe, seconds):
                     return job("portfolio", name, recipe)
         if self._settings.search == "none" or not sound:
             return None
         if self._settings.supernet and self._settings.search == "tpe" and SUPERNET not in begun:
-            recipe = supernet_template(self._traits)
+            recipe = supernet_template(self._meta_features)
             cost = self._seconds(recipe) * (1 + 1.5 * STEPS_PER_OPERATOR * len(OPERATORS) / expected_steps(recipe))
-            if self._traits.shape.edges and cost < remaining / 3 and self._fits(recipe, seconds):
+            if self._meta_features.shape.edges and cost < remaining / 3 and self._fits(recipe, seconds):
                 return replace(job(SUPERNET, SUPERNET, recipe), operators=OPERATORS)
         for attempt in range(_ATTEMPTS):
             draw = derive_seed(seed, attempt)
@@ -104,7 +118,7 @@ class Planner:
                 return job("random" if at_random else "refinement", origin, recipe)
         return None
 
-    def _bar(self, trials: Sequence[Trial], recipe: Recipe) -> float:
+    def _prune_threshold(self, trials: Sequence[Trial], recipe: Recipe) -> float:
         """Return the loss above which a trial is weak. One without the graph competes with its like."""
         rivals = [x.loss for x in trials if recipe.architecture.reads_graph or not x.architecture.reads_graph]
         if not self._settings.prune or len(rivals) < 4:

@@ -2,33 +2,33 @@
 
 from dataclasses import replace
 
-from graphwright.records import from_json, to_json
-from graphwright.search.jobs import Result, Trial
-from graphwright.training.control import Control
+from graphwright.base.records import from_json, to_json
+from graphwright.runtime.context import RunContext
+from graphwright.search.jobs import Trial, TrialOutput
 
 _MOST_KEPT = 48
 MOST_BYTES = 400e6
 
 
 class Pool:
-    def __init__(self, control: Control) -> None:
-        self._control = control
-        saved = control.checkpoint.get("pool") or {"trials": [], "kept": []}
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        saved = context.checkpoint.get("pool") or {"trials": [], "kept": []}
         self._saved = saved["trials"]
         self.trials = [from_json(Trial, trial, "the checkpoint's trial") for trial in self._saved]
         numbered = {trial.number: trial for trial in self.trials}
-        self.kept = [Result(numbered[number], *rest) for number, *rest in saved["kept"]]
+        self.kept = [TrialOutput(numbered[number], *rest) for number, *rest in saved["kept"]]
 
-    def add(self, result: Result) -> None:
-        result = result._replace(trial=replace(result.trial, finished=self._control.elapsed))
+    def add(self, result: TrialOutput) -> None:
+        result = result._replace(trial=replace(result.trial, finished=self._context.elapsed))
         self.trials.append(result.trial)
         self._saved.append(to_json(result.trial))
-        if result.trial.standing:
+        if result.trial.validation_score:
             self.kept.append(result)
         while len(self.kept) > _MOST_KEPT or (len(self.kept) > 4 and sum(map(_bytes, self.kept)) > MOST_BYTES):
             del self.kept[self._least_needed()]
         kept = [[trial.number, *rest] for trial, *rest in self.kept]
-        self._control.checkpoint.put("pool", {"trials": self._saved, "kept": kept})
+        self._context.checkpoint.put("pool", {"trials": self._saved, "kept": kept})
 
     def _least_needed(self) -> int:
         """An ensemble needs variety, so each family's best go last, and the best of each kind of input after them."""
@@ -45,5 +45,5 @@ def _kind(trial: Trial) -> tuple[object, ...]:
     return type(trial.architecture), trial.architecture.reads_graph, trial.architecture.labels == "none"
 
 
-def _bytes(result: Result) -> int:
+def _bytes(result: TrialOutput) -> int:
     return sum(x.nbytes for x in (result.weights or {}).values())

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from graphwright.nn.architecture import Architecture, Forest, Layer
+from graphwright.nn.architecture import Architecture, BoostingConfig, Layer
 from graphwright.nn.costs import Shape, epoch_seconds, prediction_seconds
-from graphwright.search.auto.traits import Traits
+from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.fixed import fixed_architecture
 from graphwright.search.jobs import Recipe
 from graphwright.search.settings import NetworkSettings
 from graphwright.training.batching import MOST_NODES, ROWS, Batching
-from graphwright.training.loop import Training
+from graphwright.training.loop import TrainConfig
 
 SUPERNET = "supernet"
 _MANY_NODES, _MANY_LABELS = 250_000, 6000
@@ -44,103 +44,115 @@ def step_seconds(recipe: Recipe, shape: Shape) -> float:
     return epoch_seconds(design, sample) + prediction_seconds(design, shape, 1) / steps_per_epoch(recipe, shape)
 
 
-def schedule(design: Architecture, shape: Shape, learning_rate: float, weight_decay: float) -> Training:
+def schedule(design: Architecture, shape: Shape, learning_rate: float, weight_decay: float) -> TrainConfig:
     """Deep networks learn slowly and unevenly, so they get more patience. Many rows are quicker in batches."""
     depth = max(1, len(design.layers) // 4)
     if design.layers:
         batch = ROWS if shape.nodes > _MANY_NODES else None
     else:
         batch = min(8192, shape.labelled // 4) if shape.labelled > _MANY_LABELS else None
-    return Training(learning_rate, weight_decay, "adam", 1000 * depth, 40 * depth**2, "loss", 1 + depth, batch)
+    return TrainConfig(learning_rate, weight_decay, "adam", 1000 * depth, 40 * depth**2, "loss", 1 + depth, batch)
 
 
-def forest(traits: Traits, **fields: Any) -> Recipe:
-    labelled = traits.shape.labelled
+def boosting_recipe(meta_features: MetaFeatures, **fields: Any) -> Recipe:
+    labelled = meta_features.shape.labelled
     leaves, smallest = min(63, max(6, round(labelled**0.5 / 4))), min(20, max(2, labelled // 40))
-    design = Forest(leaves, smallest, 0.25 if traits.shape.features > 30 else 0.5, **fields)
-    return Recipe(design, Training(0.05 if labelled < 5000 else 0.1, 1.0, epochs=2000, patience=30, keep="loss"))
+    design = BoostingConfig(leaves, smallest, 0.25 if meta_features.shape.features > 30 else 0.5, **fields)
+    return Recipe(design, TrainConfig(0.05 if labelled < 5000 else 0.1, 1.0, epochs=2000, patience=30, keep="loss"))
 
 
-def network(traits: Traits, name: str, depth: int | None = None, decay: float = 1.0, **fields: Any) -> Recipe:
+def network(
+    meta_features: MetaFeatures, name: str, depth: int | None = None, decay: float = 1.0, **fields: Any
+) -> Recipe:
     """Return a named network, regularised to suit the features. ``decay`` is relative to the usual."""
-    shape, is_linear = traits.shape, name in ("linear", "sgc")
+    shape, is_linear = meta_features.shape, name in ("linear", "sgc")
     few_labels = shape.labelled < 5000
     settings = NetworkSettings(
-        scaling="unit-length" if traits.unscaled else "as-given",
+        scaling="unit-length" if meta_features.unscaled else "as-given",
         width=(32 if is_linear else 64) if shape.classes <= 32 else (64 if is_linear else 96),
-        dropout=0.0 if is_linear else 0.4 if traits.wordy or few_labels else 0.2,
-        input_dropout=(0.6 if traits.unscaled else 0.1) if traits.wordy and few_labels else 0.0,
+        dropout=0.0 if is_linear else 0.4 if meta_features.sparse_and_wide or few_labels else 0.2,
+        input_dropout=(0.6 if meta_features.unscaled else 0.1) if meta_features.sparse_and_wide and few_labels else 0.0,
     )
     rate, changes = 0.02 if is_linear else 0.01, fields.pop("layer", {})
     design = fixed_architecture(name, settings, depth)
     design = replace(design, layers=tuple(replace(layer, **changes) for layer in design.layers), **fields)
-    return Recipe(design, schedule(design, shape, rate, decay * traits.usual_decay(design.scaling)))
+    return Recipe(design, schedule(design, shape, rate, decay * meta_features.usual_decay(design.scaling)))
 
 
-def _entries(traits: Traits, labels: bool) -> list[Entry]:
+def _entries(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
     summary: dict[str, Any] = {"labels": "summary" if labels else "none"}
     masked: dict[str, Any] = {"labels": "masked" if labels else "none"}
-    apart: dict[str, Any] = {"direction": traits.direction, "degrees": True}
-    edges = traits.all_of_the_edges
+    apart: dict[str, Any] = {"direction": meta_features.direction, "degrees": True}
+    edges = meta_features.all_of_the_edges
     alone = [
-        Entry("linear without the graph", network(traits, "linear"), (1, 1)),
-        Entry("mlp", network(traits, "mlp", output_activation="relu"), (2.5, 6)),
-        Entry("lightgbm without the graph", forest(traits), (1.5, 3)),
+        Entry("linear without the graph", network(meta_features, "linear"), (1, 1)),
+        Entry("mlp", network(meta_features, "mlp", output_activation="relu"), (2.5, 6)),
+        Entry("lightgbm without the graph", boosting_recipe(meta_features), (1.5, 3)),
     ]
     # Where many words each say little of the label, the usual weight decay lets a network memorise them.
     strict: dict[str, Any] = {"decay": 3.5, "scaling": "as-given"}
-    if traits.wordy:
-        alone.append(Entry("strict mlp", network(traits, "mlp", output_activation="relu", **strict), (2, 7)))
-    if not traits.shape.edges:
+    if meta_features.sparse_and_wide:
+        alone.append(Entry("strict mlp", network(meta_features, "mlp", output_activation="relu", **strict), (2, 7)))
+    if not meta_features.shape.edges:
         return alone
-    means, residual = 1 if traits.wordy else 2, {"residual": True}
-    wide = network(traits, "mlp", output_activation="relu", aggregates=means, **edges, **summary)
+    means, residual = 1 if meta_features.sparse_and_wide else 2, {"residual": True}
+    wide = network(meta_features, "mlp", output_activation="relu", aggregates=means, **edges, **summary)
     slim: dict[str, Any] = {"width": 32, "dropout": 0.1, "input_dropout": 0.0, "layer": {**residual, "norm": "batch"}}
-    related = network(traits, "sage", layer={"operator": "relational"}, **edges, **summary)
+    related = network(meta_features, "sage", layer={"operator": "relational"}, **edges, **summary)
     return [
         *alone,
-        Entry("linear", network(traits, "linear", aggregates=1, **edges, **summary), (5, 5)),
-        Entry("lightgbm", forest(traits, aggregates=means, **edges, **summary), (6, 8)),
+        Entry("linear", network(meta_features, "linear", aggregates=1, **edges, **summary), (5, 5)),
+        Entry("lightgbm", boosting_recipe(meta_features, aggregates=means, **edges, **summary), (6, 8)),
         Entry("mlp with aggregates", wide, (4, 5)),
-        Entry("mlp with labels", network(traits, "mlp", **edges, **summary), (4, 6)),
-        Entry("gcn", network(traits, "gcn"), (4, 3)),
-        Entry("gcn with labels", network(traits, "gcn", weighted=traits.weighted, **masked), (3, 1.5)),
-        Entry("sage", network(traits, "sage", **apart), (5, 6)),
-        Entry("shallow sage", network(traits, "sage", 1, scaling="as-given", **apart), (3, 5)),
-        Entry("sage with labels", network(traits, "sage", layer=residual, **apart, **masked), (4, 5)),
-        Entry("gat", network(traits, "gat"), (3, 1)),
-        Entry("sgc", network(traits, "sgc"), (2, 1)),
-        Entry("appnp", network(traits, "appnp"), (5, 1)),
-        Entry("gcnii", network(traits, "gcnii", 4), (3, 2)),
-        Entry("gprgnn", network(traits, "gprgnn"), (9, 3)),
-        Entry("fagcn", network(traits, "fagcn"), (4, 3)),
-        Entry("mixhop", network(traits, "mixhop"), (2, 2)),
-        Entry("h2gcn", network(traits, "h2gcn", 1), (5, 5)),
-        Entry("acm", network(traits, "acm", direction="as-given" if traits.directed else "undirected"), (3, 5)),
-        Entry("deep_gcn", network(traits, "deep_gcn", 4, dropout=0.2), (1.5, 2)),
+        Entry("mlp with labels", network(meta_features, "mlp", **edges, **summary), (4, 6)),
+        Entry("gcn", network(meta_features, "gcn"), (4, 3)),
+        Entry("gcn with labels", network(meta_features, "gcn", weighted=meta_features.weighted, **masked), (3, 1.5)),
+        Entry("sage", network(meta_features, "sage", **apart), (5, 6)),
+        Entry("shallow sage", network(meta_features, "sage", 1, scaling="as-given", **apart), (3, 5)),
+        Entry("sage with labels", network(meta_features, "sage", layer=residual, **apart, **masked), (4, 5)),
+        Entry("gat", network(meta_features, "gat"), (3, 1)),
+        Entry("sgc", network(meta_features, "sgc"), (2, 1)),
+        Entry("appnp", network(meta_features, "appnp"), (5, 1)),
+        Entry("gcnii", network(meta_features, "gcnii", 4), (3, 2)),
+        Entry("gprgnn", network(meta_features, "gprgnn"), (9, 3)),
+        Entry("fagcn", network(meta_features, "fagcn"), (4, 3)),
+        Entry("mixhop", network(meta_features, "mixhop"), (2, 2)),
+        Entry("h2gcn", network(meta_features, "h2gcn", 1), (5, 5)),
         Entry(
-            "deep sage with labels", network(traits, "sage", 8, 0.01, **slim, **masked), (2, 2 if traits.wordy else 8)
+            "acm",
+            network(meta_features, "acm", direction="as-given" if meta_features.directed else "undirected"),
+            (3, 5),
         ),
-        *([Entry("strict sage", network(traits, "sage", 1, **strict, **apart), (2, 6))] if traits.wordy else []),
-        *([Entry("relational", related, (8, 8))] if traits.relations else []),
+        Entry("deep_gcn", network(meta_features, "deep_gcn", 4, dropout=0.2), (1.5, 2)),
+        Entry(
+            "deep sage with labels",
+            network(meta_features, "sage", 8, 0.01, **slim, **masked),
+            (2, 2 if meta_features.sparse_and_wide else 8),
+        ),
+        *(
+            [Entry("strict sage", network(meta_features, "sage", 1, **strict, **apart), (2, 6))]
+            if meta_features.sparse_and_wide
+            else []
+        ),
+        *([Entry("relational", related, (8, 8))] if meta_features.relations else []),
     ]
 
 
-def supernet_template(traits: Traits) -> Recipe:
+def supernet_template(meta_features: MetaFeatures) -> Recipe:
     """Return Auto-HeG's macro design with two layers, for a supernet to fill in."""
-    recipe: Any = network(traits, "sage", join="concat")
+    recipe: Any = network(meta_features, "sage", join="concat")
     return replace(recipe, architecture=replace(recipe.architecture, layers=(Layer("gcn"), Layer("gcn", hop=2))))
 
 
-def portfolio(traits: Traits, labels: bool) -> list[Entry]:
+def portfolio(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
     """Return the members by their promise for their cost. A quick one leads, then one with the graph."""
-    alike = min(1.0, max(0.0, traits.homophily / 0.6))
+    alike = min(1.0, max(0.0, meta_features.homophily / 0.6))
 
     def price(entry: Entry) -> float:
-        seconds = step_seconds(entry.recipe, traits.shape) * expected_steps(entry.recipe)
+        seconds = step_seconds(entry.recipe, meta_features.shape) * expected_steps(entry.recipe)
         return (_CHEAP + seconds) ** 0.5 / (alike * entry.promise[0] + (1 - alike) * entry.promise[1])
 
-    first, *rest = _entries(traits, labels)
+    first, *rest = _entries(meta_features, labels)
     rest.sort(key=price)
     second = next((entry for entry in rest if entry.recipe.architecture.reads_graph), rest[0])
     return [first, second, *(entry for entry in rest if entry is not second)]

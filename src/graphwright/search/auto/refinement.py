@@ -8,10 +8,10 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 
-from graphwright.nn.architecture import Forest
+from graphwright.nn.architecture import BoostingConfig
+from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.portfolio import network
 from graphwright.search.auto.space import OF_LAYERS, OF_THE_GRAPH, changed, choices_of, forest_space, network_space
-from graphwright.search.auto.traits import Traits
 from graphwright.search.jobs import Recipe, Trial
 from graphwright.search.tuning import quiet_study
 
@@ -32,9 +32,9 @@ def _within(space: Mapping[str, BaseDistribution], choices: Mapping[str, Any]) -
 class Refiner:
     """A family is a member of the portfolio with all that descend from it. Its best trial is what gets varied."""
 
-    def __init__(self, traits: Traits, labels: bool) -> None:
-        self._traits = traits
-        self._spaces = {False: network_space(traits, labels), True: forest_space(traits, labels)}
+    def __init__(self, meta_features: MetaFeatures, labels: bool) -> None:
+        self._meta_features = meta_features
+        self._spaces = {False: network_space(meta_features, labels), True: forest_space(meta_features, labels)}
         self._forget()
 
     def _forget(self) -> None:
@@ -45,9 +45,9 @@ class Refiner:
         if len(trials) < self._told:
             self._forget()
         for trial in trials[self._told :]:
-            trees = isinstance(trial.architecture, Forest)
+            trees = isinstance(trial.architecture, BoostingConfig)
             space = self._spaces[trees]
-            choices = _within(space, choices_of(Recipe(trial.architecture, trial.training), self._traits))
+            choices = _within(space, choices_of(Recipe(trial.architecture, trial.training), self._meta_features))
             spaces = {name: space[name] for name in choices}
             self._studies[trees].add_trial(
                 optuna.trial.create_trial(params=choices, distributions=spaces, value=min(trial.loss, 100.0))
@@ -72,7 +72,7 @@ class Refiner:
         (family,) = chance.choices(among, [_FALL**rank for rank in range(len(among))])
         leader = leaders[family]
 
-        design, trees = leader.architecture, isinstance(leader.architecture, Forest)
+        design, trees = leader.architecture, isinstance(leader.architecture, BoostingConfig)
         fixed = set() if design.reads_graph else OF_THE_GRAPH
         fixed = fixed | ({"aggregates"} if getattr(design, "layers", ()) else OF_LAYERS)
         free = [name for name in self._spaces[trees] if name not in fixed]
@@ -81,9 +81,9 @@ class Refiner:
         )
         # Few candidates for each value: with more, TPE keeps returning to the commonest of the good ones.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5, n_ei_candidates=3)
-        return family, changed(Recipe(design, leader.training), self._ask(trees, names, sampler), self._traits)
+        return family, changed(Recipe(design, leader.training), self._ask(trees, names, sampler), self._meta_features)
 
     def draw(self, seed: int) -> tuple[str, Recipe]:
         """Return any network of the space: the baseline of random search."""
         choices = self._ask(False, list(self._spaces[False]), optuna.samplers.RandomSampler(seed))
-        return f"random {seed:08x}", changed(network(self._traits, "mlp"), choices, self._traits)
+        return f"random {seed:08x}", changed(network(self._meta_features, "mlp"), choices, self._meta_features)

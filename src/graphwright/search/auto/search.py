@@ -3,21 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 
-from graphwright.data.encoding import Encoder
-from graphwright.data.wording import counted
+from graphwright.base.wording import counted
+from graphwright.features.encoding import Encoder
 from graphwright.nn.architecture import Architecture
-from graphwright.search.auto.ensemble import Mixture, select
+from graphwright.runtime.context import RunContext
+from graphwright.search.auto.ensemble import Mixture, greedy_ensemble
+from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.planner import Planner
 from graphwright.search.auto.pool import Pool
-from graphwright.search.auto.traits import Traits
 from graphwright.search.executors import Executor
-from graphwright.search.found import Found
-from graphwright.search.jobs import FAILED, Job, Result
+from graphwright.search.jobs import FAILED, Job, TrialOutput
+from graphwright.search.result import SearchResult
 from graphwright.search.settings import AutoSettings
-from graphwright.training.control import Control
 from graphwright.training.task import Task
 
-_MOST_MEMBERS, _MOST_STAND_INS = 24, 6
+_MOST_MEMBERS, _MOST_FALLBACK_MEMBERS = 24, 6
 _LAG = 8  # without a time limit, trial n learns only from those up to n - 8, so that timing decides nothing
 _MOST_TRIALS = 2000
 _FAIR_TRY = 3  # trials that read the graph
@@ -28,23 +28,23 @@ def default_time_limit(n_nodes: int, n_edges: int) -> float:
     return float(min(1800, max(20, round(math.sqrt(n_nodes + n_edges / 10), -1))))
 
 
-def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, control: Control) -> None:
-    timed, early = math.isfinite(control.deadline), dict[int, Result]()
+def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, context: RunContext) -> None:
+    timed, early = math.isfinite(context.deadline), dict[int, TrialOutput]()
     number = 1 + max((trial.number for trial in pool.trials), default=-1)
     gaps = number - len(pool.trials)  # the numbers of trials that were running when a timed search was killed
 
     def next_job() -> Job | None:
         count = number - gaps
         visible = len(pool.trials) if timed else max(0, count - _LAG + 1)
-        if visible > len(pool.trials) or ((pool.kept or executor.running) and (count >= most or control.expired)):
+        if visible > len(pool.trials) or ((pool.kept or executor.running) and (count >= most or context.expired)):
             return None
-        if control.expired or count >= most:  # every run ends with a model
+        if context.expired or count >= most:  # every run ends with a model
             return planner.next(number, [], set(), 0.0) if len(pool.trials) < 2 else None
         begun = {trial.origin for trial in (*pool.trials, *(result.trial for result in early.values()))}
         begun |= {job.origin for job in executor.running}
-        job = planner.next(number, pool.trials[:visible], begun, control.remaining)
+        job = planner.next(number, pool.trials[:visible], begun, context.remaining)
         if job is None and not timed and not executor.running:  # the portfolio was shorter than the lag
-            return planner.next(number, pool.trials, begun, control.remaining)
+            return planner.next(number, pool.trials, begun, context.remaining)
         return job
 
     while True:
@@ -54,14 +54,14 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
         if not executor.running:
             return
         if pool.kept:
-            executor.abandon_if_late(control)
+            executor.abandon_if_late(context)
         early |= {result.trial.number: result for result in executor.collect()}
         for key in sorted(early):
-            if timed or control.expired or key - gaps == len(pool.trials):
+            if timed or context.expired or key - gaps == len(pool.trials):
                 pool.add(early.pop(key))
-        if control.checkpoint.due:
-            control.checkpoint.write()
-        control.report("search", len(pool.trials) / most)
+        if context.checkpoint.due:
+            context.checkpoint.write()
+        context.report("search", len(pool.trials) / most)
 
 
 def _affordable(choose: Callable[[int], Mixture], most: int, planner: Planner) -> Mixture:
@@ -75,44 +75,50 @@ def _affordable(choose: Callable[[int], Mixture], most: int, planner: Planner) -
 
 
 def auto(
-    task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, control: Control
-) -> Found:
-    traits, pool = Traits.of(task, encoder), Pool(control)
-    searching = control.lasting(max(0.94 * control.remaining, control.remaining - _closing_seconds(task)))
-    planner = Planner(traits, settings, seed, task.memory, searching)
-    with control.timed("search"):
+    task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, context: RunContext
+) -> SearchResult:
+    meta_features, pool = MetaFeatures.of(task, encoder), Pool(context)
+    searching = context.lasting(max(0.94 * context.remaining, context.remaining - _closing_seconds(task)))
+    planner = Planner(meta_features, settings, seed, task.memory, searching)
+    with context.timed("search"):
         _run_trials(pool, planner, executor, settings.trials or _MOST_TRIALS, searching)
-    control.report("search", 1.0)
-    if control.interrupt.is_set() or (settings.trials and control.expired and len(pool.trials) < settings.trials):
-        control.shortened(f"the search to {len(pool.trials)} trials")
+    context.report("search", 1.0)
+    if context.interrupt.is_set() or (settings.trials and context.expired and len(pool.trials) < settings.trials):
+        context.shortened(f"the search to {len(pool.trials)} trials")
     if lost := sum(trial.status == "lost" for trial in pool.trials):
-        control.notes.append(f"Trials that were lost with their worker: {lost}.")
+        context.notes.append(f"Trials that were lost with their worker: {lost}.")
     if failed := [trial.status for trial in pool.trials if trial.status.startswith(FAILED)]:
-        control.notes.append(f"{counted(len(failed), 'trial')} failed, the first with {failed[0].removeprefix(FAILED)}")
+        context.notes.append(f"{counted(len(failed), 'trial')} failed, the first with {failed[0].removeprefix(FAILED)}")
 
-    def mixture(results: Sequence[Result], most: int) -> Mixture:
+    def mixture(results: Sequence[TrialOutput], most: int) -> Mixture:
         if not settings.ensemble:
             results, most = [x for x in results if isinstance(x.trial.architecture, Architecture)], 1
         if not results:
             return []
-        return _affordable(lambda most: select(results, most, seed, task.objective), most, planner)
+        return _affordable(lambda most: greedy_ensemble(results, most, seed, task.selection_loss), most, planner)
 
-    with control.timed("ensemble"):
+    with context.timed("ensemble"):
         members = mixture(pool.kept, _MOST_MEMBERS)
         unlabelled = [result for result in pool.kept if result.trial.architecture.labels == "none"]
         reads_labels = any(result.trial.architecture.labels != "none" for _, result in members)
-        stand_ins = mixture(unlabelled, _MOST_STAND_INS) if reads_labels else []
-        tried = sum(trial.architecture.reads_graph for trial in pool.trials if trial.standing)
+        fallback_members = mixture(unlabelled, _MOST_FALLBACK_MEMBERS) if reads_labels else []
+        tried = sum(trial.architecture.reads_graph for trial in pool.trials if trial.validation_score)
         alone = mixture([x for x in pool.kept if tried and not x.trial.architecture.reads_graph], _MOST_MEMBERS)
-    if traits.shape.edges and tried < _FAIR_TRY and not control.interrupt.is_set():
+    if meta_features.shape.edges and tried < _FAIR_TRY and not context.interrupt.is_set():
         remedy = "--set trials" if len(pool.trials) == settings.trials else "--time-limit or --memory-limit"
         count = f"Only {tried} of the trials" if tried else "No trial"
-        control.notes.append(f"{count} read the graph, which may hold more than this run shows. Raise {remedy}.")
-    record = {"traits": {"homophily": traits.homophily, "directed": traits.directed, "relations": traits.relations}}
-    return Found(pool.trials, members, record, stand_ins, alone)
+        context.notes.append(f"{count} read the graph, which may hold more than this run shows. Raise {remedy}.")
+    record = {
+        "traits": {
+            "homophily": meta_features.homophily,
+            "directed": meta_features.directed,
+            "relations": meta_features.relations,
+        }
+    }
+    return SearchResult(pool.trials, members, record, fallback_members, alone)
 
 
 def _closing_seconds(task: Task) -> float:
     """Return the time to leave for choosing the ensembles, which is slower by a metric, and for predicting."""
-    shape, choosing = task.shape, 0.7 if task.objective else 0.2
+    shape, choosing = task.shape, 0.7 if task.selection_loss else 0.2
     return choosing + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10)

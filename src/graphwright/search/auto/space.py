@@ -7,9 +7,9 @@ from typing import Any
 from optuna.distributions import BaseDistribution, FloatDistribution
 from optuna.distributions import CategoricalDistribution as Choice
 
-from graphwright.nn.architecture import Architecture, Forest, Layer
+from graphwright.nn.architecture import Architecture, BoostingConfig, Layer
+from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.portfolio import schedule
-from graphwright.search.auto.traits import Traits
 from graphwright.search.jobs import Recipe
 
 OPERATORS = (
@@ -31,41 +31,41 @@ _HOPS = {"near": (1,), "alternating": (1, 2), "growing": (1, 2, 3)}  # the hop s
 _SWITCH = Choice([False, True])
 
 
-def _of_the_edges(traits: Traits) -> dict[str, BaseDistribution]:
+def _of_the_edges(meta_features: MetaFeatures) -> dict[str, BaseDistribution]:
     offered: dict[str, BaseDistribution | bool] = {
-        "direction": traits.directed and Choice(["undirected", "as-given", "apart"]),
-        "weighted": traits.weighted and _SWITCH,
-        "relations": bool(traits.relations) and _SWITCH,
+        "direction": meta_features.directed and Choice(["undirected", "as-given", "apart"]),
+        "weighted": meta_features.weighted and _SWITCH,
+        "relations": bool(meta_features.relations) and _SWITCH,
         "degrees": _SWITCH,
-        "aggregates": Choice([0, 1] if traits.wordy else [0, 1, 2]),
+        "aggregates": Choice([0, 1] if meta_features.sparse_and_wide else [0, 1, 2]),
     }
     return {name: choices for name, choices in offered.items() if isinstance(choices, BaseDistribution)}
 
 
-def network_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
+def network_space(meta_features: MetaFeatures, labels: bool) -> dict[str, BaseDistribution]:
     return {
         "learning_rate": FloatDistribution(2e-3, 5e-2, log=True),
         "weight_decay": FloatDistribution(1 / 30, 6, log=True),  # relative to the usual
         "dropout": FloatDistribution(0.0, 0.8, step=0.1),
-        "input_dropout": FloatDistribution(0.0, 0.8 if traits.wordy else 0.3, step=0.1),
+        "input_dropout": FloatDistribution(0.0, 0.8 if meta_features.sparse_and_wide else 0.3, step=0.1),
         "width": Choice([32, 64, 96, 128, 256]),
         "input_activation": Choice(["linear", "relu"]),
         "hidden_layer": _SWITCH,
         "depth": Choice([0, 1, 2, 3, 4, 6, 8, 12, 15]),
-        "operator": Choice([*OPERATORS, *["relational"] * bool(traits.relations)]),
+        "operator": Choice([*OPERATORS, *["relational"] * bool(meta_features.relations)]),
         "hops": Choice(list(_HOPS)),
         "activation": Choice(["relu", "elu", "linear"]),
         "own_state": _SWITCH,
         "residual": _SWITCH,
         "norm": Choice(["none", "batch", "layer"]),
         "join": Choice(["last", "concat", "max"]),
-        **({"scaling": Choice(["as-given", "unit-sum", "unit-length"])} if traits.unscaled else {}),
+        **({"scaling": Choice(["as-given", "unit-sum", "unit-length"])} if meta_features.unscaled else {}),
         **({"labels": Choice(["none", "summary", "masked"])} if labels else {}),
-        **_of_the_edges(traits),
+        **_of_the_edges(meta_features),
     }
 
 
-def forest_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
+def forest_space(meta_features: MetaFeatures, labels: bool) -> dict[str, BaseDistribution]:
     return {
         "learning_rate": FloatDistribution(0.02, 0.15, log=True),
         "weight_decay": FloatDistribution(0.1, 50, log=True),
@@ -74,16 +74,16 @@ def forest_space(traits: Traits, labels: bool) -> dict[str, BaseDistribution]:
         "column_share": Choice([0.05, 0.1, 0.25, 0.5, 0.9]),
         "random_cuts": _SWITCH,
         **({"labels": Choice(["none", "summary"])} if labels else {}),
-        **_of_the_edges(traits),
+        **_of_the_edges(meta_features),
     }
 
 
-def choices_of(recipe: Recipe, traits: Traits) -> dict[str, Any]:
+def choices_of(recipe: Recipe, meta_features: MetaFeatures) -> dict[str, Any]:
     design = recipe.architecture
     choices = {**vars(recipe.training), **vars(design), "relations": bool(design.relations)}
     if isinstance(design, Architecture):
         choices |= {"depth": len(design.layers), "hidden_layer": design.output_activation is not None}
-        choices["weight_decay"] /= traits.usual_decay(design.scaling)
+        choices["weight_decay"] /= meta_features.usual_decay(design.scaling)
         if design.layers:
             hops = list(_HOPS)[min(3, max(layer.hop for layer in design.layers)) - 1]
             choices |= {**vars(design.layers[0]), "hops": hops}
@@ -104,13 +104,15 @@ def _layers(layers: tuple[Layer, ...], changes: Mapping[str, Any]) -> tuple[Laye
     return layers
 
 
-def changed(recipe: Recipe, changes: Mapping[str, Any], traits: Traits) -> Recipe:
+def changed(recipe: Recipe, changes: Mapping[str, Any], meta_features: MetaFeatures) -> Recipe:
     design = recipe.architecture
     fields = {name: round(x, 2) if "dropout" in name else x for name, x in changes.items() if name in vars(design)}
     if "relations" in changes:
-        fields["relations"] = traits.relations if changes["relations"] else ()
-    rates = {name: changes.get(name, choices_of(recipe, traits)[name]) for name in ("learning_rate", "weight_decay")}
-    if isinstance(design, Forest):
+        fields["relations"] = meta_features.relations if changes["relations"] else ()
+    rates = {
+        name: changes.get(name, choices_of(recipe, meta_features)[name]) for name in ("learning_rate", "weight_decay")
+    }
+    if isinstance(design, BoostingConfig):
         return Recipe(replace(design, **fields), replace(recipe.training, **rates))
     fields["layers"] = layers = _layers(design.layers, changes)
     if layers:
@@ -118,9 +120,9 @@ def changed(recipe: Recipe, changes: Mapping[str, Any], traits: Traits) -> Recip
     elif fields.get("labels", design.labels) == "masked":  # without layers, only a summary can carry them
         fields["labels"] = "summary"
     if any(layer.operator == "relational" for layer in layers):
-        fields["relations"] = traits.relations
+        fields["relations"] = meta_features.relations
     if "hidden_layer" in changes:
         fields["output_activation"] = "relu" if changes["hidden_layer"] else None
     design = replace(design, **fields)
-    rates["weight_decay"] *= traits.usual_decay(design.scaling)
-    return Recipe(design, schedule(design, traits.shape, **rates))
+    rates["weight_decay"] *= meta_features.usual_decay(design.scaling)
+    return Recipe(design, schedule(design, meta_features.shape, **rates))

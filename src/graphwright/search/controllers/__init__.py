@@ -5,15 +5,15 @@ from graphwright.search.controllers.factory import CONTROLLERS, connect, make_co
 from graphwright.search.controllers.language_model import LanguageModel
 from graphwright.search.controllers.llm import FALLBACK
 from graphwright.search.controllers.prompt import PROMPT_PARTS
-from graphwright.search.controllers.space import Candidate, Design, Space
+from graphwright.search.controllers.space import Candidate, Choices, Space
 
 __all__ = [
     "CONTROLLERS",
     "FALLBACK",
     "PROMPT_PARTS",
     "Candidate",
+    "Choices",
     "Controller",
-    "Design",
     "Feedback",
     "LanguageModel",
     "Proposal",

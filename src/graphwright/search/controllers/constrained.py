@@ -50,7 +50,7 @@ def phrases(space: Space) -> list[dict[str, str]]:
     return result
 
 
-class Sampler:
+class ConstrainedDecoder:
     """Samples candidates that are valid and new by construction."""
 
     def __init__(

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from graphwright.search.controllers import replies
-from graphwright.search.controllers.language_model import Request
+from graphwright.search.controllers.language_model import ChatRequest
 
 Forms = list[dict[str, Any]]
 """The ways to send one parameter, best first. After the last, it is left out."""
@@ -20,7 +20,7 @@ _NAMES = {
 }
 
 
-def parameters(request: Request, seed: int) -> dict[str, Forms]:
+def parameters(request: ChatRequest, seed: int) -> dict[str, Forms]:
     """Return the forms of each parameter of a request. The one most often rejected comes first."""
     counted, uncounted = replies.schema(request.space, request.count), replies.schema(request.space, None)
     formats = [

@@ -1,7 +1,7 @@
 """Evolutionary search (PFGNAS-E)."""
 
 from graphwright.search.controllers.base import Controller, Feedback, Proposal, Stop
-from graphwright.search.controllers.space import Candidate, Design
+from graphwright.search.controllers.space import Candidate, Choices
 
 PARENTS = 5
 FOUNDERS_ALIKE = 0.7  # share of first candidates that give all sites one design
@@ -31,11 +31,11 @@ class EvolutionController(Controller):
             proposals.append(self._claim(self._make_new(child), "evolution"))
         return proposals
 
-    def _found(self) -> list[Design]:
+    def _found(self) -> list[Choices]:
         designs = list(self._draw_new()[: self.space.free_designs])
         return designs[:1] * len(designs) if self._random.random() < FOUNDERS_ALIKE else designs
 
-    def _cross(self, parents: list[Parent]) -> list[Design]:
+    def _cross(self, parents: list[Parent]) -> list[Choices]:
         by_rank = range(len(parents), 0, -1)
         mother = self._random.choices(parents, by_rank)[0]
         father = self._random.choice([parent for parent in parents if parent is not mother] or parents)
@@ -52,7 +52,7 @@ class EvolutionController(Controller):
                 designs.append((better if self._random.random() < BETTER_SITE else worse)[0][site])
         return designs
 
-    def _mutate(self, designs: list[Design]) -> list[Design]:
+    def _mutate(self, designs: list[Choices]) -> list[Choices]:
         move = self._random.random()
         if move < COPY and len(set(designs)) > 1:
             source, share = self._random.choice(designs), self._random.choice((0.5, 1.0))
@@ -63,7 +63,7 @@ class EvolutionController(Controller):
             self._change_slot([design])[0] if self._random.random() < SITE_MUTATION else design for design in designs
         ]
 
-    def _change_slot(self, designs: list[Design]) -> list[Design]:
+    def _change_slot(self, designs: list[Choices]) -> list[Choices]:
         """Give the designs one random option in one slot. Slots with more options change more often."""
         slots = enumerate(self.space.slots.values())
         slot, option = self._random.choice([(slot, option) for slot, options in slots for option in options])

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers.base import Controller
 from graphwright.search.controllers.evolution import EvolutionController
 from graphwright.search.controllers.language_model import LanguageModel
 from graphwright.search.controllers.llm import Exchange, LlmController
-from graphwright.search.controllers.prompt import PROMPT_PARTS, Profile, Prompt
+from graphwright.search.controllers.prompt import PROMPT_PARTS, GraphStats, Prompt
 from graphwright.search.controllers.random_search import RandomController
 from graphwright.search.controllers.reinforce import ReinforceController
 from graphwright.search.controllers.space import Space
@@ -22,7 +22,7 @@ def make_controller(
     *,
     seed: int,
     llm: LanguageModel | None = None,
-    profiles: Sequence[Profile] = (),
+    profiles: Sequence[GraphStats] = (),
     prompt_parts: Sequence[str] = PROMPT_PARTS,
     temperature: float = 0.5,
     replay: Sequence[Mapping[str, Any]] = (),

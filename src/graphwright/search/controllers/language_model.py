@@ -17,7 +17,7 @@ Failure = Literal["unavailable", "too long", "refused", "stopped"]
 
 
 @dataclass(frozen=True)
-class Request:
+class ChatRequest:
     """A call for ``count`` candidates in ``space`` that are not in ``taken``."""
 
     messages: list[Message]
@@ -30,7 +30,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ChatReply:
     """A model's unchecked answer. Token counts are ``None`` where a server gives none.
 
     Attributes:
@@ -67,6 +67,6 @@ class LanguageModel(Protocol):
     history_characters: int
     context_tokens: float
 
-    def complete(self, request: Request, stop: Stop) -> Reply:
+    def complete(self, request: ChatRequest, stop: Stop) -> ChatReply:
         """Make one attempt at a reply, or raise ``ModelError``. Return or raise soon after ``stop``."""
         ...

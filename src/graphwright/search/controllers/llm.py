@@ -8,10 +8,16 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers import replies, tokens
 from graphwright.search.controllers.base import Controller, Proposal, Stop
-from graphwright.search.controllers.language_model import CONTEXT_VARIABLE, LanguageModel, Message, ModelError, Request
+from graphwright.search.controllers.language_model import (
+    CONTEXT_VARIABLE,
+    ChatRequest,
+    LanguageModel,
+    Message,
+    ModelError,
+)
 from graphwright.search.controllers.prompt import HISTORY_HEADING, Prompt
 from graphwright.search.controllers.space import Space
 
@@ -131,7 +137,7 @@ class LlmController(Controller):
             )
         return proposals + [self._claim(self._draw_new(), FALLBACK) for _ in range(missing)]
 
-    def _request(self, missing: int, accepted: list[Proposal], complaint: str | None) -> Request:
+    def _request(self, missing: int, accepted: list[Proposal], complaint: str | None) -> ChatRequest:
         """Return the request for as many candidates, and with as much history, as the context holds."""
 
         def messages(count: int, history_characters: int) -> list[Message]:
@@ -148,7 +154,7 @@ class LlmController(Controller):
         count = max(1, int(min(self._most_at_once(missing), REPLY_SHARE * room / self._candidate_tokens)))
         lengths = range(100, self._model.history_characters + 1, 100)
         fitting = bisect_right(lengths, self._context, key=lambda length: self._size(messages(count, length), count))
-        return Request(
+        return ChatRequest(
             messages=messages(count, lengths[fitting - 1] if fitting else 0),
             space=self.space,
             count=count,
@@ -177,7 +183,7 @@ class LlmController(Controller):
             return self._replay.popleft()
         return None
 
-    def _exchange(self, request: Request, stop: Stop) -> Exchange:
+    def _exchange(self, request: ChatRequest, stop: Stop) -> Exchange:
         exchange: Exchange = {
             "iteration": self.iteration,
             "model": self._model.name,

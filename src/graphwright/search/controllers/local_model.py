@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import torch
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers import replies
 from graphwright.search.controllers.base import Stop
-from graphwright.search.controllers.constrained import OPENING, Sampler
+from graphwright.search.controllers.constrained import OPENING, ConstrainedDecoder
 from graphwright.search.controllers.decoders import make_decoder
-from graphwright.search.controllers.language_model import Message, ModelError, Reply, Request
+from graphwright.search.controllers.language_model import ChatReply, ChatRequest, Message, ModelError
 from graphwright.search.controllers.space import Candidate
 
 
@@ -60,9 +60,9 @@ class LocalModel:
             ) from None
         return cls(name, network.eval(), tokenizer, seed=seed)
 
-    def complete(self, request: Request, stop: Stop) -> Reply:
+    def complete(self, request: ChatRequest, stop: Stop) -> ChatReply:
         generator = random.Random(f"{self._seed} {request.seed}")
-        sampler = Sampler(request.space, self._encode, request.temperature, generator)
+        sampler = ConstrainedDecoder(request.space, self._encode, request.temperature, generator)
         prompt = self._prompt(request.messages)
         if (needed := len(prompt) + sampler.longest) > self._context:
             message = f"The prompt and a candidate take {needed} tokens, but the model reads {self._context}."
@@ -76,7 +76,7 @@ class LocalModel:
             if not candidates:
                 raise
         tokens = sum(map(sampler.length, candidates))
-        return Reply(replies.write(request.space, candidates), len(prompt), tokens)
+        return ChatReply(replies.write(request.space, candidates), len(prompt), tokens)
 
     def _prompt(self, messages: list[Message]) -> list[int]:
         text = "\n\n".join(message["content"] for message in messages)

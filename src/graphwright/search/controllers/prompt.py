@@ -5,7 +5,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers.base import Feedback
 from graphwright.search.controllers.language_model import Message
 from graphwright.search.controllers.replies import template
@@ -24,8 +24,8 @@ STATISTICS = {
     "homophily": "homophily",
 }
 
-Profile = Mapping[str, float | None]
-Result = tuple[Candidate, Feedback | None]
+GraphStats = Mapping[str, float | None]
+Observation = tuple[Candidate, Feedback | None]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Prompt:
     """Writes the messages of a request. ``parts`` names the parts that are switched on."""
 
     space: Space
-    profiles: Sequence[Profile] = ()
+    profiles: Sequence[GraphStats] = ()
     parts: Sequence[str] = PROMPT_PARTS
 
     def __post_init__(self) -> None:
@@ -48,7 +48,7 @@ class Prompt:
         count: int,
         *,
         iteration: int,
-        results: Sequence[Result],
+        results: Sequence[Observation],
         history_characters: int,
         accepted: Sequence[Candidate] = (),
         error: str | None = None,
@@ -115,7 +115,7 @@ class Prompt:
         lines += [f"- {term}: {self.space.glossary[term]}" for term in terms if term in self.space.glossary]
         return "\n".join(lines)
 
-    def _strategy(self, iteration: int, results: Sequence[Result]) -> str:
+    def _strategy(self, iteration: int, results: Sequence[Observation]) -> str:
         if iteration < EXPLORING_ITERATIONS or not any(feedback for _, feedback in results):
             advice = "Explore: spread the candidates over the whole space, and try options not yet tried."
         else:
@@ -125,7 +125,7 @@ class Prompt:
             )
         return f"# Strategy\nThis is iteration {iteration + 1}. {advice}"
 
-    def _history(self, results: Sequence[Result], characters: int) -> str:
+    def _history(self, results: Sequence[Observation], characters: int) -> str:
         if not results:
             return ""
         ranked = sorted(results, key=lambda result: -result[1].score if result[1] else math.inf)

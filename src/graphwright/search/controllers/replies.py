@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from graphwright.search.controllers.space import Candidate, Design, Space
+from graphwright.search.controllers.space import Candidate, Choices, Space
 
 MAX_REPLY_CHARACTERS = 200_000
 
@@ -92,7 +92,7 @@ def _candidate(space: Space, entry: dict[str, Any]) -> Candidate:
     return tuple(_design(space, entry[key], key) for key in keys)
 
 
-def _design(space: Space, entry: object, subject: str) -> Design:
+def _design(space: Space, entry: object, subject: str) -> Choices:
     if not isinstance(entry, dict):
         raise ValueError(f"{subject} must be an object with the keys {', '.join(space.slots)}")
     _check_keys(entry, list(space.slots), subject)

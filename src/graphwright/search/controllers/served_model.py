@@ -15,10 +15,10 @@ from typing import Any, Self
 
 import openai
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.search.controllers import dialect, tokens
 from graphwright.search.controllers.base import Stop, never
-from graphwright.search.controllers.language_model import CONTEXT_VARIABLE, Message, ModelError, Reply, Request
+from graphwright.search.controllers.language_model import CONTEXT_VARIABLE, ChatReply, ChatRequest, Message, ModelError
 
 REPLY_SECONDS = 300.0
 CONNECT_SECONDS = 10.0
@@ -68,7 +68,7 @@ class ServedModel:
         model._greet()
         return model
 
-    def complete(self, request: Request, stop: Stop) -> Reply:
+    def complete(self, request: ChatRequest, stop: Stop) -> ChatReply:
         parameters = dialect.parameters(request, (self._seed + request.seed) % 2**31)
         try:
             return self._negotiate(request.messages, parameters, REPLY_SECONDS, stop)
@@ -99,7 +99,7 @@ class ServedModel:
 
     def _negotiate(
         self, messages: list[Message], parameters: dict[str, dialect.Forms], seconds: float, stop: Stop
-    ) -> Reply:
+    ) -> ChatReply:
         """Send a request, again with one parameter in its next form each time that the server rejects it."""
         rejected, culprit = self._rejected.copy(), None
         while True:
@@ -117,7 +117,7 @@ class ServedModel:
                     self._rejected[culprit] = rejected[culprit]
                 return reply
 
-    def _send(self, messages: list[Message], parameters: dict[str, Any], seconds: float, stop: Stop) -> Reply:
+    def _send(self, messages: list[Message], parameters: dict[str, Any], seconds: float, stop: Stop) -> ChatReply:
         timeout = openai.Timeout(seconds, connect=CONNECT_SECONDS)
         arguments = {"model": self.name, "messages": messages, "timeout": timeout, **parameters}
         create = self._client.chat.completions.with_raw_response.create
@@ -133,7 +133,7 @@ class ServedModel:
             # A short stand-in key, such as "none", may well be the name of an option.
             text = self._redact(text) if len(self._client.api_key) >= 16 else str(text)
             cut_off = choice.get("finish_reason") == "length"
-            return Reply(text, prompt_tokens, completion_tokens, cut_off, _was_cut(messages, prompt_tokens))
+            return ChatReply(text, prompt_tokens, completion_tokens, cut_off, _was_cut(messages, prompt_tokens))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise ModelError(f"{self._address} sent no chat completion.", "unavailable") from None
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-Design = tuple[str, ...]
+Choices = tuple[str, ...]
 """One option per slot, in slot order."""
 
-Candidate = tuple[Design, ...]
+Candidate = tuple[Choices, ...]
 """One design per site."""
 
 

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from graphwright.search.jobs import FAILED, Job, Result, perform
-from graphwright.training.control import Control
+from graphwright.runtime.context import RunContext
+from graphwright.search.jobs import FAILED, Job, TrialOutput, perform
 from graphwright.training.task import Task
 
 _POLL = 0.1  # seconds
@@ -17,7 +17,7 @@ _SURVIVED = Exception  # a missing library or a full GPU costs one trial, not th
 _GRACE = 2.0  # seconds for a worker to hand in its trial after the deadline
 
 
-def _outcome(future: Future[Result | None], job: Job) -> Result | None:
+def _outcome(future: Future[TrialOutput | None], job: Job) -> TrialOutput | None:
     try:
         return future.result()
     except _SURVIVED as error:
@@ -32,7 +32,7 @@ class Executor(ABC):
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_MOST_AT_ONCE, "trial")
-        self._running: dict[Future[Result | None], Job] = {}
+        self._running: dict[Future[TrialOutput | None], Job] = {}
         self._abandoned = threading.Event()
 
     @property
@@ -41,7 +41,7 @@ class Executor(ABC):
         """The jobs that it can run at once just now."""
 
     @abstractmethod
-    def _perform(self, job: Job, abandoned: threading.Event) -> Result | None:
+    def _perform(self, job: Job, abandoned: threading.Event) -> TrialOutput | None:
         """Run a job to its end. Once ``abandoned`` is set, return soon, with None if there is nothing to show."""
 
     @property
@@ -57,7 +57,7 @@ class Executor(ABC):
             self._abandoned = threading.Event()
         self._running[self._threads.submit(self._perform, job, self._abandoned)] = job
 
-    def collect(self) -> list[Result]:
+    def collect(self) -> list[TrialOutput]:
         """Wait a moment for jobs to end, and return their results."""
         done = wait(self._running, _POLL, FIRST_COMPLETED).done
         return [result for future in done if (result := _outcome(future, self._running.pop(future)))]
@@ -66,8 +66,8 @@ class Executor(ABC):
         """End the running jobs as soon as can be."""
         self._abandoned.set()
 
-    def abandon_if_late(self, control: Control) -> None:
-        if control.interrupt.is_set() or time.monotonic() > control.deadline + _GRACE:
+    def abandon_if_late(self, context: RunContext) -> None:
+        if context.interrupt.is_set() or time.monotonic() > context.deadline + _GRACE:
             self.abandon()
 
     def close(self) -> None:
@@ -78,18 +78,18 @@ class Executor(ABC):
 class Inline(Executor):
     """Runs each job as it is submitted, on all cores and with the run's checkpoint."""
 
-    def __init__(self, task: Task, control: Control) -> None:
+    def __init__(self, task: Task, context: RunContext) -> None:
         super().__init__()
-        self._task, self._control = task, control
+        self._task, self._context = task, context
 
     @property
     def capacity(self) -> int:
         return 1
 
-    def _perform(self, job: Job, abandoned: threading.Event) -> Result:
-        return perform(job, self._task, self._control, partial(self._control.report, job.stage))
+    def _perform(self, job: Job, abandoned: threading.Event) -> TrialOutput:
+        return perform(job, self._task, self._context, partial(self._context.report, job.stage))
 
     def submit(self, job: Job) -> None:
-        future: Future[Result | None] = Future()
+        future: Future[TrialOutput | None] = Future()
         future.set_result(self._perform(job, self._abandoned))
         self._running[future] = job

@@ -12,12 +12,12 @@ from typing import Any, Literal
 import distributed
 import torch
 
-from graphwright.errors import InputError
+from graphwright.base.errors import InputError
 from graphwright.kernels.threads import cores
+from graphwright.runtime.context import RunContext
 from graphwright.search.executors import dask_worker
 from graphwright.search.executors.base import Executor
-from graphwright.search.jobs import Job, Result, perform
-from graphwright.training.control import Control
+from graphwright.search.jobs import Job, TrialOutput, perform
 from graphwright.training.task import Task
 
 _LOOK_EVERY = 0.5  # seconds between questions to the scheduler
@@ -151,7 +151,7 @@ class Cluster(Executor):
             time.sleep(0.05)
         return None
 
-    def _perform(self, job: Job, abandoned: threading.Event) -> Result | None:
+    def _perform(self, job: Job, abandoned: threading.Event) -> TrialOutput | None:
         worker = self._claim(job.warm_up, abandoned)
         if worker is None:
             return None
@@ -161,11 +161,11 @@ class Cluster(Executor):
             if not self._usable():
                 self._notes.append("For some of the time the cluster had no worker, so trials ran on this machine.")
             with cores(self._cores):
-                return perform(job, self._task, Control(interrupt=abandoned))
+                return perform(job, self._task, RunContext(interrupt=abandoned))
         finally:
             self._busy.remove(worker.address)
 
-    def _remotely(self, job: Job, worker: _Worker, abandoned: threading.Event) -> Result | None:
+    def _remotely(self, job: Job, worker: _Worker, abandoned: threading.Event) -> TrialOutput | None:
         place = {"workers": [worker.address], "pure": False}
         # As bytes, because Dask would take a key among the arguments for that key's value.
         future = self._client.submit(dask_worker.run, pickle.dumps((worker.holder_key, job)), **place)

@@ -8,11 +8,11 @@ from typing import Any
 
 import distributed
 
+from graphwright.base.machine import usable_memory
 from graphwright.kernels.threads import cores
-from graphwright.machine import usable_memory
+from graphwright.runtime.context import RunContext
+from graphwright.runtime.devices import Placement, usable_bytes
 from graphwright.search.jobs import perform
-from graphwright.training.control import Control
-from graphwright.training.devices import Placement, usable_bytes
 from graphwright.training.task import Task
 
 _USABLE = 0.5  # of a worker's memory limit: Dask pauses a worker at 80%
@@ -64,4 +64,4 @@ def run(pickled: bytes) -> bytes | None:
     if holder is None or holder.missing:
         return None
     with cores(worker.state.nthreads):
-        return pickle.dumps(perform(job, holder.task, Control(interrupt=_Cancellation(worker))))
+        return pickle.dumps(perform(job, holder.task, RunContext(interrupt=_Cancellation(worker))))

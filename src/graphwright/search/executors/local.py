@@ -11,9 +11,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from graphwright.kernels.threads import cores
+from graphwright.runtime.context import RunContext
 from graphwright.search.executors.base import Executor
-from graphwright.search.jobs import Job, Result, perform
-from graphwright.training.control import Control
+from graphwright.search.jobs import Job, TrialOutput, perform
 from graphwright.training.task import Task
 
 _GONE = (EOFError, OSError, ValueError, pickle.UnpicklingError)  # what the pipe to a dead process raises
@@ -80,12 +80,12 @@ class Local(Executor):
         self._started.append(worker)
         self._pipes.submit(introduce)
 
-    def _perform(self, job: Job, abandoned: threading.Event) -> Result | None:
+    def _perform(self, job: Job, abandoned: threading.Event) -> TrialOutput | None:
         worker = self._free.get()
         if worker is None:
             try:
                 with cores(self._cores):
-                    return perform(job, self._task, Control(interrupt=abandoned))
+                    return perform(job, self._task, RunContext(interrupt=abandoned))
             finally:
                 self._free.put(None)
         reply = self._pipes.submit(worker.call, pickle.dumps(job))

@@ -10,8 +10,8 @@ from contextlib import suppress
 import psutil
 
 from graphwright.kernels.threads import cores
+from graphwright.runtime.context import RunContext
 from graphwright.search.jobs import perform
-from graphwright.training.control import Control
 
 
 def _end_with(parent: int) -> None:
@@ -35,7 +35,7 @@ def main() -> None:
             replies.flush()
             job = pickle.load(sys.stdin.buffer)
             try:
-                reply = perform(job, task, Control())
+                reply = perform(job, task, RunContext())
             except Exception as error:
                 reply = error
 

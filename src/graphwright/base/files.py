@@ -1,0 +1,29 @@
+"""Writes that either happen whole or not at all."""
+
+import os
+from pathlib import Path
+
+from graphwright.base.errors import InputError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
+            path.write_bytes(content)
+            return
+        path = path.resolve()
+        partial = path.with_name(f".{path.name}.partial")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}.\n"
+            "Free some space or choose a place that you can write to. What was written before is intact."
+        ) from error

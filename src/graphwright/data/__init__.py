@@ -1,1 +1,0 @@
-"""Graphs, their tables, features, splits, hop sets and statistics."""

@@ -1,0 +1,1 @@
+"""Final scoring, which alone meets the test labels, and the results of a run."""

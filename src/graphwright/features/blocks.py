@@ -1,0 +1,313 @@
+"""The transform of each kind of column into a block of features.
+
+A saved model holds these blocks' fields, so what ``transform`` does with them must never change.
+"""
+
+import zlib
+from array import array
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from graphwright.features.columns import Column
+from graphwright.features.outliers import VARIED, as_sparse, outliers, sparse_limit
+
+CLIP = 10.0  # standard deviations, and what infinity becomes
+MAX_LEVELS = 1_000
+MAX_TERMS = 20_000
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    """Compress large values of either sign."""
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+def moments(values: np.ndarray) -> tuple[int, float, float]:
+    """Return the count, mean and standard deviation of the finite values."""
+    finite = np.clip(values[np.isfinite(values)].astype(np.float64), -1e100, 1e100)
+    if not len(finite):
+        return 0, 0.0, 0.0
+    return len(finite), float(finite.mean()), float(finite.std()) if np.ptp(finite) else 0.0
+
+
+def is_skewed(values: np.ndarray) -> bool:
+    """Say whether the values have a long tail that a logarithm shortens."""
+
+    def skew(values: np.ndarray) -> float:
+        if values.min() == values.max():
+            return 0.0
+        centred = values - values.mean()
+        scores = centred / np.abs(centred).max()
+        squares = scores * scores
+        return abs(float((squares * scores).mean() / squares.mean() ** 1.5))
+
+    finite = np.clip(values[np.isfinite(values)], -1e100, 1e100)
+    if not len(finite):
+        return False
+    raw = skew(finite)
+    return raw > 2 and skew(signed_log(finite)) < 0.9 * raw
+
+
+def number_outliers(values: np.ndarray) -> np.ndarray:
+    """Mark a number column's outliers, and a far negative value, such as -999, if it has no other negative one.
+
+    That one may be near enough to a long tail to pass for ordinary, and yet far away on its log scale.
+    """
+    far = outliers(values)
+    negative = (values < 0) & np.isfinite(values) & ~far
+    if not negative.any() or np.ptp(values[negative]) or 2 * negative.sum() > len(values):
+        return far
+    rest, value = values[~far & ~negative], values[negative][0]
+    if is_skewed(rest):
+        rest, value = signed_log(rest), signed_log(value)
+    _, mean, deviation = moments(rest)
+    reach = CLIP if negative.sum() == 1 else CLIP / 2  # repeats are themselves a sign of a placeholder
+    return far | negative if value < mean - reach * deviation and len(np.unique(rest)) >= VARIED else far
+
+
+def ordinary(values: np.ndarray) -> np.ndarray:
+    """Return the values that set the scale: all but the outliers."""
+    return values[~outliers(values)]
+
+
+def _standardise(values: np.ndarray, mean: Any, deviation: Any) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        scores = (values - np.asarray(mean)) / np.where(np.asarray(deviation) > 0, deviation, 1.0)
+    return np.nan_to_num(np.clip(scores, -CLIP, CLIP), copy=False).astype(np.float32)
+
+
+def _bucket(term: str, buckets: int) -> int:
+    return zlib.crc32(term.encode()) % buckets
+
+
+@dataclass(frozen=True)
+class Number:
+    """A standard score, and a flag for a missing value if any was seen."""
+
+    mean: float
+    deviation: float
+    log: bool
+    flag: bool
+
+    @classmethod
+    def fit(cls, column: Column) -> "Number":
+        values = column.numbers()
+        kept = values[~number_outliers(values)]
+        log = is_skewed(kept)
+        _, mean, deviation = moments(signed_log(kept) if log else kept)
+        return cls(mean, deviation, log, bool(np.isnan(values).any()))
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flag
+
+    def transform(self, column: Column) -> np.ndarray:
+        values = column.numbers()
+        scores = _standardise(signed_log(values) if self.log else values, self.mean, self.deviation)
+        return np.column_stack([scores, np.isnan(values)][: self.width])
+
+
+@dataclass(frozen=True)
+class Boolean:
+    """One for yes, and a flag for a missing value if any was seen."""
+
+    flag: bool
+
+    @classmethod
+    def fit(cls, column: Column) -> "Boolean":
+        return cls(bool(np.isnan(column.numbers()).any()))
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flag
+
+    def transform(self, column: Column) -> np.ndarray:
+        values = column.numbers()
+        return np.column_stack([np.nan_to_num(values) != 0, np.isnan(values)][: self.width])
+
+
+@dataclass(frozen=True)
+class Date:
+    """A standard score, the phases of the year, week and day, and a flag for a missing date."""
+
+    mean: float
+    deviation: float
+    flag: bool
+
+    @classmethod
+    def fit(cls, column: Column) -> "Date":
+        days = column.days()
+        return cls(*moments(ordinary(days))[1:], bool(np.isnan(days).any()))
+
+    @property
+    def width(self) -> int:
+        return 7 + self.flag
+
+    def transform(self, column: Column) -> np.ndarray:
+        days = column.days()
+        angles = 2 * np.pi * (days[:, None] / np.array([365.2425, 7, 1]) % 1)
+        waves = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
+        scores = _standardise(days, self.mean, self.deviation)
+        return np.column_stack([scores, waves, np.isnan(days)])[:, : self.width]
+
+
+@dataclass(frozen=True)
+class Category:
+    """One feature for each level that occurs twice, or for each hash bucket. Other levels give zeros."""
+
+    levels: list[str]
+    buckets: int = 0
+
+    @classmethod
+    def fit(cls, column: Column) -> "Category":
+        positions, levels = column.levels()
+        return cls(_commonest(dict(zip(levels, np.bincount(positions).tolist(), strict=True)), MAX_LEVELS))
+
+    @property
+    def width(self) -> int:
+        return self.buckets or len(self.levels)
+
+    def transform(self, column: Column) -> scipy.sparse.csr_matrix:
+        positions, levels = column.levels()
+        index = {level: feature for feature, level in enumerate(self.levels)}
+        found = [_bucket(level, self.buckets) if self.buckets else index.get(level, -1) for level in levels]
+        features = np.array(found, np.int64)[positions]
+        rows = np.flatnonzero(features >= 0)
+        entries = np.ones(len(rows), np.float32), (rows, features[rows])
+        return scipy.sparse.csr_matrix(entries, shape=(len(positions), self.width))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """TF-IDF of words or tokens: (1 + log count) times the term's weight, scaled to unit length.
+
+    With ``buckets``, terms are hashed and weigh the same.
+    """
+
+    kind: str
+    terms: list[str]
+    weights: list[float]
+    buckets: int = 0
+
+    @classmethod
+    def fit(cls, column: Column, kind: str) -> "Terms":
+        counts: Counter[str] = Counter()
+        for terms in column.terms(kind):
+            counts.update(set(terms))
+        kept = _commonest(counts, MAX_TERMS)
+        frequencies = np.array([counts[term] for term in kept])
+        return cls(kind, kept, (1 + np.log((1 + len(column.cells)) / (1 + frequencies))).round(4).tolist())
+
+    @property
+    def width(self) -> int:
+        return self.buckets or len(self.terms)
+
+    def transform(self, column: Column) -> scipy.sparse.csr_matrix:
+        index = {term: feature for feature, term in enumerate(self.terms)}
+        features, ends = array("i"), array("q", [0])
+        for terms in column.terms(self.kind):
+            if self.buckets:
+                features.extend([_bucket(term, self.buckets) for term in terms])
+            else:
+                features.extend([index[term] for term in terms if term in index])
+            ends.append(len(features))
+        entries = np.ones(len(features), np.float32), np.array(features), np.array(ends)
+        matrix = scipy.sparse.csr_matrix(entries, shape=(len(ends) - 1, self.width))
+        matrix.sum_duplicates()
+        matrix.data = 1 + np.log(matrix.data)
+        if not self.buckets:
+            matrix.data *= np.array(self.weights, np.float32)[matrix.indices]
+        lengths = np.sqrt(np.asarray(matrix.power(2).sum(axis=1))).ravel()
+        matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
+        return matrix
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Standard scores of each dimension of an embedding column or a dense matrix."""
+
+    means: list[float]
+    deviations: list[float]
+
+    @classmethod
+    def fit(cls, matrix: np.ndarray) -> "Vectors":
+        found = [moments(ordinary(values)) for values in matrix.T]
+        return cls([mean for _, mean, _ in found], [deviation for _, _, deviation in found])
+
+    @property
+    def width(self) -> int:
+        return len(self.means)
+
+    def transform(self, column: Column) -> np.ndarray:
+        return self.scale(column.vectors(self.width))
+
+    def scale(self, matrix: Any) -> np.ndarray:
+        scaled = np.empty(matrix.shape, np.float32)
+        for start in range(0, len(scaled), 10_000):  # in slices, to bound the copies in double precision
+            rows = matrix[start : start + 10_000]
+            rows = rows.toarray() if scipy.sparse.issparse(rows) else rows
+            scaled[start : start + 10_000] = _standardise(rows, self.means, self.deviations)
+        return scaled
+
+
+@dataclass(frozen=True)
+class Unscaled:
+    """A sparse matrix as it is, but for NaN and infinity."""
+
+    width: int
+
+    def scale(self, matrix: Any) -> scipy.sparse.csr_matrix:
+        with np.errstate(over="ignore"):
+            sparse = scipy.sparse.csr_matrix(matrix.astype(np.float32))
+        sparse.sum_duplicates()
+        np.nan_to_num(sparse.data, copy=False, posinf=CLIP, neginf=-CLIP)
+        sparse.eliminate_zeros()
+        return sparse
+
+
+@dataclass(frozen=True)
+class Clipped(Unscaled):
+    """A sparse matrix with outliers, which are cut to the largest magnitude among the other entries."""
+
+    limit: float
+
+    def scale(self, matrix: Any) -> scipy.sparse.csr_matrix:
+        sparse = as_sparse(matrix).astype(np.float64)
+        sparse.sum_duplicates()
+        np.clip(sparse.data, -self.limit, self.limit, out=sparse.data)
+        return super().scale(sparse)
+
+
+ColumnBlock = Number | Boolean | Date | Category | Terms | Vectors
+MatrixBlock = Vectors | Unscaled
+
+
+def fit_column(column: Column, kind: str) -> ColumnBlock:
+    """Fit the block for a kind of column other than an embedding."""
+    if kind in ("text", "tokens"):
+        return Terms.fit(column, kind)
+    if kind == "category":
+        return Category.fit(column)
+    if kind == "date":
+        return Date.fit(column)
+    return Boolean.fit(column) if kind == "boolean" else Number.fit(column)
+
+
+def fit_sparse(matrix: Any) -> Unscaled:
+    """Fit the block for a sparse or mostly-zero matrix."""
+    limit = sparse_limit(matrix)
+    return Unscaled(matrix.shape[1]) if limit is None else Clipped(matrix.shape[1], limit)
+
+
+def is_sparse(matrix: Any) -> bool:
+    """Say whether a feature matrix is sparse or mostly zeros."""
+    return scipy.sparse.issparse(matrix) or bool(np.count_nonzero(matrix) < matrix.size / 2)
+
+
+def _commonest(counts: dict[str, int], most: int) -> list[str]:
+    """Return the commonest values. One that occurs once could only name its row, as an id does."""
+    repeated = (value for value, count in counts.items() if count > 1)
+    return sorted(sorted(repeated, key=lambda value: (-counts[value], value))[:most])

@@ -1,0 +1,241 @@
+"""From a graph's raw features to the matrix that a network reads."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from graphwright.base.errors import InputError
+from graphwright.base.wording import counted, quote_list
+from graphwright.features import blocks
+from graphwright.features.agreement import agree_columns, agree_matrix
+from graphwright.features.columns import EMPTY, IGNORED, Column, Guess, feature_columns
+from graphwright.features.drift import ColumnProfile, drift_warning, profile, written_kind
+from graphwright.features.outlier_warnings import Outliers, in_column, in_dense, in_matrix
+from graphwright.features.outliers import weight_limit
+from graphwright.graph.edges import merged
+from graphwright.graph.graph import Graph
+from graphwright.tables.names import Names, name_key
+from graphwright.tables.notation import trained_notation
+
+FORMAT = 2  # 1 has no clipping, and is still written where that suffices
+_BLOCKS = {
+    "number": blocks.Number,
+    "boolean": blocks.Boolean,
+    "date": blocks.Date,
+    "category": blocks.Category,
+    "terms": blocks.Terms,
+    "vectors": blocks.Vectors,
+    "unscaled": blocks.Unscaled,
+    "clipped": blocks.Clipped,
+}
+_BLOCK_NAMES = {block: name for name, block in _BLOCKS.items()}
+_DEGREES = Guess("(degrees)", "number", "no column gives a feature, so in- and out-degrees stand in")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A fitted encoding of named columns, of a matrix or, with neither, of the nodes' degrees.
+
+    Attributes:
+        guesses: each column's name, its kind and the reason, including columns that give no features.
+        sparse: whether ``transform`` returns a CSR matrix.
+        profiles: what each column was like in fitting. An encoder agreed between sites has none until ``at_site``.
+        weight_limit: the largest ordinary magnitude among the edge weights, if they had outliers in fitting.
+    """
+
+    columns: Mapping[str, blocks.ColumnBlock]
+    matrix: blocks.MatrixBlock | None
+    guesses: tuple[Guess, ...]
+    sparse: bool
+    profiles: Mapping[str, ColumnProfile] = field(default_factory=dict)
+    weight_limit: float | None = None
+
+    @property
+    def n_features(self) -> int:
+        """The width of the encoded matrix."""
+        return self.matrix.width if self.matrix else sum(block.width for block in self.columns.values()) or 3
+
+    @classmethod
+    def fit(cls, graph: Graph, exclude: Collection[str | None] = ()) -> "Encoder":
+        """Learn an encoding from the features of every node. Labels play no part."""
+        return replace(cls._of_features(graph, exclude), weight_limit=weight_limit(graph.edge_weights))
+
+    @classmethod
+    def _of_features(cls, graph: Graph, exclude: Collection[str | None]) -> "Encoder":
+        if not isinstance(graph.features, pd.DataFrame):
+            sparse = blocks.is_sparse(graph.features)
+            fitted = blocks.fit_sparse(graph.features) if sparse else blocks.Vectors.fit(graph.features)
+            return cls._of_matrix(fitted, _outliers_clause(list(in_matrix(graph.features))))
+        columns, profiles, guesses, filled = {}, {}, [], 0.0
+        for column in feature_columns(graph, exclude):
+            guess = column.guess()
+            if guess.kind not in (IGNORED, EMPTY):
+                block, far = _fitted(column, guess.kind)
+                guess = _with_outcome(guess._replace(reason=guess.reason + _outliers_clause(far)), block)
+                if block.width:
+                    columns[column.name], profiles[column.name] = block, profile(column, block)
+                    filled += column.numbers().astype(bool).mean() if guess.kind == "boolean" else _filled(block)
+            guesses.append(guess)
+        return replace(cls._of_columns(columns, guesses, filled), profiles=profiles)
+
+    @classmethod
+    def agree(cls, summaries: Sequence[Mapping[str, Any]]) -> "Encoder":
+        """Make the one encoding that suits every site, from each site's ``summarise``."""
+        if any("matrix" in summary for summary in summaries):
+            return cls._of_matrix(agree_matrix(summaries))
+        columns, guesses = agree_columns(summaries)
+        return cls._of_columns(columns, guesses, sum(map(_filled, columns.values())))
+
+    @classmethod
+    def _of_matrix(cls, block: blocks.MatrixBlock, remark: str = "") -> "Encoder":
+        sparse = isinstance(block, blocks.Unscaled)
+        reason = f"{counted(block.width, 'column')}, {'sparse, left unscaled' if sparse else 'standardised'}{remark}"
+        return cls({}, block, (Guess("(matrix)", "number", reason),), sparse)
+
+    @classmethod
+    def _of_columns(cls, columns: dict[str, blocks.ColumnBlock], guesses: list[Guess], filled: float) -> "Encoder":
+        sparse = bool(filled < sum(block.width for block in columns.values()) / 4)
+        columns = {name: columns[name] for name in sorted(columns, key=name_key)}  # whatever the table's order
+        return cls(columns, None, tuple(guesses if columns else [*guesses, _DEGREES]), sparse)
+
+    def transform(self, graph: Graph) -> np.ndarray | scipy.sparse.csr_matrix:
+        """Return ``(n_nodes, n_features)`` in single precision. Columns not seen in fitting are not read."""
+        if self.matrix:
+            return self.matrix.scale(self._matrix_of(graph))
+        if not self.columns:
+            return _degree_features(graph)
+        parts: Iterator[Any] = (self.columns[name].transform(column) for name, column in self._columns_of(graph))
+        if self.sparse:
+            pieces = [scipy.sparse.coo_matrix(part, dtype=np.float32) for part in parts]
+            return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
+        return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
+
+    def clip_weights(self, graph: Graph) -> Graph:
+        """Return the graph with no edge weight beyond ``weight_limit``."""
+        if self.weight_limit is None or graph.edge_weights is None:
+            return graph
+        return replace(graph, edge_weights=graph.edge_weights.clip(-self.weight_limit, self.weight_limit))
+
+    def at_site(self, graph: Graph) -> "Encoder":
+        """Return an agreed encoder that remembers how this site writes its numbers and dates.
+
+        Sites share no figures on a sparse matrix, so each clips its own outliers.
+        """
+        if isinstance(self.matrix, blocks.Unscaled):
+            return replace(self, matrix=blocks.fit_sparse(self._matrix_of(graph)))
+        written = ((name, column) for name, column in self._columns_of(graph) if written_kind(self.columns[name]))
+        return replace(self, profiles={name: profile(column, self.columns[name]) for name, column in written})
+
+    def drift_warnings(self, graph: Graph) -> list[str]:
+        """Return a sentence on each column that is much more unreadable, unknown or blank than in fitting."""
+        found = (
+            drift_warning(column, self.columns[name], self.profiles.get(name))
+            for name, column in self._columns_of(graph)
+        )
+        return [sentence for sentence in found if sentence]
+
+    def _columns_of(self, graph: Graph) -> Iterator[tuple[str, Column]]:
+        """Yield each fitted column's name with the graph's column, set to be read as in fitting."""
+        names = Names(graph.features.columns if isinstance(graph.features, pd.DataFrame) else (), "the graph")
+        found = {name: names.find(name) or "" for name in self.columns}
+        if missing := [name for name, own in found.items() if not own or (own != name and own in found)]:
+            raise InputError(
+                f"The node table lacks {counted(len(missing), 'column')} that the model was trained on: "
+                f"{quote_list(missing)}. Add what is missing, blank if unknown, or train again with --ignore."
+            )
+        for name, own in found.items():
+            cells, trained = graph.features[own], self.profiles.get(name, ColumnProfile())
+            kind = written_kind(self.columns[name])
+            notation = trained_notation(cells, own, kind, trained.notation, graph.reading) if kind else None
+            yield name, Column(own, cells, notation, gaps=trained.gaps)
+
+    def _matrix_of(self, graph: Graph) -> Any:
+        table = isinstance(graph.features, pd.DataFrame)
+        if table or graph.features.shape[1] != self.n_features:
+            raise InputError(
+                f"The model was trained on a feature matrix of {counted(self.n_features, 'column')}, but "
+                f"this graph has a {'table' if table else 'matrix'} of {graph.features.shape[1]:,}. "
+                "Give features of the same form and width, or train on this graph."
+            )
+        return graph.features
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the encoder as plain JSON values."""
+
+        def saved(block: blocks.ColumnBlock | blocks.MatrixBlock) -> dict[str, Any]:
+            return {"block": _BLOCK_NAMES[type(block)], **asdict(block)}
+
+        return {
+            "format": FORMAT if self.weight_limit is not None or isinstance(self.matrix, blocks.Clipped) else 1,
+            "columns": [[name, saved(block)] for name, block in self.columns.items()],
+            "matrix": saved(self.matrix) if self.matrix else None,
+            "guesses": [list(guess) for guess in self.guesses],
+            "sparse": self.sparse,
+            "profiles": [[name, asdict(trained)] for name, trained in self.profiles.items()],
+            **({} if self.weight_limit is None else {"weight_limit": self.weight_limit}),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Encoder":
+        """Rebuild an encoder from ``to_json``."""
+
+        def restored(saved: Mapping[str, Any]) -> Any:
+            return _BLOCKS[saved["block"]](**{key: value for key, value in saved.items() if key != "block"})
+
+        try:
+            if data["format"] > FORMAT:
+                raise InputError("The encoder was saved by a newer Graphwright. Upgrade to read it.")
+            return cls(
+                {name: restored(saved) for name, saved in data["columns"]},
+                restored(data["matrix"]) if data["matrix"] else None,
+                tuple(Guess(*guess) for guess in data["guesses"]),
+                data["sparse"],
+                {name: ColumnProfile(**saved) for name, saved in data.get("profiles", ())},
+                data.get("weight_limit"),
+            )
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The saved encoder is damaged ({error!r}). Restore it, or fit again.") from error
+
+
+def _fitted(column: Column, kind: str) -> tuple[blocks.ColumnBlock, list[Outliers]]:
+    if kind == "embedding":
+        vectors = column.vectors()
+        return blocks.Vectors.fit(vectors), list(in_dense(vectors))
+    far = in_column(column, kind)
+    return blocks.fit_column(column, kind), [far] if far else []
+
+
+def _filled(block: blocks.ColumnBlock) -> int:
+    """Return roughly how many of a row's features in this block are not zero."""
+    return min(block.width, {blocks.Category: 1, blocks.Terms: 10}.get(type(block), block.width))
+
+
+def _with_outcome(guess: Guess, block: blocks.ColumnBlock) -> Guess:
+    if not block.width:
+        advice = f" ({guess.reason})" if "--kind" in guess.reason else ""
+        return Guess(guess.column, IGNORED, f"no value occurs twice{advice}")
+    if isinstance(block, blocks.Category | blocks.Terms):
+        noun = {"category": "level", "text": "word", "tokens": "token"}[guess.kind]
+        return guess._replace(reason=f"{guess.reason}; {counted(block.width, noun)} kept")
+    if isinstance(block, blocks.Number) and block.log:
+        return guess._replace(reason=f"{guess.reason}; skewed, so on a log scale")
+    return guess
+
+
+def _outliers_clause(found: Sequence[Outliers]) -> str:
+    cells = sum(far.cells for far in found)
+    if not cells:
+        return ""
+    return f"; {counted(cells, 'outlier')} clipped ({'such as ' if cells > 1 else ''}{found[0].value})"
+
+
+def _degree_features(graph: Graph) -> np.ndarray:
+    sources, targets = merged(graph.edges, graph.n_nodes, both_ways=not graph.directed)
+    degrees = [np.log1p(np.bincount(ends, minlength=graph.n_nodes)) for ends in (targets, sources)]
+    return np.column_stack([np.ones(graph.n_nodes), *degrees]).astype(np.float32)

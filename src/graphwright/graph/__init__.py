@@ -1,0 +1,1 @@
+"""A graph's structure: its nodes, edges, labels and splits."""

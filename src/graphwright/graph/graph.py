@@ -1,0 +1,173 @@
+"""The graph that every other part of Graphwright works on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from graphwright.base.errors import InputError
+from graphwright.tables.options import TableOptions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Nodes with features and, for some, labels, and the edges between them.
+
+    Attributes:
+        ids: ``(n_nodes,)`` strings, as the user wrote them; row numbers for arrays.
+        edges: ``(2, n_edges)`` node rows, sources then targets, with any repeats and self-loops.
+        labels: ``(n_nodes,)`` positions in ``classes``; -1 means unlabelled.
+        classes: the classes' names.
+        features: a DataFrame of raw columns, or a dense or sparse ``(n_nodes, width)`` matrix.
+        directed: if false, an edge joins its ends both ways, whether it is listed once or twice.
+        edge_weights: ``(n_edges,)`` numbers, if the edges have them.
+        edge_types: ``(n_edges,)`` positions in ``edge_type_names``, if the edges have them; -1 means blank.
+        splits: training, validation and test masks that came with the data, each ``(n_splits, n_nodes)``.
+        notes: a sentence on each thing that was counted, dropped or guessed in loading.
+        reading: how the data was read, as plain JSON values. Pass it on to read another graph alike.
+        warnings: those of the notes that put a result in doubt. A run repeats them among its own.
+    """
+
+    ids: np.ndarray
+    edges: np.ndarray
+    labels: np.ndarray
+    classes: tuple[str, ...]
+    features: Any
+    directed: bool = True
+    edge_weights: np.ndarray | None = None
+    edge_types: np.ndarray | None = None
+    edge_type_names: tuple[str, ...] = ()
+    splits: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    notes: tuple[str, ...] = ()
+    reading: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes."""
+        return len(self.ids)
+
+    @property
+    def n_edges(self) -> int:
+        """The number of edges, as they were listed."""
+        return self.edges.shape[1]
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph(nodes={self.n_nodes}, edges={self.n_edges}, columns={self.features.shape[1]}, "
+            f"classes={len(self.classes)}, labelled={(self.labels >= 0).sum()}, directed={self.directed})"
+        )
+
+    def subgraph(self, rows: Sequence[int] | np.ndarray) -> Graph:
+        """Return the given nodes (row numbers or a mask), in that order, with the edges among them."""
+        try:
+            rows = np.arange(self.n_nodes)[np.asarray(rows) if len(rows) else slice(0)]
+        except IndexError as error:
+            raise InputError(
+                f"A subgraph takes row numbers below {self.n_nodes:,}, or a mask of that length. "
+                "For ids, pass numpy.isin(graph.ids, ids)."
+            ) from error
+        position = np.full(self.n_nodes, -1, np.int64)
+        position[rows] = np.arange(len(rows))
+        if (position >= 0).sum() != len(rows):
+            raise InputError("A subgraph's rows hold a node twice. List each node once.")
+        edges = position[self.edges]
+        kept = (edges >= 0).all(axis=0)
+        table = isinstance(self.features, pd.DataFrame)
+        splits = self.splits and (self.splits[0][:, rows], self.splits[1][:, rows], self.splits[2][:, rows])
+        return replace(
+            self,
+            ids=self.ids[rows],
+            edges=np.ascontiguousarray(edges[:, kept]),
+            labels=self.labels[rows],
+            features=self.features.iloc[rows].reset_index(drop=True) if table else self.features[rows],
+            edge_weights=None if self.edge_weights is None else self.edge_weights[kept],
+            edge_types=None if self.edge_types is None else self.edge_types[kept],
+            splits=splits,
+            notes=(),
+            warnings=(),
+        )
+
+    @staticmethod
+    def from_tables(
+        nodes: pd.DataFrame | str | os.PathLike[str] | None,
+        edges: pd.DataFrame | str | os.PathLike[str],
+        *,
+        labels: pd.DataFrame | str | os.PathLike[str] | None = None,
+        label: str | None = None,
+        id: str | None = None,
+        source: str | None = None,
+        target: str | None = None,
+        weight: str | None = None,
+        relation: str | None = None,
+        ignore: Sequence[str] | None = None,
+        kinds: Mapping[str, str] | None = None,
+        directed: bool | None = None,
+        options: TableOptions | None = None,
+        reading: Mapping[str, Any] | None = None,
+    ) -> Graph:
+        """Read a node table and an edge table: DataFrames, or CSV, Parquet or xlsx files.
+
+        Args:
+            nodes: with ``None``, the nodes are those that the edges and the labels name.
+            labels: a table of ids and labels, in place of the node table's column.
+            label: the column to predict. This and the next keywords override the same fields of ``options``.
+            options: every choice that the reader offers.
+            reading: the ``reading`` of the graph that a model was trained on. It supplies the choices
+                not made here, and the columns it names, the label among them, may be absent.
+        """
+        from graphwright.readers.tables import read_tables
+
+        given = {"label": label, "id": id, "source": source, "target": target, "directed": directed}
+        options = _override(options, given | {"weight": weight, "relation": relation, "ignore": ignore, "kinds": kinds})
+        return read_tables(nodes, edges, options, reading or {}, labels)
+
+    @staticmethod
+    def load(
+        source: str | os.PathLike[str],
+        *,
+        label: str | None = None,
+        directed: bool | None = None,
+        options: TableOptions | None = None,
+        reading: Mapping[str, Any] | None = None,
+    ) -> Graph:
+        """Read a folder with ``nodes.*`` and ``edges.*``, a file that holds a whole graph, or a benchmark by its name.
+
+        The keywords are those of ``from_tables``.
+        """
+        from graphwright.readers.sources import load
+
+        return load(source, _override(options, {"label": label, "directed": directed}), reading or {})
+
+    @staticmethod
+    def from_pyg(data: Any) -> Graph:
+        """Convert a PyTorch Geometric ``Data``. It is undirected if every edge has its reverse."""
+        from graphwright.readers.objects import from_pyg
+
+        return from_pyg(data)
+
+    @staticmethod
+    def from_networkx(graph: Any, label: str | None = None, *, options: TableOptions | None = None) -> Graph:
+        """Convert a networkx graph. Node attributes become columns, and ``label`` names one of them."""
+        from graphwright.readers.objects import from_networkx
+
+        return from_networkx(graph, _override(options, {"label": label}))
+
+    @staticmethod
+    def from_scipy(adjacency: Any, features: Any = None, labels: Any = None) -> Graph:
+        """Convert a square matrix whose entry ``(i, j)`` is the weight of the edge from ``i`` to ``j``.
+
+        Labels are names, blank if unknown, or class numbers, negative if unknown.
+        """
+        from graphwright.readers.objects import from_scipy
+
+        return from_scipy(adjacency, features, labels)
+
+
+def _override(options: TableOptions | None, given: dict[str, Any]) -> TableOptions:
+    return replace(options or TableOptions(), **{name: v for name, v in given.items() if v is not None})

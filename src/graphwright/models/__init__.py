@@ -1,0 +1,1 @@
+"""Fitted models: how they predict, and how they are saved."""

@@ -1,0 +1,1 @@
+"""From tables, arrays, files and other libraries' objects to a `Graph`."""

@@ -1,0 +1,131 @@
+"""Labels in a table of their own."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphwright.base.errors import InputError
+from graphwright.base.wording import counted, quote_list, quoted
+from graphwright.graph.graph import Graph
+from graphwright.graph.labels import label_types, text_labels
+from graphwright.graph.splits import holds_a_split, masks_of_column
+from graphwright.readers import layout
+from graphwright.readers.node_rows import unique_nodes, without_total_node
+from graphwright.tables.cells import as_text
+from graphwright.tables.files import TableSource, open_table
+from graphwright.tables.frames import with_decimals_as_numbers
+from graphwright.tables.grid import INDEX, UNNAMED, Table
+from graphwright.tables.ids import rows_of
+from graphwright.tables.limits import check_limit
+from graphwright.tables.names import Names
+from graphwright.tables.notes import Notes
+from graphwright.tables.options import TableOptions
+
+
+def with_label_table(
+    graph: Graph, source: TableSource, options: TableOptions, stored: Mapping[str, Any], policy: str | None
+) -> Graph:
+    """Return the graph with the labels, and any split columns, of a table that has a row for each labelled node.
+
+    Args:
+        policy: what to do with the label of a node that the graph lacks: ``add``, ``drop``, or else refuse.
+    """
+    notes, ids = Notes(list(graph.notes), list(graph.warnings)), pa.array(graph.ids, pa.large_string())
+    known = layout.known_names("labels", options, {**stored, "id": graph.reading.get("id")})
+    table = layout.node_table(open_table(source, "labels", known, options), known, None, lambda: ids)
+    table = with_decimals_as_numbers(table)
+    if table.frame.empty:
+        raise InputError(f"{table.name} has no rows. It needs one for each labelled node.")
+    notes.extend(table.notes)
+    id_name = layout.id_column(table, replace(options, id=None), {"id": graph.reading.get("id")}, lambda _: ids)
+    others = [name for name in table.frame.columns if name not in (id_name, INDEX, UNNAMED.format(0))]
+    splits = [name for name in others if holds_a_split(table.frame[name])]
+    label = _label_column(table, [name for name in others if name not in splits], options, stored, notes)
+    table = without_total_node(table, id_name, label, lambda: ids, notes)
+    table, named = unique_nodes(table, id_name, options.duplicate_ids, tuple, notes)
+
+    rows = rows_of(named, ids)
+    if (rows < 0).any():
+        graph, rows = _with_unknown_nodes(graph, table, named, rows, policy, notes)
+    table, rows = table.keep(rows >= 0), rows[rows >= 0]
+    labels = np.full(graph.n_nodes, -1, np.int64)
+    labels[rows], classes = text_labels(table.frame[label], f"Column {quoted(label)}", notes, options.unlabelled)
+    notes.add(f"The labels are those of column {quoted(label)} in {table.name}.")
+    graph = _with_splits(graph, table.frame[splits].set_axis(rows).reindex(range(graph.n_nodes)), notes)
+    return replace(
+        graph,
+        labels=labels,
+        classes=classes,
+        notes=tuple(notes.sentences),
+        warnings=tuple(notes.warnings),
+        reading={**graph.reading, "label": label, **label_types(table.frame[label])},
+    )
+
+
+def _label_column(
+    table: Table, names: list[str], options: TableOptions, stored: Mapping[str, Any], notes: Notes
+) -> str:
+    label = layout.choose(Names(names, table.name), options.label, "--label", stored.get("label"), "label")
+    if label is None and len(names) != 1:
+        raise InputError(f"{table.name} has no column called label. Pass --label one of: {quote_list(names)}.")
+    label = label or names[0]
+    if unread := [name for name in names if name != label]:
+        notes.add(f"{table.name}: not read: {quote_list(unread)}.")
+    return label
+
+
+def _with_unknown_nodes(
+    graph: Graph, table: Table, named: pa.Array, rows: np.ndarray, policy: str | None, notes: Notes
+) -> tuple[Graph, np.ndarray]:
+    """Add, drop or refuse the labelled nodes that the graph lacks. Return it with each label's row, or -1."""
+    unknown = rows < 0
+    first, count = int(unknown.argmax()), counted(unknown.sum(), "such row")
+    problem = f"{table.place(first)}: node {quoted(named[first].as_py())} is not in the graph"
+    if unknown.all():
+        raise InputError(
+            f"{problem}, and nor is any other.\nWrite the ids as the graph does, such as {quoted(graph.ids[0])}, "
+            "in a column called id."
+        )
+    if policy == "drop":
+        notes.add(f"{problem}. Dropped {count}.")
+        return graph, rows
+    can_add = isinstance(graph.features, pd.DataFrame) and graph.splits is None
+    if policy != "add" or not can_add:
+        remedy = "Correct the id, or pass --unknown-nodes drop" + " or --unknown-nodes add" * can_add
+        raise InputError(f"{problem} ({count}).\n{remedy}.")
+    ids = np.concatenate([graph.ids, named.filter(unknown).to_numpy(zero_copy_only=False)])
+    check_limit("nodes", len(ids), "The graph")
+    notes.add(f"Added {counted(unknown.sum(), 'node')} that only {table.name} names, with no edges.")
+    rows = np.where(unknown, graph.n_nodes + unknown.cumsum() - 1, rows)
+    return replace(graph, ids=ids, features=graph.features.reindex(range(len(ids)))), rows
+
+
+def _with_splits(graph: Graph, splits: pd.DataFrame, notes: Notes) -> Graph:
+    """Put split columns beside the features, where ``--split`` finds them. Beside a matrix, they become masks."""
+    if splits.columns.empty:
+        return graph
+    if not isinstance(graph.features, pd.DataFrame):
+        masks = np.stack([masks_of_column(splits[name]) for name in splits], axis=1)
+        reading = {**graph.reading, "split_names": list(splits.columns)}
+        return replace(graph, splits=(masks[0], masks[1], masks[2]), reading=reading)
+    if twice := [name for name in splits if name in graph.features]:
+        differs = any(pc.not_equal(as_text(splits[x]), as_text(graph.features[x])).true_count for x in twice)
+        if differs:
+            notes.add(f"Column {quote_list(twice)} of the node table is replaced by that of the labels.")
+    return replace(graph, features=graph.features.assign(**{name: splits[name] for name in splits}))
+
+
+def with_unlabelled(graph: Graph, options: TableOptions) -> Graph:
+    """Return a graph from arrays without the classes that ``--unlabelled`` names."""
+    notes = Notes()
+    names = pd.Series(np.array([*graph.classes, ""], object)[graph.labels])
+    labels, classes = text_labels(names, "The labels", notes, options.unlabelled)
+    kept = [note for note in graph.notes if note not in graph.warnings]  # those were on the labels as they were
+    return replace(
+        graph, labels=labels, classes=classes, notes=(*kept, *notes.sentences), warnings=tuple(notes.warnings)
+    )

@@ -1,0 +1,112 @@
+"""What a GRAPH argument can be: a folder of tables, a file that holds a whole graph, or a benchmark's name."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from graphwright.base.errors import InputError
+from graphwright.base.wording import quote_list
+from graphwright.graph.graph import Graph
+from graphwright.readers.arrays import noting, read_npz
+from graphwright.readers.benchmarks import BENCHMARKS, load_benchmark
+from graphwright.readers.graph_files import read_graph_file
+from graphwright.readers.label_table import with_label_table, with_unlabelled
+from graphwright.readers.ogb import raw_folder, read_ogb
+from graphwright.readers.tables import read_tables
+from graphwright.tables.files import GRAPH_FORMATS, UNREAD_FORMATS, is_neo4j_export
+from graphwright.tables.frames import PARQUET
+from graphwright.tables.options import TableOptions
+from graphwright.tables.unpacking import format_of, naming_damage
+
+_WHOLE_GRAPHS = (".npz", *GRAPH_FORMATS)
+_DATA_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".mtx", *PARQUET, *_WHOLE_GRAPHS, *UNREAD_FORMATS)
+
+
+def load(source: str | os.PathLike[str], options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+    """Load a graph. A folder of tables beats a benchmark of the same name."""
+    path = Path(source).expanduser()
+    name = str(source).lower().replace("-", "_")
+    if name in BENCHMARKS and not (path.is_dir() and _tables_in(path, "nodes")):
+        return _with_options(load_benchmark(name, options.directed), options, stored)
+    if path.is_dir():
+        return _read_folder(path, options, stored)
+    if not path.exists():
+        raise InputError(
+            f"{source} does not exist. Give a folder with nodes.csv and edges.csv, a graph file "
+            f"({', '.join(_WHOLE_GRAPHS)}), or a benchmark: {', '.join(BENCHMARKS)}."
+        )
+    if path.suffix.lower() == ".npz":
+        directed = stored.get("directed", False) if options.directed is None else options.directed
+        with naming_damage(path):
+            return _with_options(read_npz(path, directed), options, stored)
+    if format_of(path) in GRAPH_FORMATS:
+        return read_graph_file(path, options, stored)
+    if is_neo4j_export(path):
+        return read_tables(path, path, options, stored)
+    raise InputError(
+        f"{source} is a single file, and not a whole graph ({', '.join(_WHOLE_GRAPHS)}). Give the folder that holds "
+        "nodes.* and edges.*, or pass it as --edges FILE, with --nodes FILE or --labels FILE."
+    )
+
+
+def _read_folder(folder: Path, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+    nodes, edges = _only_table(folder, "nodes"), _only_table(folder, "edges")
+    if edges is None and (raw := raw_folder(folder)):
+        directed = stored.get("directed") if options.directed is None else options.directed
+        return _with_options(read_ogb(raw, directed), options, stored)
+    if edges is None:
+        lacking = "edges.csv or other edges.* file" if nodes else "nodes.csv and no edges.csv, in any format"
+        held = [path.name for path in _data_in(folder) if path != nodes]
+        raise InputError(
+            f"{folder} has no {lacking}. Name a graph file, or pass --nodes FILE --edges FILE."
+            + (f" It holds {quote_list(held, 10)}." if held else "")
+        )
+    readable = [path for path in _tables_in(folder, "labels") if format_of(path) not in UNREAD_FORMATS]
+    # A model's graph needs no labels, so there a file that nobody named is not worth an error.
+    spare_labels = readable[0] if len(readable) == 1 and not stored else None
+    graph = read_tables(nodes, edges, options, stored, spare_labels=spare_labels)
+    labels = Path(options.labels) if options.labels else spare_labels if graph.reading["label_table"] else None
+    read = {path.resolve() for path in (nodes, edges, labels) if path}
+    if unread := [path.name for path in _data_in(folder) if path.resolve() not in read]:
+        advice = "Name labels with --labels FILE. Features must be columns of the node table."
+        return noting(graph, f"{folder}: not read: {quote_list(unread, 10)}. {advice}")
+    return graph
+
+
+def _tables_in(folder: Path, role: str) -> list[Path]:
+    """Return, say, ``nodes.csv`` and ``nodes.parquet`` or, without any such, a folder of parts called ``nodes``."""
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read ({error.strerror}). Check its permissions.") from error
+    named = [path for path in paths if path.name.lower().startswith(f"{role}.")]
+    return named or [path for path in paths if path.name.lower() == role]
+
+
+def _only_table(folder: Path, role: str) -> Path | None:
+    found = _tables_in(folder, role)
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} holds {quote_list(path.name for path in found)}. "
+            "Say which to read with --nodes FILE --edges FILE."
+        )
+    return found[0] if found else None
+
+
+def _data_in(folder: Path) -> list[Path]:
+    paths = (path for path in sorted(folder.iterdir()) if format_of(path) in _DATA_FORMATS)
+    return [path for path in paths if not path.name.lower().startswith((".", "~$", "readme", "licen"))]
+
+
+def _with_options(graph: Graph, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+    """Apply the options that mean something for a graph from arrays, and note the others."""
+    used = {"directed", "unlabelled"}
+    if options.labels:
+        graph = with_label_table(graph, options.labels, options, stored, options.unknown_nodes)
+        used |= {"labels", "label", "unknown_nodes", "duplicate_ids", "separator", "encoding", "sheet"}
+    elif options.unlabelled:
+        graph = with_unlabelled(graph, options)
+    flags = [x.metadata["flag"] for x in fields(options) if x.name not in used and getattr(options, x.name)]
+    return noting(graph, f"Not used, since this is not a table: {', '.join(flags)}.") if flags else graph

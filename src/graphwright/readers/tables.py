@@ -1,0 +1,310 @@
+"""A graph from a node table and an edge table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from graphwright.base.errors import InputError
+from graphwright.base.wording import counted, quote_list, quoted
+from graphwright.graph.edges import edge_notes
+from graphwright.graph.graph import Graph
+from graphwright.graph.labels import code_text, label_types, text_labels
+from graphwright.readers import layout, linking, node_rows
+from graphwright.readers.edge_columns import choose_edge_columns, marked_undirected, read_weights
+from graphwright.readers.label_table import with_label_table
+from graphwright.readers.mismatches import other_layout
+from graphwright.readers.node_columns import feature_names, mask_columns, masks_of
+from graphwright.tables.cells import as_text, matches
+from graphwright.tables.files import Role, TableSource, open_table
+from graphwright.tables.frames import with_decimals_as_numbers
+from graphwright.tables.grid import INDEX, Grid, Table
+from graphwright.tables.limits import check_limit
+from graphwright.tables.names import Names
+from graphwright.tables.notation import flagged_ways, settle_notation
+from graphwright.tables.notes import Notes
+from graphwright.tables.options import TableOptions
+
+# Of `Graph.reading`. A model whose reading has no version knows SQL decimals by their full text, as in 7.000, and
+# may read mask columns as features, so its graphs are still read that way.
+READING_VERSION = 2
+
+
+def read_tables(
+    node_source: TableSource | None,
+    edge_source: TableSource,
+    options: TableOptions,
+    stored: Mapping[str, Any],
+    label_source: TableSource | None = None,
+    spare_labels: TableSource | None = None,
+) -> Graph:
+    """Read a graph.
+
+    Args:
+        stored: the reading of an earlier graph. It supplies defaults, and demands no column.
+        label_source: a table of labels, in place of the node table's column.
+        spare_labels: a table of labels to read only if there is neither.
+    """
+    options = replace(
+        options,
+        unknown_nodes=options.unknown_nodes or stored.get("unknown_nodes"),
+        duplicate_ids=options.duplicate_ids or stored.get("duplicate_ids"),
+        unlabelled=options.unlabelled or stored.get("unlabelled", ()),
+    )
+    label_source = options.labels if label_source is None else label_source
+    return _Reader(edge_source, label_source, spare_labels, options, stored).read(node_source)
+
+
+class _Nodes(NamedTuple):
+    table: Table
+    ids: pa.Array
+    id_column: str
+    label_column: str | None
+
+
+@dataclass
+class _Reader:
+    """One reading of a pair of tables. Each step adds to the notes, and to what ``Graph.reading`` will hold."""
+
+    edge_source: TableSource
+    label_source: TableSource | None
+    spare_labels: TableSource | None
+    options: TableOptions
+    stored: Mapping[str, Any]
+    notes: Notes = field(default_factory=Notes)
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def read(self, node_source: TableSource | None) -> Graph:
+        nodes = None if node_source is None else self._nodes(node_source)
+        if self.label_source is None and (nodes is None or nodes.label_column is None):
+            self.label_source = self.spare_labels
+        labels, classes = self._labels(nodes)
+        links = self._edge_table(layout.candidate_ends(self._opened_edges) if nodes is None else nodes.ids)
+        del self._opened_edges  # as large as the table
+        self.notes.extend(links.notes)
+        check_limit("edges", len(links.frame), links.name)
+        ignored = self._ignored(nodes, links)
+        features, masks = self._features(nodes, ignored)
+        ids, edge_fields = self._edges(nodes, links, ignored)
+        features = features if len(features) == len(ids) else features.reindex(range(len(ids)))
+        options = self.options
+        graph = Graph(
+            ids=ids.to_numpy(zero_copy_only=False),
+            labels=np.pad(labels, (0, len(ids) - len(labels)), constant_values=-1),
+            classes=classes,
+            features=features.drop(columns=list(masks.values())) if masks else features,
+            splits=masks_of(features, masks) if masks else None,
+            **edge_fields,
+            notes=tuple(self.notes.sentences),
+            warnings=tuple(self.notes.warnings),
+            reading={
+                "version": self._version,
+                "id": nodes and nodes.id_column,
+                "label": nodes and nodes.label_column,
+                "ignore": ignored,
+                "unknown_nodes": options.unknown_nodes,
+                "duplicate_ids": options.duplicate_ids,
+                "unlabelled": list(options.unlabelled),
+                "flagged": flagged_ways(options),
+                "label_table": self.label_source is not None,
+                **self.reading,
+            },
+        )
+        if self.label_source is None:
+            return graph
+        policy = options.unknown_nodes or ("add" if nodes is None else None)
+        return with_label_table(graph, self.label_source, options, self.stored, policy)
+
+    @property
+    def _version(self) -> int:
+        return self.stored.get("version", 1) if self.stored else READING_VERSION
+
+    def _known(self, role: Role) -> set[str]:
+        return layout.known_names(role, self.options, self.stored)
+
+    def _open(self, source: TableSource, role: Role) -> Table | Grid:
+        opened = open_table(source, role, self._known(role), self.options)
+        return with_decimals_as_numbers(opened) if isinstance(opened, Table) and self._version > 1 else opened
+
+    @cached_property
+    def _opened_edges(self) -> Table | Grid:
+        """Opened as late as possible, so that a wrong node table is refused quickly."""
+        return self._open(self.edge_source, "edges")
+
+    def _edge_table(self, ids: pa.Array) -> Table:
+        return layout.edge_table(self._opened_edges, self._known("edges"), self.options, ids)
+
+    def _defaults(self, table: Table) -> dict[str, Any]:
+        """Return the stored reading, with what the format fixes in place of the columns that this table lacks."""
+        defaults = dict(self.stored)
+        for part, fixed in table.defaults.items():
+            if part not in defaults or (isinstance(defaults[part], str) and defaults[part] not in table.frame):
+                defaults[part] = fixed
+        return defaults
+
+    def _end_columns(self, links: Table) -> tuple[str, str]:
+        return layout.end_columns(links, self.options, self._defaults(links))
+
+    def _nodes(self, source: TableSource) -> _Nodes:
+        options, notes = self.options, self.notes
+
+        def first_columns_of_edges() -> pa.Array:
+            return layout.candidate_ends(self._opened_edges)
+
+        def ends_given(ids: pa.Array) -> pa.Array:
+            links = self._edge_table(ids)
+            return pa.concat_arrays([as_text(links.frame[end]) for end in self._end_columns(links)])
+
+        def edge_header() -> list[str]:
+            opened = self._opened_edges
+            return opened.first_row() if isinstance(opened, Grid) else list(opened.frame.columns)
+
+        opened = self._open(source, "nodes")
+        table = layout.node_table(opened, self._known("nodes"), options.node_header, first_columns_of_edges)
+        if table.frame.empty:
+            raise InputError(f"{table.name} has no rows. It needs one for each node.")
+        check_limit("nodes", len(table.frame), table.name)
+        notes.extend(table.notes)
+        names = Names([name for name in table.frame.columns if name != INDEX], table.name)
+        id_column = layout.id_column(table, options, self._defaults(table), ends_given)
+        label = self._label_column(names)
+        if label == id_column:
+            raise InputError(f"{quoted(label)} is both the id and the label. Name the ids' column with --id.")
+        if options.id is None and names.find("id") != id_column:
+            where = "the row index" if id_column == INDEX else f"in column {quoted(id_column)}"
+            notes.add(f"{table.name}: the ids are {where}. Pass --id to use another.")
+        table = node_rows.without_total_node(table, id_column, label, first_columns_of_edges, notes)
+        table, ids = node_rows.unique_nodes(table, id_column, options.duplicate_ids, edge_header, notes)
+        return _Nodes(table, ids, id_column, label)
+
+    def _label_column(self, names: Names) -> str | None:
+        if self.label_source is not None or self.spare_labels is not None:
+            label = names.find(self.options.label or self.stored.get("label") or "label")
+            if label and self.label_source is not None:
+                self.notes.add(
+                    f"{names.table}: column {quoted(label)} is left out, as the labels have their own table."
+                )
+            return label
+        label = layout.choose(names, self.options.label, "--label", self.stored.get("label"), "label")
+        if label is None and not self.stored:
+            self.notes.add(
+                f"{names.table} has no column called label. Pass --label one of: {quote_list(names.names)}. "
+                "If the labels have a file of their own, pass --labels FILE."
+            )
+        return label
+
+    def _labels(self, nodes: _Nodes | None) -> tuple[np.ndarray, tuple[str, ...]]:
+        if nodes is None and self.options.label and self.label_source is None:
+            raise InputError("--label names a column, and there is no node table. Pass --labels FILE or --nodes FILE.")
+        if nodes is None or nodes.label_column is None or self.label_source is not None:
+            self.reading |= label_types(None)
+            return np.zeros(0, np.int64), ()
+        column = nodes.table.frame[nodes.label_column]
+        self.reading |= label_types(column)
+        return text_labels(column, f"Column {quoted(nodes.label_column)}", self.notes, self.options.unlabelled)
+
+    def _ignored(self, nodes: _Nodes | None, links: Table) -> list[str]:
+        """Return the columns that ``--ignore`` names. The node table's comes first, unless it is the label."""
+        edge_names = Names(links.frame.columns, links.name)
+        node_names = edge_names if nodes is None else Names(nodes.table.frame.columns, nodes.table.name)
+
+        def find(name: str) -> str | None:
+            found = node_names.find(name)
+            is_label = nodes is not None and found == nodes.label_column
+            return (edge_names.find(name) if found is None or is_label else None) or found
+
+        found = [find(name) for name in self.stored.get("ignore", ())]
+        found += [find(name) or node_names.require(name, "--ignore") for name in self.options.ignore]
+        return list(dict.fromkeys(name for name in found if name))
+
+    def _features(self, nodes: _Nodes | None, ignored: list[str]) -> tuple[pd.DataFrame, dict[int, str]]:
+        """Return the feature columns with any masks, and the masks' names."""
+        if nodes is None:
+            self.reading |= {"notation": {}, "unsettled": {}, "kinds": {}}
+            return pd.DataFrame(), {}
+        table, stored = nodes.table, self.stored
+        features = feature_names(table, nodes.ids, {nodes.id_column, nodes.label_column, *ignored}, self.notes)
+        names = Names(features, table.name)
+        kinds = {found: kind for name, kind in stored.get("kinds", {}).items() if (found := names.find(name))}
+        kinds |= {names.require(name, "--kind"): kind for name, kind in self.options.kinds.items()}
+        masks = mask_columns(table.frame, [name for name in features if name not in kinds])
+        if stored and not stored.get("masks"):
+            masks = {}
+        if masks:
+            self.notes.add(f"{table.name}: the columns {quote_list(masks.values())} are a split, and not features.")
+        earlier = {found: way for name, way in stored.get("notation", {}).items() if (found := names.find(name))}
+        notation = settle_notation(table, {name: kinds.get(name) for name in features}, self.options, earlier)
+        self.notes.add(*notation.notes)
+        self.reading |= {
+            "notation": notation.ways,
+            "unsettled": notation.unsettled,
+            "kinds": kinds,
+            "masks": list(masks.values()),
+        }
+        return table.frame[features], masks
+
+    def _edges(self, nodes: _Nodes | None, links: Table, ignored: list[str]) -> tuple[pa.Array, dict[str, Any]]:
+        """Return every node's id, and the graph's fields that describe the edges."""
+        options, notes, stored = self.options, self.notes, self._defaults(links)
+        ends = self._end_columns(links)
+        links = linking.without_total_edge(links, ends, nodes.ids if nodes else None, notes)
+        columns = choose_edge_columns(links, [*ends, *ignored], options, stored)
+        self._check_layout(links, ends, columns.unread, nodes)
+        if nodes is None:
+            links, edges, ids = linking.link_alone(links, ends, options.unknown_nodes, notes)
+        else:
+            table, ids, id_column, _ = nodes
+            links, edges, ids = linking.link(table, id_column, ids, links, ends, options.unknown_nodes, notes)
+        if ends != ("source", "target") and options.source is None and "source" not in links.defaults:
+            notes.add(
+                f"{links.name}: edges run from column {quoted(ends[0])} to {quoted(ends[1])}. "
+                "Pass --source and --target to use others."
+            )
+        if columns.unread:
+            notes.add(f"{links.name}: not read: {quote_list(columns.unread)}. Pass --weight or --relation to keep one.")
+
+        directed, both_ways = self._directions(links, columns.direction, stored)
+        edges = np.hstack([edges, edges[::-1, both_ways]]) if len(both_ways) else edges
+        found: dict[str, Any] = {"edges": edges, "directed": directed}
+        weight_mark = None
+        if columns.weight:
+            weights, weight_mark = read_weights(links, columns.weight, options, stored.get("weight_mark"), notes)
+            found["edge_weights"] = np.append(weights, weights[both_ways])
+        if columns.relation:
+            types, found["edge_type_names"] = code_text(as_text(links.frame[columns.relation]))
+            found["edge_types"] = np.append(types, types[both_ways])
+        notes.add(*edge_notes(edges, len(ids)))
+        self.reading |= {"source": ends[0], "target": ends[1], "directed": directed, "relation": columns.relation}
+        self.reading |= {"weight": columns.weight, "weight_mark": weight_mark}
+        return ids, found
+
+    def _check_layout(self, links: Table, ends: tuple[str, str], unread: list[str], nodes: _Nodes | None) -> None:
+        if not unread or self.options.source or self.options.target:
+            return
+        ids = nodes.ids if nodes else as_text(links.frame[ends[0]]).unique()
+        if doubt := other_layout(links, ends, unread, ids):
+            # Whole numbers may be weights or times that happen to be ids too.
+            if self.stored or (matches(ids, r"\d+").all() and links.frame.shape[1] < len(ids)):
+                self.notes.warn(doubt)
+            else:
+                raise InputError(f"{doubt} If each row is one edge, name its ends with --source and --target.")
+
+    def _directions(self, links: Table, column: str | None, stored: Mapping[str, Any]) -> tuple[bool, np.ndarray]:
+        """Return whether the graph is directed, and the rows of its edges that run both ways all the same."""
+        directed = stored.get("directed") if self.options.directed is None else self.options.directed
+        no_rows = np.zeros(0, np.int64)
+        if column is None:
+            return directed is not False, no_rows
+        undirected = marked_undirected(links, column)
+        if directed is None:
+            directed = not undirected.all()
+        mixed = directed and undirected.any() and not undirected.all()
+        self.notes.add(
+            f"{links.name}: column {quoted(column)} holds directions, and calls {counted(undirected.sum(), 'edge')} "
+            f"undirected{'. Each of those is read in both directions' if mixed else ''}."
+        )
+        return directed, np.flatnonzero(undirected) if mixed else no_rows

@@ -1,0 +1,199 @@
+"""A site's side of a run across machines: its `Site`, its checkpoint, its log of what it sent, and its folder."""
+
+import math
+import time
+import traceback
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from graphwright.base.errors import InputError
+from graphwright.base.files import write_atomically
+from graphwright.base.wording import counted
+from graphwright.federation import messages
+from graphwright.federation.site import Site
+from graphwright.graph.fingerprint import fingerprint
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import make_split
+from graphwright.runs.federating import doubts_about, site_run
+from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, claimed, write_folder
+from graphwright.runtime.checkpoint import Checkpoint
+from graphwright.runtime.context import RunContext
+from graphwright.runtime.devices import Placement
+from graphwright.search.memory import for_a_site
+from graphwright.transport.pipes import MOST_BYTES
+
+_NOTICES = {
+    "stopped": "The coordinator has stopped the run with an error, which its operator can see.",
+    "left out": "A run has ended that began before this site joined.",
+}
+_LINGER = 3.0  # seconds, for the last reply to leave the machine
+
+
+def _is_unfinished(out: Path) -> bool:
+    return (out / SENT).exists() and (out / CHECKPOINT).exists()
+
+
+def claim(out: Path, overwrite: bool) -> None:
+    """Refuse a folder that is taken. One in which this site has an unfinished run is its own."""
+    check_free(out, overwrite or _is_unfinished(out))
+
+
+class SiteClient:
+    """A site that answers a coordinator, and holds its folder against other writers.
+
+    Attributes:
+        result: What the site's ``result.json`` holds, once it is saved.
+        close: Frees the folder, as does the end of this object or of the process.
+    """
+
+    result: dict[str, Any]
+
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        out: Path,
+        placement: Placement,
+        tell: Callable[[str], None],
+        memory_limit: int | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        held = ExitStack()
+        held.enter_context(claimed(out, overwrite or _is_unfinished(out)))
+        self.close = weakref.finalize(self, held.close)
+        self._overwrite = overwrite
+        self._allot = partial(for_a_site, memory_limit, 1, placement)
+        self._name, self._graph, self._out, self._tell = name, graph, out, tell
+        self._site: Site | None = None
+        self._context, self._step, self._leave_at = RunContext(), "", math.inf
+        self._warnings: list[str] = []
+        self._last: tuple[bytes, messages.Reply] | None = None
+        if not (out / CHECKPOINT).exists():
+            Checkpoint(out / CHECKPOINT).write()
+        if not (out / SENT).exists():
+            write_atomically(out / SENT, b"time,asked,sent,bytes\n")
+
+    def is_done(self) -> bool:
+        return time.monotonic() > self._leave_at
+
+    def reply_to(self, content: bytes) -> bytes:
+        """Answer a request. Everything that Graphwright sends from this site is returned, and logged, here."""
+        asked = "unreadable"
+        try:
+            request = messages.decode(content)
+            asked = type(request).__name__
+            # A request comes again if its reply was lost, and must not train twice.
+            if self._last is None or self._last[0] != content:
+                self._last = None
+                self._last = content, self._handle(request)
+            reply = self._last[1]
+        except InputError as error:
+            self._tell(f"error: {error}")
+            reply = messages.Failed("input")
+        except Exception:
+            self._tell(f"A request failed, and the coordinator is told only that.\n{traceback.format_exc()}")
+            reply = messages.Failed("other")
+        if len(sent := messages.encode(reply)) > MOST_BYTES:
+            reply = messages.Failed("size")
+            sent = messages.encode(reply)
+        with (self._out / SENT).open("a") as log:
+            log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ},{asked},{type(reply).__name__},{len(sent)}\n")
+        return sent
+
+    def _handle(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Hello():
+                if request.protocol != messages.PROTOCOL:
+                    self._tell(
+                        f"error: the coordinator speaks protocol {request.protocol}, and this site "
+                        f"{messages.PROTOCOL}.\nUpgrade Graphwright on the side with the lower number."
+                    )
+                return messages.Hello(messages.PROTOCOL)
+            case messages.Begin():
+                return self._begin(request)
+            case messages.Notice():
+                self._tell(f"{_NOTICES[request.event]} This site waits for the next. Ctrl-C leaves.")
+                return messages.Done()
+        if self._site is None:
+            return messages.Unprepared()
+        if isinstance(request, messages.Finish):
+            return self._finish(self._site, request)
+        if (step := _step_of(request)) and step != self._step:
+            self._step = step
+            self._tell(f"{step}: started")
+        reply = self._site.handle(request)
+        if isinstance(request, messages.TrainAlone) and request.seconds == 0:
+            self._site.forget_training_alone(request)  # a short cut after Ctrl-C, which a resumed run must not inherit
+        if isinstance(request, messages.TrainAlone | messages.Keep):
+            self._context.checkpoint.write()
+        return reply
+
+    def _begin(self, request: messages.Begin) -> messages.Reply:
+        self._site, self._leave_at = None, math.inf
+        split = make_split(self._graph, request.split, request.seed)
+        file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
+        try:
+            checkpoint = Checkpoint(file)
+        except (SafetensorError, ValueError, KeyError):  # it holds only the baselines, which can be trained again
+            checkpoint = Checkpoint(file, resume=False)
+        before = checkpoint.get("purpose") or [None]
+        again = before == purpose
+        if before[0] == request.run and not again:
+            self._tell("error: the data has changed since the run began.\nRestore it, and repeat the command.")
+            return messages.Failed("changed")
+        if not again and (self._out / MANIFEST).exists() and not self._overwrite:
+            raise InputError(f"{self._out} holds the model of another run.\nJoin with another --out, or --overwrite.")
+        if not again:
+            checkpoint = Checkpoint(file, resume=False)
+            checkpoint.put("purpose", purpose)
+        checkpoint.write()
+        earlier = checkpoint.earlier_seconds
+        seconds = {"before_resuming": earlier} if earlier else {}
+        self._context = RunContext(checkpoint=checkpoint, seconds=seconds, origin=time.monotonic() - earlier)
+        self._site = Site(self._name, self._graph, split, self._context, self._allot)
+        self._tell("The run goes on." if again else "A run begins.")
+        self._warnings = doubts_about(self._site, [self._site])
+        for warning in self._warnings:
+            self._tell(f"Warning: {warning}")
+        return messages.Done()
+
+    def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
+        context = self._context
+        context.end_phase("training")
+        with context.timed("scoring"):
+            run = site_run(site, request)
+        missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
+        run.complete(
+            {
+                "seconds": context.times(),
+                "time_limit": None,
+                "interrupted": request.interrupted,
+                "notes": list(dict.fromkeys(context.notes)) + missed,
+                "warnings": [*self._graph.warnings, *self._warnings],
+            }
+        )
+        write_folder(self._out, run.files(), finished=not request.interrupted)
+        self.result = run.result
+        if request.interrupted:
+            self._tell("The coordinator was interrupted. The best model so far is saved, and this site waits for more.")
+        else:
+            self._leave_at = time.monotonic() + _LINGER
+        return messages.Finished(*(run.result[key] for key in ("nodes", "scores", "baselines", "fine_tuned")))
+
+
+def _step_of(request: messages.Request) -> str | None:
+    match request:
+        case messages.TrainMany() if request.rounds:
+            return _step_of(request.rounds[0])
+        case messages.Train():
+            return {"candidate": "search", "finalist": "finalists", "refit": "refit"}.get(
+                request.job.partition(" ")[0], "baselines"
+            )
+    return None

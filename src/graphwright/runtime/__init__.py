@@ -1,0 +1,1 @@
+"""A run's time, its recovery and its device."""

@@ -1,0 +1,65 @@
+"""What is measured on a graph before any trial, from its edges, features and training labels."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from graphwright.features.encoding import Encoder
+from graphwright.graph.hops import Direction
+from graphwright.nn.channels import MOST_RELATIONS
+from graphwright.nn.costs import Shape
+from graphwright.training.task import Task
+
+_FEWEST_EDGES = 10  # of a type that is told apart
+_MANY_COLUMNS = 200
+
+
+@dataclass(frozen=True)
+class MetaFeatures:
+    shape: Shape
+    homophily: float  # adjusted, on the edges between training nodes; 0 without any
+    directed: bool  # some edge lacks its reverse
+    weighted: bool  # the weights differ
+    relations: tuple[str, ...]  # the commonest edge types, if there are several
+    unscaled: bool  # the features are a sparse matrix, which the encoder leaves as it is
+    length: float  # of a row of such a matrix, as a root mean square
+
+    @classmethod
+    def of(cls, task: Task, encoder: Encoder) -> Self:
+        inputs = task.inputs
+        ends = inputs.known[inputs.edges[:, inputs.edges[0] != inputs.edges[1]]]
+        ends, homophily = ends[:, (ends >= 0).all(0)], 0.0
+        if ends.size:
+            chance = float(((np.bincount(ends.ravel()) / ends.size) ** 2).sum())
+            homophily = (float(np.mean(ends[0] == ends[1])) - chance) / (1 - chance) if chance < 1 else 0.0
+        directed = inputs.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
+        weights, types, relations = inputs.edge_weights, inputs.edge_types, []
+        if types is not None:
+            counts = np.bincount(types[types >= 0])
+            common = [k for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]
+            relations = [inputs.edge_type_names[k] for k in common] if counts.max(initial=0) < len(types) else []
+        weighted = weights is not None and len(weights) > 0 and bool(np.ptp(np.abs(weights)))
+        unscaled = bool(encoder.matrix and encoder.sparse)
+        length = math.sqrt(float(np.square(inputs.raw.data, dtype=float).sum()) / inputs.n_nodes) if unscaled else 1.0
+        return cls(task.shape, homophily, directed, weighted, tuple(relations), unscaled, length)
+
+    def usual_decay(self, scaling: str) -> float:
+        """Weight decay acts as a prior, which thousands of labels soon outweigh. Longer rows need more of it."""
+        lengths = {"as-given": min(30.0, max(0.1, self.length)), "unit-sum": max(1.0, self.shape.stored) ** -0.5}
+        return 2e-3 * min(1.0, 3000 / self.shape.labelled) ** 2 * lengths.get(scaling, 1.0)
+
+    @property
+    def sparse_and_wide(self) -> bool:
+        """Whether the features are many and sparse, so that a network can tell training nodes apart by them."""
+        return self.shape.sparse and self.shape.features > _MANY_COLUMNS
+
+    @property
+    def direction(self) -> Direction:
+        return "apart" if self.directed else "undirected"
+
+    @property
+    def all_of_the_edges(self) -> dict[str, Any]:
+        """The fields of a design that reads all that the edges offer."""
+        return {"direction": self.direction, "weighted": self.weighted, "relations": self.relations, "degrees": True}

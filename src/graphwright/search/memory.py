@@ -1,0 +1,89 @@
+"""The memory limit: what is left of it once the graph is loaded, and whether a job fits in that."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+import psutil
+from pydantic import BeforeValidator, ByteSize, Field
+
+from graphwright.base.errors import InputError
+from graphwright.base.machine import usable_memory
+from graphwright.nn.architecture import Architecture, Layer, ModelConfig
+from graphwright.nn.costs import Shape, adjacency_bytes, least_bytes, prediction_bytes, training_bytes
+from graphwright.nn.views import FAN_OUT
+from graphwright.runtime.devices import Placement, usable_bytes
+from graphwright.training.task import Task
+
+GIB = 2**30
+_USABLE = 0.8  # of the machine's or the container's memory, without a limit
+_SLACK = 0.25 * GIB  # for what the libraries load and compile later
+_AT_A_SITE = Architecture((Layer("gcn", self_loops=True),) * 3, width=64)
+_SMALLEST_SAMPLE = 5000  # nodes
+
+
+def _with_unit(value: Any) -> Any:
+    """A bare number counts GiB."""
+    is_bare = not isinstance(value, ByteSize) and str(value).strip().replace(".", "", 1).isdecimal()
+    return f"{value}GiB" if is_bare else value
+
+
+Bytes = Annotated[ByteSize, BeforeValidator(_with_unit), Field(gt=0)]
+
+
+def _sampled(shape: Shape) -> Shape:
+    return shape._replace(nodes=min(shape.nodes, _SMALLEST_SAMPLE), labelled=min(shape.labelled, _SMALLEST_SAMPLE))
+
+
+@dataclass(frozen=True)
+class MemoryBudget:
+    free: float  # bytes
+    adjacency: float  # the part that the hop sets of one model take
+
+    @classmethod
+    def checked(cls, limit: int | None, shape: Shape, *designs: ModelConfig, training: bool = True) -> Self:
+        """Return what is free, or refuse a job that needs more even in mini-batches."""
+        shape = shape._replace(plain=False)  # a GPU's rows are not in this memory
+        allowed = limit or _USABLE * usable_memory()
+        used = psutil.Process().memory_info().rss + _SLACK
+        working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in designs)
+        adjacency, answers = max(adjacency_bytes(x, shape) for x in designs), 48 * shape.nodes * shape.classes
+        if (needed := used + adjacency + working + answers) > allowed:
+            remedy = "Raise --memory-limit" if limit else "Use a larger machine, or set --memory-limit to try anyway"
+            raise InputError(
+                f"this job needs about {needed / GIB:.1f} GiB of memory, of which the loaded graph and the libraries "
+                f"take {used / GIB:.1f}, and the limit is {allowed / GIB:.1f} GiB.\n"
+                f"{remedy}, or use fewer columns or a narrower model."
+            )
+        return cls(allowed - used - answers, adjacency)
+
+    def shared(self, parts: int, each_other: float = 0.0) -> Self:
+        """Return one part's budget, when each part but the first costs ``each_other`` bytes more."""
+        return replace(self, free=(self.free - (parts - 1) * each_other) / parts)
+
+    @property
+    def for_hop_sets(self) -> float:
+        """What may stay built from one model to the next."""
+        return self.free / 4
+
+    def given_to(self, task: Task, sharing_gpu: int = 1) -> Task:
+        task.inputs.allowance = self.for_hop_sets
+        return replace(task, memory=min(self.free - self.adjacency, usable_bytes(task.device) / sharing_gpu))
+
+
+def placed(task: Task, placement: Placement, design: ModelConfig, sharing_gpu: int = 1) -> Task:
+    """Move a task to the run's device, unless that is a GPU with too little free memory for ``design``."""
+    shape = task.shape._replace(plain=True)
+    sample = _sampled(shape)
+    sample = sample._replace(edges=min(shape.edges, FAN_OUT * sample.nodes))
+    needed = sharing_gpu * max(least_bytes(design, shape), training_bytes(design, sample))
+    if needed > (usable := usable_bytes(placement.device)):
+        placement.give_up(
+            f"this job needs about {needed / GIB:.2f} GiB of the GPU's memory, and can have {usable / GIB:.2f} GiB"
+        )
+    return task.to(placement.device)
+
+
+def for_a_site(limit: int | None, sites: int, placement: Placement, task: Task) -> Task:
+    """Give a site's task its device and its part of the memory, when this process holds ``sites`` of them."""
+    task = placed(task, placement, _AT_A_SITE, sites)
+    return MemoryBudget.checked(limit, task.shape, _AT_A_SITE).shared(sites).given_to(task, sites)

@@ -1,0 +1,114 @@
+"""How to read a pair of tables. Nothing heavy is imported here, so a command line can start quickly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from graphwright.base.errors import InputError
+
+Kind = Literal["number", "category", "boolean", "date", "text", "tokens", "embedding"]
+KINDS: tuple[str, ...] = get_args(Kind)
+
+
+def _flag(flag: str, help: str, choices: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {"flag": flag, "help": help, "choices": choices}
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """Choices for reading a graph. ``None`` leaves a choice to the reader, which notes what it chose.
+
+    Each field's metadata holds its command-line ``flag``, its ``help`` and any ``choices``.
+    """
+
+    id: str | None = field(default=None, metadata=_flag("--id", "Column of node ids: id, else the first."))
+    source: str | None = field(
+        default=None, metadata=_flag("--source", "Column where an edge starts: source, else the first.")
+    )
+    target: str | None = field(
+        default=None, metadata=_flag("--target", "Column where an edge ends: target, else the second.")
+    )
+    label: str | None = field(
+        default=None, metadata=_flag("--label", "Column to predict: label. Blank means unlabelled.")
+    )
+    ignore: Sequence[str] = field(default=(), metadata=_flag("--ignore", "Column to leave out. Repeatable."))
+    kinds: Mapping[str, str] = field(
+        default_factory=dict,
+        metadata=_flag("--kind", f"COLUMN=KIND overrides a guess: {', '.join(KINDS)}. Repeatable."),
+    )
+    weight: str | None = field(default=None, metadata=_flag("--weight", "Column of edge weights: weight."))
+    relation: str | None = field(
+        default=None, metadata=_flag("--relation", "Column of edge types: relation, type or label.")
+    )
+    directed: bool | None = field(
+        default=None,
+        metadata=_flag("--directed/--undirected", "Tables are directed by default; .npz files are not."),
+    )
+    unknown_nodes: str | None = field(
+        default=None,
+        metadata=_flag(
+            "--unknown-nodes",
+            "An edge to a node that is not listed: error (default), drop the edge, or add the node.",
+            ("error", "drop", "add"),
+        ),
+    )
+    duplicate_ids: str | None = field(
+        default=None,
+        metadata=_flag(
+            "--duplicate-ids",
+            "An id listed twice: error (default), or drop the later rows.",
+            ("error", "drop"),
+        ),
+    )
+    decimal: str | None = field(
+        default=None, metadata=_flag("--decimal", "Decimal mark, where 1,234 is ambiguous.", (".", ","))
+    )
+    date_order: str | None = field(
+        default=None,
+        metadata=_flag("--date-order", "Day or month first, where 01/02/2024 is ambiguous.", ("dmy", "mdy")),
+    )
+    separator: str | None = field(
+        default=None, metadata=_flag("--separator", "What separates cells: one character, tab or space.")
+    )
+    encoding: str | None = field(
+        default=None, metadata=_flag("--encoding", "The encoding of the text files, such as cp1251.")
+    )
+    sheet: str | None = field(default=None, metadata=_flag("--sheet", "The workbook's sheet to read."))
+    node_header: int | None = field(
+        default=None, metadata=_flag("--node-header", "Line of the node table's header; 0 if it has none.")
+    )
+    edge_header: int | None = field(
+        default=None, metadata=_flag("--edge-header", "Line of the edge table's header; 0 if it has none.")
+    )
+    labels: str | None = field(
+        default=None, metadata=_flag("--labels", "A file of ids and labels, in place of the node table's column.")
+    )
+    unlabelled: Sequence[str] = field(
+        default=(), metadata=_flag("--unlabelled", "A label that means none, such as unknown or -1. Repeatable.")
+    )
+
+    def __post_init__(self) -> None:
+        ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore or ())
+        object.__setattr__(self, "ignore", ignore)
+        unlabelled = (self.unlabelled,) if isinstance(self.unlabelled, str | int) else self.unlabelled or ()
+        object.__setattr__(self, "unlabelled", tuple(map(str, unlabelled)))
+        object.__setattr__(self, "kinds", dict(self.kinds or {}))
+        for name, option in self.__dataclass_fields__.items():
+            value, choices = getattr(self, name), option.metadata["choices"]
+            if choices and value is not None and value not in choices:
+                allowed = " or ".join(map(repr, choices))
+                raise InputError(f"{option.metadata['flag']} cannot be {value!r}. Pass {allowed}.")
+        for column, kind in self.kinds.items():
+            if kind not in KINDS:
+                raise InputError(f"--kind {column}={kind}: unknown kind. Choose from {', '.join(KINDS)}.")
+
+
+def parse_kinds(pairs: Sequence[str]) -> dict[str, str]:
+    """Turn the values of ``--kind COLUMN=KIND`` into ``TableOptions.kinds``."""
+    kinds = {}
+    for pair in pairs:
+        column, _, kind = pair.rpartition("=")
+        if not column:
+            raise InputError(f"--kind {pair!r} is not COLUMN=KIND. Write, say, --kind zip=category.")
+        kinds[column] = kind.strip().lower()
+    return kinds

@@ -1,0 +1,23 @@
+"""Temperature scaling (Guo et al. 2017)."""
+
+import torch
+from torch import Tensor
+
+_INVERSE_TEMPERATURES = 2 ** torch.linspace(-2.5, 3, 23)
+_MOST_ROWS = 1000
+
+
+def best_inverse_temperature(logits: Tensor, labels: Tensor) -> float:
+    """Return the factor on the logits that gives the lowest loss.
+
+    As in Platt's method the labels are smoothed by one node's worth, so that a few nodes that happen to be all
+    right do not ask for certainty.
+    """
+    every = -(-len(labels) // _MOST_ROWS)
+    logits, labels = logits[::every].float().cpu(), labels[::every].cpu()
+    doubt = 1 / (len(labels) + 2)
+    target = (1 - doubt) * logits.gather(1, labels[:, None]).mean() + doubt * logits.mean()
+    losses = (_INVERSE_TEMPERATURES[:, None, None] * logits.T.contiguous()).logsumexp(1).mean(
+        1
+    ) - _INVERSE_TEMPERATURES * target
+    return float(_INVERSE_TEMPERATURES[losses.argmin()])

@@ -1,0 +1,40 @@
+"""The 95% interval of a score on other nodes like those that were scored."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphwright.targets.metrics import RANKING, Metric
+
+Z = 1.96
+RESAMPLES = 200
+FEW = 30  # nodes of a class
+
+
+def wilson(share: float, count: float) -> list[float]:
+    """Return the 95% interval of a proportion."""
+    middle, half = (share + Z**2 / (2 * count), Z * math.sqrt(share * (1 - share) / count + (Z / count) ** 2 / 4))
+    return [min(1.0, max(0.0, (middle + side * half) / (1 + Z**2 / count))) for side in (-1, 1)]
+
+
+def from_bootstrap(
+    metric: Metric, value: float, resampled: Sequence[float | None], counts: np.ndarray, scale: float = 1.0
+) -> list[float]:
+    """Return an interval from the scores of resampled nodes, for a metric that rests on the smaller classes.
+
+    Resampling cannot show an error that a few nodes happened not to make: six out of six stay so in every sample.
+    There the interval also covers Wilson's, for as many nodes as the metric in effect averages over.
+
+    Args:
+        counts: The scored nodes of each class.
+        scale: The factor on the spread, if the samples were smaller than the scored set.
+    """
+    low, middle, high = np.quantile([x for x in resampled if x is not None], [0.025, 0.5, 0.975])
+    ends = [max(0.0, value - scale * float(middle - low)), min(1.0, value + scale * float(high - middle))]
+    counts = counts[counts > 0]
+    if counts.min() >= FEW and low < high:
+        return ends
+    nodes = counts.min() if metric in RANKING and len(counts) == 2 else len(counts) ** 2 / (1 / counts).sum()
+    least = wilson(value, float(nodes))
+    return [min(ends[0], least[0]), max(ends[1], least[1])]

@@ -1,0 +1,80 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from builders import QUICK, QUICK_FEDERATION, small_graph
+
+from graphwright import FederatedClassifier, InputError, NodeClassifier
+from graphwright.base.records import from_json
+from graphwright.search import memory
+from graphwright.search.options import Options
+from graphwright.training.batching import Batching
+
+
+@pytest.fixture
+def samples(monkeypatch):
+    """Count memory from zero, and collect the size of every mini-batch's sample."""
+    monkeypatch.setattr(memory, "_SLACK", 0)
+    monkeypatch.setattr(memory, "_SMALLEST_SAMPLE", 100)
+    monkeypatch.setattr("psutil.Process.memory_info", lambda self: SimpleNamespace(rss=0))
+    sizes, view = [], Batching.view
+
+    def counted(*arguments):
+        sizes.append(len((made := view(*arguments)).nodes))
+        return made
+
+    monkeypatch.setattr(Batching, "view", counted)
+    return sizes
+
+
+@pytest.mark.parametrize(("typed", "size"), [(8, 2**33), ("0.5", 2**29), ("500MB", 5e8), ("2 GiB", 2**31)])
+def test_a_limit_is_read_as_people_write_it(typed, size):
+    assert from_json(Options, {"memory_limit": typed}, "it").memory_limit == size
+
+
+def test_a_job_that_cannot_fit_is_refused_with_its_estimate(tmp_path):
+    with pytest.raises(InputError, match=r"needs about \d+\.\d GiB.*limit is 0\.1 GiB.*\n.*--memory-limit"):
+        NodeClassifier(memory_limit=0.1).fit(small_graph(), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_container_s_memory_is_the_default_limit(tmp_path, monkeypatch):
+    (tmp_path / "cgroup").write_text("0::/\n")
+    (tmp_path / "memory.max").write_text(f"{2**28}\n")
+    monkeypatch.setattr("graphwright.base.machine._MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr("graphwright.base.machine._CGROUPS", tmp_path)
+    with pytest.raises(InputError, match=r"limit is 0\.2 GiB"):
+        NodeClassifier("gcn").fit(small_graph())
+
+
+def test_mini_batches_start_by_themselves_and_learn_as_well(samples):
+    def accuracy(limit):
+        model = NodeClassifier("sage", jobs=1, memory_limit=limit, settings={"epochs": 30, "patience": 10})
+        return model.fit(small_graph(2000, 0.7), 0).result_["scores"]["test"]["accuracy"]
+
+    full = accuracy(1)
+    assert not samples
+    assert accuracy("7MB") > full - 0.04 and 0 < max(samples) < 1000
+
+
+def test_a_supernet_takes_mini_batches_too(samples):
+    settings = QUICK | {"trials": 0, "epochs": 2, "operators": "gcn,gat,cheb,fagcn", "drop": 1, "final_epochs": 2}
+    model = NodeClassifier("autoheg", jobs=1, memory_limit="12MB", settings=settings).fit(small_graph(1200), 0)
+    assert max(samples) < 1200 and np.isfinite(model.predict_proba(small_graph(1200))).all()
+
+
+def test_the_seed_decides_the_batches():
+    first, again, other = (
+        NodeClassifier("gat", seed=seed, settings={"epochs": 2, "batch": 16}).fit(small_graph(), 0)
+        for seed in (0, 0, 1)
+    )
+    likely = [model.predict_proba(small_graph()) for model in (first, again, other)]
+    assert np.array_equal(likely[0], likely[1]) and not np.array_equal(likely[0], likely[2])
+
+
+def test_a_federation_takes_mini_batches_or_is_refused(samples):
+    graphs = [small_graph(1500, draw=draw) for draw in range(2)]
+    model = FederatedClassifier(jobs=1, memory_limit="10MB", settings=QUICK_FEDERATION | {"width": 64}).fit(graphs, 0)
+    assert 0 < np.median(samples) < 1500 and model.result_["scores"]["test"]["accuracy"] > 0.6
+    with pytest.raises(InputError, match="needs about"):
+        FederatedClassifier(memory_limit="1MB").fit(graphs, 0)

@@ -1,0 +1,41 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scipy.stats
+
+from graphwright.evaluation.scoring import interval
+from graphwright.targets.intervals import wilson
+from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import METRICS
+
+MODEL = SimpleNamespace(decide=lambda likely: likely.argmax(1), positive=1)
+
+
+def both(metric, labels, scores):
+    """Return the interval from the nodes themselves, and that from a site's counts."""
+    likely = np.column_stack([1 - scores, scores])
+    return interval(MODEL, metric, labels, likely), MetricState.of(labels, likely, likely.argmax(1)).interval(metric, 1)
+
+
+@pytest.mark.parametrize("right", [0, 31, 37])
+def test_the_accuracy_interval_is_wilsons(right):
+    expected = scipy.stats.binomtest(right, 37).proportion_ci(method="wilson")
+    assert wilson(right / 37, 37) == pytest.approx(list(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("positives", [6, 60])
+@pytest.mark.parametrize("metric", METRICS[1:])
+def test_a_perfect_score_is_not_called_certain(metric, positives):
+    labels = (np.arange(200) < positives).astype(int)
+    nodes = positives if metric in ("roc_auc", "average_precision") else 4 / (1 / positives + 1 / (200 - positives))
+    for ends in both(metric, labels, 0.1 + 0.8 * labels):
+        assert ends == pytest.approx([nodes / (nodes + 1.96**2), 1])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_counts_give_the_interval_that_the_nodes_do(metric):
+    random = np.random.default_rng(0)
+    labels = (random.random(2000) < 0.2).astype(int)
+    exact, counted = both(metric, labels, scipy.special.expit(2 * labels - 1 + random.normal(0, 1.5, 2000)))
+    assert 0.02 < exact[1] - exact[0] < 0.12 and counted == pytest.approx(exact, abs=0.012)
