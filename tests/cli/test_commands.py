@@ -147,7 +147,7 @@ def test_demo(cli, tmp_path, monkeypatch):
         ("fit bank --split 1/0/0 --out run", "validation", "--split"),
         ("fit bank --device abacus --out run", "abacus", "--device cpu"),
         ("fit bank --out bank", "not a run folder", "--out"),
-        ("fit bank --out bank/nodes.csv/run", "cannot write", "choose"),
+        ("fit bank --out bank/nodes.csv/run", "cannot write", "Choose"),
         ("predict bank --out run", "not a run folder", "--out"),
         ("federate bank --controller gpt --out run", "gpt", "evolution"),
     ],

@@ -333,3 +333,35 @@ def test_running_out_of_memory_is_not_called_damage(read, monkeypatch):
     monkeypatch.setattr("pyarrow.csv.read_csv", exhausted)
     with pytest.raises(InputError, match="does not fit in the memory"):
         read("id\na\n")
+
+
+def test_an_adjacency_list_may_have_commas(tmp_path):
+    (tmp_path / "edges.adjlist").write_text("a,b, c\nb,c,\nc\n")
+    assert Graph.load(tmp_path).edges.tolist() == [[0, 0, 1], [1, 2, 2]]
+
+
+@pytest.mark.parametrize("name", ["edges.txt", "edges.adjlist"])
+def test_a_multiline_adjacency_list_is_named(tmp_path, shop, name):
+    nx.write_multiline_adjlist(network_of(*shop), tmp_path / name)
+    with pytest.raises(InputError, match="multiline"):
+        Graph.from_tables(shop[0], tmp_path / name)
+
+
+def test_matrix_market_under_another_name_and_with_ids_from_zero(tmp_path):
+    (tmp_path / "edges.txt").write_text("%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 3\n")
+    assert pairs(Graph.from_tables(pd.DataFrame({"id": [1, 2, 0]}), tmp_path / "edges.txt")) == [("0", "2")]
+
+
+def test_an_edge_index_saved_as_it_is(tmp_path):
+    np.savetxt(tmp_path / "edges.txt", [np.arange(30) % 20, np.arange(30) * 3 % 20], fmt="%d")
+    with pytest.raises(InputError, match="transpose"):
+        Graph.from_tables(pd.DataFrame({"id": range(20)}), tmp_path / "edges.txt")
+
+
+def test_a_model_whose_reading_has_no_version_gets_the_cells_that_it_knows(tmp_path):
+    no_edges = pd.DataFrame(columns=["source", "target"])
+    days = pa.table({"id": ["a"], "to": np.array(["9999-12-31"], "datetime64[us]")})
+    pq.write_table(days, tmp_path / "n.pq", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert Graph.from_tables(tmp_path / "n.pq", no_edges, reading={"id": "id"}).features["to"][0].year == 1816
+    book = workbook(tmp_path / "n.xlsx", nodes=[["id", "zone"], ["a", "east_x000D_"]])
+    assert Graph.from_tables(book, no_edges, reading={"id": "id"}).features["zone"][0] == "east_x000D_"

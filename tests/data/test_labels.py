@@ -51,6 +51,7 @@ def test_amounts_and_sets_get_a_warning(labels, words):
     "labels",
     [
         [-1, 1] * 9,
+        ["NA", "EU", "AF"] * 9,
         [-2, -1, 0, 1, 2] * 9,
         np.arange(40).repeat(np.random.default_rng(0).integers(5, 500, 40)),
         ["Risk, high", "Risk, low", "Arts, crafts"] * 9,
@@ -110,7 +111,7 @@ def test_labels_of_nodes_that_the_graph_lacks(shop):
 
 
 def test_a_node_has_one_label(shop):
-    with pytest.raises(InputError, match='id "n01" is also on row 1'):
+    with pytest.raises(InputError, match='row 2: node "n01" has an earlier row'):
         Graph.from_tables(*shop, labels=pd.DataFrame({"id": ["n01", "n01"], "label": ["x", "y"]}))
 
 
@@ -143,3 +144,38 @@ def test_a_split_without_validation_takes_it_from_training(shop):
     assert (len(split.validation), split.test.tolist()) == (3, given.test.tolist())
     assert sorted([*split.train, *split.validation]) == given.train.tolist()
     assert not len(with_validation(graph, make_split(graph, "0.8/0/0.2", 0), 0).validation)
+
+
+@pytest.mark.parametrize("text", ["label,node\nx,2\ny,0\n", ",node,label\n0,2,x\n1,0,y\n", ",y\n2,x\n0,y\n"])
+def test_a_label_tables_ids_need_no_flag(tmp_path, read, text):
+    (tmp_path / "known.csv").write_text(text)
+    assert label_of(read("id\n0\n1\n2\n", labels=tmp_path / "known.csv")) == {"2": "x", "0": "y"}
+
+
+def test_a_folders_labels_that_cannot_be_read_get_a_warning(tmp_path, read):
+    (tmp_path / "labels.csv").write_text("label\nx\ny\n")
+    assert "has one column" in read("id\na\nb\n").warnings[0]
+    with pytest.raises(InputError, match="has one column"):
+        read("id\na\nb\n", labels=tmp_path / "labels.csv")
+
+
+def test_a_node_column_with_the_labels_name_is_no_feature(shop):
+    nodes, edges = shop
+    graph = Graph.from_tables(nodes.drop(columns="label"), edges, labels=nodes[["id", "zone"]])
+    assert (graph.classes, list(graph.features)) == (("east", "west"), ["size"])
+
+
+def test_labels_that_pad_their_ids_add_no_nodes():
+    with pytest.raises(InputError, match='"01" for the node "1"'):
+        edges = pd.DataFrame({"source": [1], "target": [10]})
+        Graph.from_tables(None, edges, labels=pd.DataFrame({"id": ["01", "10"], "label": ["x", "y"]}))
+
+
+def test_overlapping_flags_are_features(shop):
+    graph = Graph.from_tables(shop[0].assign(is_train=[0, 1] * 12, is_valid=[1, 1, 0] * 8), shop[1])
+    assert (list(graph.features)[2:], graph.splits) == (["is_train", "is_valid"], None)
+
+
+def test_too_many_sets_of_labels_are_named_as_sets():
+    with pytest.raises(InputError, match="several labels"):
+        labelled([f"t{row // 40};t{row % 40}" for row in range(1_200)])

@@ -33,8 +33,8 @@ def test_edges_that_name_another_column(shop):
     ("ids", "edges", "advice"),
     [
         (list("abc"), pd.DataFrame({"u": ["a"], "how": ["pays"], "v": ["b"]}), '--source "u" --target "v"'),
-        (["007", "008"], chain([7, 8]), '"7" where the node table has "007"'),
-        (["Ann", "Bob"], chain(["ann", "bob"]), '"ann" where the node table has "Ann"'),
+        (["007", "008"], chain([7, 8]), '"7" for the node "007"'),
+        (["Ann", "Bob"], chain(["ann", "bob"]), '"ann" for the node "Ann"'),
         ([1, 2, 3, 4], chain([0, 1, 2, 3]), "from 0, and the node table from 1"),
         ([0, 1, 2, 3], chain([1, 2, 3, 4]), "from 1, and the node table from 0"),
         (list("abc"), chain([0, 1, 2]), "count the node table's rows"),
@@ -128,3 +128,33 @@ def test_a_first_column_and_an_index_that_both_match_the_edges():
     assert Graph.from_tables(frame("user_id", range(5, -1, -1)), edges).ids[0] == "5"
     assert list(Graph.from_tables(frame("account", range(6)), edges).features) == ["x"]
     assert Graph.from_tables(frame("account", range(1, 7)), chain(range(1, 6))).ids[0] == "1"
+
+
+def test_a_default_index_does_not_displace_ids_with_a_gap_or_in_another_order(tmp_path):
+    assert 'node "1" is not' in refusal(pd.DataFrame({"account": [0, 2, 3, 4], "x": 0.5}), chain([0, 1, 2, 3]))
+    shuffled = pd.DataFrame({"account": [2, 0, 3, 1], "x": 0.5})
+    shuffled.to_parquet(tmp_path / "nodes.parquet", index=False)
+    for nodes, n_warnings in ((shuffled, 1), (tmp_path / "nodes.parquet", 0)):
+        graph = Graph.from_tables(nodes, chain(range(4)))
+        assert (graph.ids.tolist(), len(graph.warnings)) == (["2", "0", "3", "1"], n_warnings)
+
+
+def test_a_hierarchy_is_not_two_kinds_of_node():
+    edges = pd.DataFrame({"employee_id": range(1, 150), "boss_id": np.arange(1, 150) // 4})
+    assert Graph.from_tables(pd.DataFrame({"employee_id": range(150)}), edges).warnings == ()
+
+
+@pytest.mark.parametrize("other", ["movieId", "gadget"])
+def test_two_kinds_of_node_in_edges_alone(other):
+    edges = pd.DataFrame({"userId": np.arange(96) % 48, other: np.arange(96) % 12})
+    assert f'Column "{other}"' in Graph.from_tables(None, edges).warnings[0]
+
+
+def test_edge_ids_or_types_in_the_first_two_columns(shop):
+    nodes, edges = shop
+    by_id = pd.DataFrame({"tx": [f"t{k}" for k in range(48)], "a": edges["source"], "b": edges["target"]})
+    triples = pd.DataFrame({"a": edges["source"], "how": "pays", "b": edges["target"]})
+    numbered = pd.DataFrame({"edge_id": range(48), "a": np.arange(48) % 24, "b": np.arange(48) * 5 % 24})
+    messages = [Graph.from_tables(None, table).warnings[0] for table in (by_id, triples, numbered)]
+    messages += [refusal(nodes, by_id), refusal(nodes.assign(id=range(24)), numbered)]
+    assert all('--source "a" --target "b"' in message for message in messages)

@@ -10,9 +10,9 @@ from builders import small_graph, task_of
 from graphwright import InputError, NodeClassifier
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import Shape, least_bytes
-from graphwright.runs import devices
 from graphwright.runs.memory import for_a_site
 from graphwright.search import jobs, trials
+from graphwright.training import devices
 from graphwright.training.devices import Placement
 from graphwright.training.task import Task
 

@@ -13,6 +13,7 @@ from graphwright.data.grid import Table
 from graphwright.data.limits import check_limit
 from graphwright.errors import InputError
 
+MULTILINE_ADVICE = "This looks like networkx's multiline adjacency list. Write the graph with write_edgelist instead."
 # Columns are numbered as the file's cells are, so that --weight 3 means what it does for any file without a header.
 _ENDS = ["1", "2"]
 _WITH_ATTRIBUTES = re.compile(rb"(?:#.*\n|\s*\n)*[^\s,;]+([ \t,;])[^\s,;]+\1\{(?:'.*)?\}[ \t]*$", re.MULTILINE)
@@ -34,7 +35,7 @@ def read_matrix_market(data: bytes, name: str) -> Table:
     except InputError:
         raise
     except (ValueError, OverflowError) as error:
-        raise InputError(f"{name} is not a Matrix Market file ({error}). Correct it, or name it .txt.") from error
+        raise InputError(f"{name} is not a Matrix Market file ({error}). Correct it.") from error
     undirected = symmetry == "symmetric"
     listed = matrix.row >= matrix.col if undirected else slice(None)  # SciPy adds the reverse edges
     frame = pd.DataFrame({"1": matrix.row[listed] + 1, "2": matrix.col[listed] + 1})
@@ -49,7 +50,12 @@ def read_adjacency_list(data: bytes, name: str) -> Table:
     """Read lines of a node and its neighbours."""
     import networkx as nx
 
-    graph = nx.parse_adjlist(_lines(data.decode()), comments="\0", create_using=nx.MultiDiGraph)
+    lines = _lines(data.decode())
+    if any(line.rstrip().endswith("}") for line in lines):
+        raise InputError(f"{name}: {MULTILINE_ADVICE}")
+    if not any(re.search(r"[^\s,;]\s+[^\s,;]", line) for line in lines):  # no space stands alone between two nodes
+        lines = _lines(re.sub("[,;]", " ", "\n".join(lines)))
+    graph = nx.parse_adjlist(lines, comments="\0", create_using=nx.MultiDiGraph)
     return _table(name, pd.DataFrame(list(graph.edges()), columns=_ENDS), {}, graph.nodes)
 
 

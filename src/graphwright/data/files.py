@@ -35,15 +35,18 @@ ADJACENCY_ADVICE = (
 _NEO4J_COLUMNS = {"_id", "_labels", "_start", "_end", "_type"}
 
 
-def open_table(source: TableSource, role: Role, known: Collection[str], options: TableOptions) -> Table | Grid:
+def open_table(
+    source: TableSource, role: Role, known: Collection[str], options: TableOptions, verbatim: bool = False
+) -> Table | Grid:
     """Open a table. A format that may lack a header gives a ``Grid``.
 
     Args:
         known: keys of the column names that would mark a row as the header.
+        verbatim: leaves SQL decimals as 7.000, Excel's escapes as _x000D_, and Spark's far dates wrapped round.
     """
     rows = "edges" if role == "edges" else "nodes"
     if isinstance(source, pd.DataFrame):
-        return from_frame(source, f"the {role[:-1]} table", rows)
+        return from_frame(source, f"the {role[:-1]} table", rows, verbatim)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {role} must be a DataFrame or a path, not {type(source).__name__}.")
     path = Path(source).expanduser()
@@ -58,9 +61,9 @@ def open_table(source: TableSource, role: Role, known: Collection[str], options:
         if extension in UNREAD_FORMATS:
             raise InputError(f"{path.name}: {extension} tables are not read. Save it as CSV, Parquet or xlsx.")
         if extension in PARQUET:
-            return read_parquet(path, rows)
+            return read_parquet(path, rows, verbatim)
         if extension in (".xlsx", ".xlsm"):
-            return read_workbook(path, role, known, header, options.sheet)
+            return read_workbook(path, role, known, header, options.sheet, verbatim)
         if path.is_dir():
             check_sizes(files, rows)
             return _joined(path, [_read_text(unpacked(x), x, role, known, header, options) for x in files], known)
@@ -80,7 +83,8 @@ def _read_text(
     notes = Notes()
     data = as_utf8(raw, path.name, options.encoding, notes)
     del raw
-    if role == "edges" and (table := EDGE_FORMATS.get(format_of(path), read_attributed_edges)(data, path.name)):
+    extension = ".mtx" if data.startswith(b"%%MatrixMarket") else format_of(path)
+    if role == "edges" and (table := EDGE_FORMATS.get(extension, read_attributed_edges)(data, path.name)):
         return replace(table, notes=notes)
     try:
         grid = read_delimited(data, path.name, known, header, options.separator, notes)

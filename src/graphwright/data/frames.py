@@ -18,7 +18,7 @@ from graphwright.data.wording import counted
 PARQUET = (".parquet", ".pq", ".parq")
 
 
-def from_frame(frame: pd.DataFrame, name: str, rows: str) -> Table:
+def from_frame(frame: pd.DataFrame, name: str, rows: str, verbatim: bool) -> Table:
     """Return a DataFrame as a table of ``nodes`` or ``edges``. An index that may hold ids becomes a column."""
     check_limit(rows, len(frame), name)
     check_limit("columns", frame.shape[1], name)
@@ -31,9 +31,12 @@ def from_frame(frame: pd.DataFrame, name: str, rows: str) -> Table:
         frame = frame.rename_axis(UNNAMED.format(0)).reset_index(allow_duplicates=True)
     frame = frame.reset_index(drop=True).rename(columns=str)
     check_unique(list(frame.columns), name)
-    for column in frame.columns[frame.dtypes == object]:  # noqa: E721
-        if hasattr(_first_value(frame[column]), "detach"):
+    for column, dtype in frame.dtypes.items():
+        first = _first_value(frame[column]) if dtype.kind == "O" else None
+        if hasattr(first, "detach"):
             frame[column] = pd.Series([_from_tensor(cell) for cell in frame[column]], dtype=object)
+        elif isinstance(first, Decimal) and not verbatim and pd.api.types.infer_dtype(frame[column]) == "decimal":
+            frame[column] = _numbers(frame[column])
     filled = frame.notna().any(axis="columns").to_numpy(bool) | (frame.shape[1] == 0)
     if index is not None and index.inferred_type == "integer":
         frame = pd.concat([frame, pd.Series(index, name=INDEX)], axis="columns")
@@ -44,10 +47,10 @@ def from_frame(frame: pd.DataFrame, name: str, rows: str) -> Table:
     return table.keep(filled)
 
 
-def read_parquet(path: Path, rows: str) -> Table:
+def read_parquet(path: Path, rows: str, verbatim: bool) -> Table:
     """Read a Parquet file, or a folder of them with any Hive partitions."""
     # In nanoseconds, the timestamps that Spark and Impala write would wrap round after the year 2262.
-    parquet = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+    parquet = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit="ns" if verbatim else "us")
     if path.is_file() and path.suffix.lower() in COMPRESSIONS and not _starts_as_parquet(path):
         dataset = parquet.make_fragment(pa.py_buffer(read_bytes(path)))
     else:
@@ -55,7 +58,10 @@ def read_parquet(path: Path, rows: str) -> Table:
     check_limit(rows, dataset.count_rows(), path.name)
     # With a gap in it, a column of 19-digit ids would otherwise be rounded to floats.
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    table = from_frame(dataset.to_table().to_pandas(types_mapper=exact.get), path.name, rows)
+    frame = dataset.to_table().to_pandas(types_mapper=exact.get)
+    table = from_frame(frame, path.name, rows, verbatim)
+    if frame.index.equals(pd.RangeIndex(len(frame))):  # a file's row numbers are no ids
+        table = replace(table, frame=table.frame.drop(columns=INDEX, errors="ignore"))
     if (path / "_delta_log").exists():
         table.notes.warn(
             f"{path.name} is a Delta table, and all its files were read, with any deleted or replaced rows. "
@@ -64,18 +70,8 @@ def read_parquet(path: Path, rows: str) -> Table:
     return table
 
 
-def with_decimals_as_numbers(table: Table) -> Table:
-    """Return the table with each column of SQL decimals as whole numbers or floats, whatever its declared scale."""
-    converted = {}
-    for name, dtype in table.frame.dtypes.items():
-        if dtype.kind == "O" and not isinstance(dtype, pd.StringDtype):
-            column = table.frame[name]
-            if isinstance(_first_value(column), Decimal) and pd.api.types.infer_dtype(column) == "decimal":
-                converted[name] = _numbers(column)
-    return replace(table, frame=table.frame.assign(**converted)) if converted else table
-
-
 def _numbers(decimals: pd.Series) -> pd.Series:
+    """Return SQL decimals as whole numbers or floats, whatever their declared scale."""
     values = [None if pd.isna(value) else value for value in decimals]
     if all(value is None or (value.is_finite() and value == int(value)) for value in values):
         return pd.Series([None if value is None else int(value) for value in values], dtype=object)

@@ -36,7 +36,9 @@ def read_graph_file(path: Path, options: TableOptions, stored: Mapping[str, Any]
         except InputError:
             raise
         except (nx.NetworkXException, ValueError, TypeError, AttributeError, IndexError) as error:
-            raise InputError(f"{path} cannot be read ({error}). Check the file, or export it again.") from error
+            repeats = extension == ".gml" and "is duplicated" in str(error) and str(error).startswith("edge")
+            remedy = 'Write "multigraph 1" after "graph [".' if repeats else "Check the file, or export it again."
+            raise InputError(f"{path} cannot be read ({error}). {remedy}") from error
     _tidy_attributes(network, notes)
     return noting(from_networkx(network, options, stored), *notes.sentences)
 

@@ -27,14 +27,14 @@ def check_classes(classes: Sequence[str], sizes: np.ndarray, where: str, notes: 
     numbers = {name: float(name.replace(",", ".")) for name in classes if _NUMBER.fullmatch(name)}
     real = {}
     for name, size in zip(classes, sizes.tolist(), strict=True):
-        if _may_mean_no_label(name, numbers, len(classes)):
+        if _may_mean_no_label(name, numbers, classes):
             notes.warn(
                 f"{where}: the label {quoted(name)} is a class of {counted(size, 'node')}. "
                 f"If it means that a node has no label, pass --unlabelled {quoted(name)}."
             )
         else:
             real[name] = size
-    if example := _example_of_a_set(list(real)):
+    if example := example_of_a_set(list(real)):
         notes.warn(
             f"{where}: cells such as {quoted(example)} seem to hold several labels, and each combination is read "
             f"as a class of its own ({len(classes):,} in all). Fit each label as a column of yes and no."
@@ -52,11 +52,13 @@ def check_classes(classes: Sequence[str], sizes: np.ndarray, where: str, notes: 
         )
 
 
-def _may_mean_no_label(name: str, numbers: dict[str, float], n_classes: int) -> bool:
+def _may_mean_no_label(name: str, numbers: dict[str, float], classes: Sequence[str]) -> bool:
+    if len(classes) > 2 and all(re.fullmatch("[A-Z]{2}", other) for other in classes):
+        return False  # NA among the codes of continents or countries
     if name not in numbers:
         return re.sub(r"[ _]", "", name.lower()) in _WORDS_FOR_NO_LABEL
     is_only_negative = sum(number < 0 for number in numbers.values()) == 1
-    return numbers[name] in _NUMBERS_FOR_NO_LABEL and is_only_negative and n_classes > 2  # -1 and 1 are two classes
+    return numbers[name] in _NUMBERS_FOR_NO_LABEL and is_only_negative and len(classes) > 2  # -1 and 1 are two classes
 
 
 def _are_amounts(sizes: dict[float, int]) -> bool:
@@ -70,7 +72,7 @@ def _are_amounts(sizes: dict[float, int]) -> bool:
     return bool(np.ptp(log_sizes) > 1 and np.diff(log_sizes).var() < 0.5 * log_sizes.var())
 
 
-def _example_of_a_set(classes: list[str]) -> str | None:
+def example_of_a_set(classes: list[str]) -> str | None:
     """Return a class that joins several labels, if the classes are combinations of fewer labels."""
     for separator in (";", r"\|", ",", r"\s+"):
         items = {name: _items(name, separator) for name in classes}

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from graphwright.data import layout
 from graphwright.data.cells import as_text
 from graphwright.data.files import TableSource, open_table
-from graphwright.data.frames import with_decimals_as_numbers
 from graphwright.data.graph import Graph
 from graphwright.data.grid import INDEX, UNNAMED, Table
-from graphwright.data.ids import rows_of
+from graphwright.data.ids import check_filled, id_text, rows_of
 from graphwright.data.labels import label_types, text_labels
 from graphwright.data.limits import check_limit
+from graphwright.data.mismatches import other_spelling
 from graphwright.data.names import Names
-from graphwright.data.node_rows import unique_nodes, without_total
+from graphwright.data.node_rows import without_total
 from graphwright.data.notes import Notes
 from graphwright.data.options import TableOptions
 from graphwright.data.splits import holds_a_split, masks_of_column
@@ -38,24 +38,28 @@ def with_label_table(
     notes, ids = Notes(list(graph.notes), list(graph.warnings)), pa.array(graph.ids, pa.large_string())
     known = layout.known_names("labels", options, {**stored, "id": graph.reading.get("id")})
     table = layout.node_table(open_table(source, "labels", known, options), known, None, lambda: ids)
-    table = with_decimals_as_numbers(table)
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows. It needs one for each labelled node.")
     notes.extend(table.notes)
-    id_name = layout.id_column(table, replace(options, id=None), {"id": graph.reading.get("id")}, lambda _: ids)
+    id_name = _id_column(table, graph, ids, options)
     others = [name for name in table.frame.columns if name not in (id_name, INDEX, UNNAMED.format(0))]
     splits = [name for name in others if holds_a_split(table.frame[name])]
     label = _label_column(table, [name for name in others if name not in splits], options, stored, notes)
     table = without_total(table, id_name, label, lambda: ids, notes)
-    table, named = unique_nodes(table, id_name, options.duplicate_ids, tuple, notes)
+    table, named = _one_row_each(table, id_name, options.duplicate_ids, notes)
 
     rows = rows_of(named, ids)
     if (rows < 0).any():
+        if cause := other_spelling(named, ids, "The labels write"):
+            raise InputError(f"{table.name} names nodes that are not in the graph. {cause}")
         graph, rows = _with_unknown_nodes(graph, table, named, rows, policy, notes)
     table, rows = table.keep(rows >= 0), rows[rows >= 0]
     labels = np.full(graph.n_nodes, -1, np.int64)
     labels[rows], classes = text_labels(table.frame[label], f"Column {quoted(label)}", notes, options.unlabelled)
     notes.add(f"The labels are those of column {quoted(label)} in {table.name}.")
+    if isinstance(graph.features, pd.DataFrame) and (twin := Names(graph.features.columns, "the graph").find(label)):
+        notes.add(f"The node table's column {quoted(twin)} is left out, as the labels have that name.")
+        graph = replace(graph, features=graph.features.drop(columns=twin))
     graph = _with_splits(graph, table.frame[splits].set_axis(rows).reindex(range(graph.n_nodes)), notes)
     return replace(
         graph,
@@ -65,6 +69,38 @@ def with_label_table(
         warnings=tuple(notes.warnings),
         reading={**graph.reading, "label": label, **label_types(table.frame[label])},
     )
+
+
+def _id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions) -> str:
+    """Return ``id``, the node table's id column, or else the first of those that name the most nodes."""
+    names = Names(table.frame.columns, table.name)
+    if len([name for name in names.names if name != INDEX]) < 2 and INDEX not in names.names:
+        raise InputError(f"{table.name} has one column. It needs the nodes' ids in one, and their labels in another.")
+    if found := names.find("id", graph.reading.get("id") if graph.reading.get("id") != INDEX else None):
+        return found
+    label = names.find(options.label, "label")
+    saved_index = [name for name in names.names if name in (INDEX, UNNAMED.format(0))]
+    columns = [name for name in names.names if name != label and name not in saved_index]
+    if not columns or (label is None and len(columns) == 1):  # the one column holds the labels
+        return (saved_index or columns)[0]
+    return max(columns, key=lambda name: int((rows_of(table.text(name).unique(), ids) >= 0).sum()))
+
+
+def _one_row_each(table: Table, column: str, policy: str | None, notes: Notes) -> tuple[Table, pa.Array]:
+    """Return the table with one row for each node, and their ids."""
+    named = id_text(table, column)
+    check_filled(table, named, column, "Fill it in, or delete the row.")
+    repeated = pc.index_in(named, named).to_numpy() != np.arange(len(named))
+    if not repeated.any():
+        return table, named
+    row, count = int(repeated.argmax()), counted(repeated.sum(), "such row")
+    problem = f"{table.place(row)}: node {quoted(named[row].as_py())} has an earlier row"
+    if policy == "drop":
+        notes.add(f"{problem}. Dropped {count}.")
+        return table.keep(~repeated), named.filter(~repeated)
+    if Names(table.frame.columns, table.name).find("time", "date", "timestamp"):
+        raise InputError(f"{problem} ({count}). Labels at several times are not read. Keep one time for each node.")
+    raise InputError(f"{problem} ({count}). Keep one for each node, or pass --duplicate-ids drop to keep the first.")
 
 
 def _label_column(

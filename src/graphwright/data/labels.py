@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphwright.data.cells import as_text, distinct, fold, matches
-from graphwright.data.label_checks import check_classes
-from graphwright.data.limits import check_limit
+from graphwright.data.label_checks import check_classes, example_of_a_set
+from graphwright.data.limits import LIMITS, check_limit
 from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
@@ -91,6 +91,11 @@ def text_labels(
     text = _without(as_text(column), unlabelled, where, notes)
     filled = text.filter(pc.not_equal(text, ""))
     n_classes = len(filled.unique())
+    if n_classes > LIMITS["classes"] and (example := example_of_a_set(filled.unique()[:5_000].to_pylist())):
+        raise InputError(
+            f"{where}: cells such as {quoted(example)} hold several labels, in {n_classes:,} combinations. "
+            "Fit each label as a column of yes and no."
+        )
     check_limit("classes", n_classes, where)
     fractions = n_classes > 20 and matches(filled.unique(), r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
     if (n_classes > 100 or fractions) and n_classes > 0.9 * len(filled):

@@ -1,5 +1,6 @@
 """Working out which row of a table is the header and which column plays which part."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,9 @@ from graphwright.data.notes import Notes
 from graphwright.data.options import TableOptions
 from graphwright.data.wording import listed, quoted
 from graphwright.errors import InputError
+
+_FRACTION_OR_LIST = r"-?\d*[.,]\d+(?:e.*)?|\[.*\]"
+_ORDINAL = re.compile(r"(?i)(?<![a-z])(rank(ing)?|position|place|score|count|degree|priority|size|age|level|step)$")
 
 
 def known_names(role: str, options: TableOptions, stored: Mapping[str, Any]) -> set[str]:
@@ -123,25 +127,34 @@ def _first_column_or_index(table: Table, first: str, is_label: bool, ends: Calla
     """Choose the ids of a DataFrame that has no column called id, and whole numbers for an index."""
     if looks_like_id(first):
         return first
-    column, index = as_text(table.frame[first]), as_text(table.frame[INDEX])
+    column, index = table.text(first), table.text(INDEX)
     named = ends(pa.concat_arrays([column, index])).unique()
     in_column, in_index = (pc.is_in(named, ids).true_count for ids in (column, index))
-    if is_label or not could_be_ids(table.frame[first]):
+    if is_label or _are_measurements(column):
         return INDEX if in_index > in_column or (in_index == in_column and is_label) else first
-    if in_index == len(named) > in_column:
+    if in_index == len(named) > 2 * in_column:
         return INDEX
     if in_index and pc.all(pc.is_in(column, index)).as_py() and not column.equals(index):
-        raise InputError(
-            f"{table.name}: the edges match column {quoted(first)} and the row index equally well, so either could "
-            f"hold the ids. Pass --id {quoted(first)} or --id {quoted(INDEX)}."
+        doubt = f"{table.name}: the edges match column {quoted(first)} and the row index equally well"
+        if _ORDINAL.search(first):
+            raise InputError(
+                f"{doubt}, so either could hold the ids. Pass --id {quoted(first)} or --id {quoted(INDEX)}."
+            )
+        table.notes.warn(
+            f"{doubt}. The column is taken for the ids. If the index holds them, pass --id {quoted(INDEX)}."
         )
     return first
+
+
+def _are_measurements(cells: pa.Array) -> bool:
+    """Say whether cells are fractions or lists, or mostly repeats, where ids with a few slips are neither."""
+    return bool(matches(cells[:100], _FRACTION_OR_LIST).any()) or 2 * len(cells.unique()) <= len(cells)
 
 
 def could_be_ids(column: pd.Series) -> bool:
     """Say whether a column's cells all differ, and are not measurements."""
     head = as_text(column.head(100))
-    if len(head.unique()) < len(head) or matches(head, r"-?\d*[.,]\d+(?:e.*)?|\[.*\]|").any():
+    if len(head.unique()) < len(head) or matches(head, f"{_FRACTION_OR_LIST}|").any():
         return False
     return len(as_text(column).unique()) == len(column)
 
@@ -172,7 +185,7 @@ def _is_first_of_a_class(grid: Grid) -> bool:
     """Say whether the first row is an id that occurs once and a label that occurs again."""
     first = grid.first_row()
     again = [_holds(column[1:], [cell]) for column, cell in zip(grid.columns[:3], first, strict=False)]
-    return again == [False, True]
+    return bool(first[0]) and again == [False, True]
 
 
 def _numbered(width: int) -> list[str]:

@@ -10,7 +10,7 @@ from graphwright.data.cells import as_text
 from graphwright.data.grid import Table
 from graphwright.data.ids import id_text, is_total, rows_of, without_decimals
 from graphwright.data.limits import check_limit
-from graphwright.data.mismatches import Join
+from graphwright.data.mismatches import Join, two_id_spaces
 from graphwright.data.notes import Notes
 from graphwright.data.wording import counted, quoted
 from graphwright.errors import InputError
@@ -41,9 +41,11 @@ def without_total(links: Table, columns: tuple[str, str], ids: pa.Array | None, 
     return links.without_last_row()
 
 
-def link_alone(links: Table, columns: tuple[str, str], policy: str | None, notes: Notes) -> Linked:
+def link_alone(links: Table, columns: tuple[str, str], policy: str | None, doubt: str | None, notes: Notes) -> Linked:
     """Take the nodes from the edges, in the order in which those name them."""
     ends = [id_text(links, column) for column in columns]
+    if doubt := doubt or two_id_spaces(links.name, columns, ends):
+        notes.warn(f"The edges may join the wrong nodes. {doubt}")
     ids = links.nodes
     if ids is None:
         row_by_row = np.arange(2 * len(links.frame)).reshape(2, -1).T.ravel()
@@ -63,20 +65,25 @@ def link(
     links: Table,
     columns: tuple[str, str],
     policy: str | None,
+    doubt: str | None,
     notes: Notes,
 ) -> Linked:
     """Find each edge's ends among the node table's ids.
 
     Args:
         policy: what to do with an edge to a node that is not listed: ``add``, ``drop``, or else refuse.
+        doubt: why the columns may not be the edges' ends.
     """
     ends = id_text(links, columns[0]), id_text(links, columns[1])
     if _numbers_rows(links, ids):
-        notes.add(f"{links.name}: row k of the matrix is taken for row k of {nodes.name}.")
-        return Linked(links, np.stack([rows_of(end, links.nodes) for end in ends]), ids)
+        from_zero = _positions_from_zero(ids)
+        meaning = f"row k of {nodes.name}" if from_zero is None else "the node whose id is k - 1"
+        notes.add(f"{links.name}: row k of the matrix is taken for {meaning}.")
+        rows = np.stack([rows_of(end, links.nodes) for end in ends])
+        return Linked(links, rows if from_zero is None else from_zero[rows], ids)
     edges = np.stack([rows_of(end, ids) for end in ends])
     join = Join(nodes, id_column, ids, links, columns, ends)
-    cause = join.cause_of_unknown_nodes() if (edges < 0).any() else join.two_id_spaces()
+    cause = doubt or (join.cause_of_unknown_nodes() if (edges < 0).any() else join.two_id_spaces())
     if cause and (policy in ("add", "drop") or (edges >= 0).all()):
         notes.warn(f"The edges may join the wrong nodes. {cause}")
     if policy == "add" and (edges < 0).any():
@@ -100,6 +107,12 @@ def _numbers_rows(links: Table, ids: pa.Array) -> bool:
     """Say whether a matrix, whose nodes have only numbers, goes with a node table of its size and with other ids."""
     numbers = links.nodes if links.defaults.get("numbered_nodes") else None
     return numbers is not None and len(numbers) == len(ids) and not pc.all(pc.is_in(numbers, ids)).as_py()
+
+
+def _positions_from_zero(ids: pa.Array) -> np.ndarray | None:
+    """Return the rows of the ids 0, 1, 2 and so on, if those are the ids."""
+    rows = rows_of(pa.array(range(len(ids))).cast(ids.type), ids)
+    return rows if (rows >= 0).all() else None
 
 
 def _without_unknown(

@@ -1,21 +1,25 @@
 """Why edges may not name the nodes that they are meant to, where adding or dropping nodes would not mend it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphwright.data.cells import as_text, folded, matches
+from graphwright.data.edge_formats import MULTILINE_ADVICE
 from graphwright.data.files import ADJACENCY_ADVICE
 from graphwright.data.grid import INDEX, Table
 from graphwright.data.layout import could_be_ids
-from graphwright.data.names import END_NAMES, looks_like_id, name_key
+from graphwright.data.names import END_NAMES, name_key
 from graphwright.data.wording import listed, quoted
 
 _MOST_COLUMNS = 50  # of either table, that are tried in place of the chosen ones
 _NEARLY_ALL = 0.9
+_KINDS_OF_ITEM = ("item", "product", "movie", "book", "song", "track", "game", "merchant", "business", "venue", "tag")
 _USUAL_ENDS = {name_key(name) for pair in END_NAMES for name in pair}
 
 
@@ -36,38 +40,17 @@ class Join:
     def cause_of_unknown_nodes(self) -> str | None:
         """Explain edges that name nodes which the node table lacks."""
         return (
-            self._other_id_column()
+            self._multiline_adjacency_list()
+            or self._other_id_column()
             or self._other_end_columns()
-            or self._other_spelling()
+            or other_spelling(self._named, self.ids, "The edges write")
             or self.two_id_spaces()
             or self._other_numbering()
             or self._nothing_matches()
         )
 
     def two_id_spaces(self) -> str | None:
-        """Recognise two kinds of node that are each numbered from the start, such as users and items."""
-        keys = [name_key(name) for name in self.end_columns]
-        if any(key in _USUAL_ENDS or key.isdigit() for key in keys) or not all(
-            map(_are_counters, (self.ids, *self.ends))
-        ):
-            return None
-        ids = _numbers(self.ids)
-        for own, other in ((0, 1), (1, 0)):
-            own_key, other_key = (keys[end].removesuffix("id") for end in (own, other))
-            owners, others = _numbers(self.ends[own]), _numbers(self.ends[other])
-            if own_key in other_key or other_key in own_key or not np.isin(owners, ids).all():
-                continue
-            # Were both ends of one kind, the other would reach about as far as the ids do.
-            reach = (others[-1] - ids[0] + 1) / (ids[-1] - ids[0] + 1)
-            counts_from_start = len(others) >= _NEARLY_ALL * (others[-1] - min(others[0], 1) + 1)
-            named_apart = keys[own] == name_key(self.id_column) and looks_like_id(self.end_columns[other])
-            if not _NEARLY_ALL <= reach <= 1 / _NEARLY_ALL and (named_apart or counts_from_start):
-                return (
-                    f"Column {quoted(self.end_columns[other])} of {self.links.name} may not name rows of "
-                    f"{self.nodes.name}, whose ids are {quoted(self.id_column)}. If it numbers another kind of node, "
-                    "give its ids a prefix, as in i7, and pass --unknown-nodes add."
-                )
-        return None
+        return two_id_spaces(self.links.name, self.end_columns, self.ends, self.ids)
 
     @cached_property
     def _named(self) -> pa.Array:
@@ -77,6 +60,10 @@ class Join:
     @cached_property
     def _share_found(self) -> float:
         return _share(self._named, self.ids)
+
+    def _multiline_adjacency_list(self) -> str | None:
+        is_multiline = matches(self.ends[1][:100], r"\{.*").any()
+        return MULTILINE_ADVICE if is_multiline else None
 
     def _other_id_column(self) -> str | None:
         for name in self.nodes.frame.columns[:_MOST_COLUMNS]:
@@ -97,17 +84,6 @@ class Join:
         source, target, *others = fitting
         also = f" Column {listed(others)} would fit too." if others else ""
         return f"Other columns hold the nodes' ids. Pass --source {quoted(source)} --target {quoted(target)}.{also}"
-
-    def _other_spelling(self) -> str | None:
-        unknown = self._named.filter(pc.invert(pc.is_in(self._named, self.ids)))
-        rows = pc.index_in(_loosely(unknown), _loosely(self.ids))
-        if rows.null_count >= len(rows) / 2:
-            return None
-        first = pc.index(rows.is_valid(), True).as_py()
-        return (
-            f"The edges write {quoted(unknown[first].as_py())} where the node table has "
-            f"{quoted(self.ids[rows[first].as_py()].as_py())}. Spell the ids alike in both, and export them as text."
-        )
 
     def _other_numbering(self) -> str | None:
         if not _are_counters(self._named):
@@ -132,9 +108,75 @@ class Join:
         )
 
 
+def two_id_spaces(
+    table: str, columns: tuple[str, str], ends: Sequence[pa.Array], ids: pa.Array | None = None
+) -> str | None:
+    """Recognise two kinds of node that are each numbered from the start, such as users and items."""
+    kinds = [name_key(name).removesuffix("id") for name in columns]
+    usual = any(name_key(name) in _USUAL_ENDS or name.isdigit() for name in columns)
+    if usual or kinds[0] in kinds[1] or kinds[1] in kinds[0] or not all(map(_are_counters, ends)):
+        return None
+    if ids is not None and not _are_counters(ids):
+        return None
+    for own, other in ((0, 1), (1, 0)):
+        owners, others = _numbers(ends[own]), _numbers(ends[other])
+        known = owners if ids is None else _numbers(ids)
+        if not np.isin(owners, known).all() or others[0] > known[-1] or kinds[own] in _KINDS_OF_ITEM:
+            continue
+        # Were both ends of one kind, the other would reach about as far as the ids do. In a hierarchy or among
+        # citations it stops short too, but there no node is joined to itself.
+        reach = (others[-1] - known[0] + 1) / (known[-1] - known[0] + 1)
+        counts_from_start = len(others) >= _NEARLY_ALL * (others[-1] - min(others[0], 1) + 1)
+        collides = pc.equal(ends[0], ends[1]).true_count > 1
+        stops_short = reach < _NEARLY_ALL and collides
+        goes_beyond = reach > 1 / _NEARLY_ALL and ids is not None and collides
+        if kinds[other] in _KINDS_OF_ITEM or (counts_from_start and (stops_short or goes_beyond)):
+            return (
+                f"Column {quoted(columns[other])} of {table} may not name the same nodes as {quoted(columns[own])} "
+                "does. If it numbers another kind of node, give its ids a prefix, as in i7"
+                + ("." if ids is None else ", and pass --unknown-nodes add.")
+            )
+    return None
+
+
+def other_spelling(named: pa.Array, ids: pa.Array, subject: str) -> str | None:
+    """Recognise unknown ids that are known ones but for their case or their leading zeros."""
+    unknown = named.filter(pc.invert(pc.is_in(named, ids)))
+    rows = pc.index_in(_loosely(unknown), _loosely(ids))
+    if rows.null_count >= len(rows) / 2:
+        return None
+    first = pc.index(rows.is_valid(), True).as_py()
+    return (
+        f"{subject} {quoted(unknown[first].as_py())} for the node {quoted(ids[rows[first].as_py()].as_py())}. "
+        "Spell the ids alike in both tables, and export them as text."
+    )
+
+
+def other_ends(links: Table, end_columns: tuple[str, str], unread: list[str]) -> str | None:
+    """Recognise ends that were taken from the first two columns, where one of those holds edge ids or types."""
+    if not unread or any(name_key(name) in _USUAL_ENDS for name in end_columns):
+        return None
+    values = {name: links.text(name).unique() for name in (*end_columns, *unread[:3])}
+    source, target = end_columns
+    numbers_edges = name_key(source) in ("id", "edgeid", "edge") or (source != "1" and _counts_rows(links.text(source)))
+    if _share(values[source], values[target]) and not numbers_edges:
+        return None
+    for first, second in combinations([name for name in values if name != source or not numbers_edges], 2):
+        overlap = min(_share(values[first], values[second]), _share(values[second], values[first]))
+        if overlap > 0.3 and min(len(values[first]), len(values[second])) > 5:
+            return f"Two other columns name the same nodes. Pass --source {quoted(first)} --target {quoted(second)}."
+    return None
+
+
+def _counts_rows(cells: pa.Array) -> bool:
+    return _are_counters(cells) and len(cells) > 10 and bool((np.diff(cells.cast(pa.int64()).to_numpy()) == 1).all())
+
+
 def other_layout(links: Table, end_columns: tuple[str, str], unread: list[str], ids: pa.Array) -> str | None:
     """Recognise an adjacency list or matrix that was read as a table of edges, by the columns that were not read."""
     frame = links.frame
+    if len(frame) <= 2 and frame.shape[1] >= 10 and end_columns == ("1", "2"):
+        return f"{links.name} has a column for each edge, as an edge_index does. Save its transpose."
     if len(ids) >= 5 and frame.shape[1] >= len(ids) and abs(len(frame) - len(ids)) <= 1:
         return (
             f"{links.name} has a row and a column for each node, as an adjacency matrix does. "

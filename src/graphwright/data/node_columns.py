@@ -50,7 +50,8 @@ def mask_columns(frame: pd.DataFrame, names: list[str]) -> dict[int, str]:
             plainly_named &= bool(match["before"] or match["after"])
     # Bare names must come as all three, since train and test may well be features.
     enough = len(found) == 3 or (len(found) == 2 and 0 in found and plainly_named)
-    return dict(sorted(found.items())) if enough else {}
+    overlap = enough and (np.sum(masks_of(frame, found), axis=0) > 1).any()
+    return dict(sorted(found.items())) if enough and not overlap else {}
 
 
 def masks_of(frame: pd.DataFrame, columns: dict[int, str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

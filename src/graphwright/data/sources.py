@@ -1,6 +1,7 @@
 """What a GRAPH argument can be: a folder of tables, a file that holds a whole graph, or a benchmark's name."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -70,7 +71,8 @@ def _read_folder(folder: Path, options: TableOptions, stored: Mapping[str, Any])
     labels = Path(options.labels) if options.labels else spare_labels if graph.reading["label_table"] else None
     read = {path.resolve() for path in (nodes, edges, labels) if path}
     if unread := [path.name for path in _data_in(folder) if path.resolve() not in read]:
-        advice = "Name labels with --labels FILE. Features must be columns of the node table."
+        advice = "Features must be columns of the node table." if nodes else "Name a node table with --nodes FILE."
+        advice += "" if graph.classes or stored else " Name labels with --labels FILE."
         return noting(graph, f"{folder}: not read: {listed(unread, 10)}. {advice}")
     return graph
 
@@ -96,7 +98,7 @@ def _only_table(folder: Path, role: str) -> Path | None:
 
 def _data_in(folder: Path) -> list[Path]:
     paths = (path for path in sorted(folder.iterdir()) if format_of(path) in _DATA_FORMATS)
-    return [path for path in paths if not path.name.lower().startswith((".", "~$", "readme", "licen"))]
+    return [path for path in paths if not re.search(r"^[.~]|readme|licen[cs]e", path.name, re.IGNORECASE)]
 
 
 def _with_options(graph: Graph, options: TableOptions, stored: Mapping[str, Any]) -> Graph:

@@ -14,13 +14,12 @@ from graphwright.data.cells import as_text, matches
 from graphwright.data.edge_columns import choose_edge_columns, marked_undirected, read_weights
 from graphwright.data.edges import edge_notes
 from graphwright.data.files import Role, TableSource, open_table
-from graphwright.data.frames import with_decimals_as_numbers
 from graphwright.data.graph import Graph
 from graphwright.data.grid import INDEX, Grid, Table
 from graphwright.data.label_table import with_label_table
 from graphwright.data.labels import code_text, label_types, text_labels
 from graphwright.data.limits import check_limit
-from graphwright.data.mismatches import other_layout
+from graphwright.data.mismatches import other_ends, other_layout
 from graphwright.data.names import Names
 from graphwright.data.node_columns import feature_names, mask_columns, masks_of
 from graphwright.data.notation import flagged_ways, settle_notation
@@ -29,8 +28,8 @@ from graphwright.data.options import TableOptions
 from graphwright.data.wording import counted, listed, quoted
 from graphwright.errors import InputError
 
-# Of `Graph.reading`. A model whose reading has no version knows SQL decimals by their full text, as in 7.000, and
-# may read mask columns as features, so its graphs are still read that way.
+# Of `Graph.reading`. A model whose reading has no version was trained on cells read verbatim (see `open_table`),
+# and perhaps on mask columns, so its graphs are still read that way.
 READING_VERSION = 2
 
 
@@ -117,7 +116,13 @@ class _Reader:
         if self.label_source is None:
             return graph
         policy = options.unknown_nodes or ("add" if nodes is None else None)
-        return with_label_table(graph, self.label_source, options, self.stored, policy)
+        try:
+            return with_label_table(graph, self.label_source, options, self.stored, policy)
+        except InputError as error:
+            if self.label_source is not self.spare_labels or options.label:
+                raise
+            doubt = f"The folder's labels were not read. {error}".replace("\n", " ")
+            return replace(graph, notes=(*graph.notes, doubt), warnings=(*graph.warnings, doubt))
 
     @property
     def _version(self) -> int:
@@ -127,8 +132,7 @@ class _Reader:
         return layout.known_names(role, self.options, self.stored)
 
     def _open(self, source: TableSource, role: Role) -> Table | Grid:
-        opened = open_table(source, role, self._known(role), self.options)
-        return with_decimals_as_numbers(opened) if isinstance(opened, Table) and self._version > 1 else opened
+        return open_table(source, role, self._known(role), self.options, verbatim=self._version == 1)
 
     @cached_property
     def _opened_edges(self) -> Table | Grid:
@@ -168,9 +172,9 @@ class _Reader:
         if table.frame.empty:
             raise InputError(f"{table.name} has no rows. It needs one for each node.")
         check_limit("nodes", len(table.frame), table.name)
-        notes.extend(table.notes)
         names = Names([name for name in table.frame.columns if name != INDEX], table.name)
         id_column = layout.id_column(table, options, self._defaults(table), ends_given)
+        notes.extend(table.notes)
         label = self._label_column(names)
         if label == id_column:
             raise InputError(f"{quoted(label)} is both the id and the label. Name the ids' column with --id.")
@@ -254,11 +258,13 @@ class _Reader:
         links = linking.without_total(links, ends, nodes.ids if nodes else None, notes)
         columns = choose_edge_columns(links, [*ends, *ignored], options, stored)
         self._check_layout(links, ends, columns.unread, nodes)
+        guessed = options.source is None and options.target is None and not self.stored
+        doubt = other_ends(links, ends, columns.unread) if guessed else None
         if nodes is None:
-            links, edges, ids = linking.link_alone(links, ends, options.unknown_nodes, notes)
+            links, edges, ids = linking.link_alone(links, ends, options.unknown_nodes, doubt, notes)
         else:
             table, ids, id_column, _ = nodes
-            links, edges, ids = linking.link(table, id_column, ids, links, ends, options.unknown_nodes, notes)
+            links, edges, ids = linking.link(table, id_column, ids, links, ends, options.unknown_nodes, doubt, notes)
         if ends != ("source", "target") and options.source is None and "source" not in links.defaults:
             notes.add(
                 f"{links.name}: edges run from column {quoted(ends[0])} to {quoted(ends[1])}. "
@@ -288,7 +294,7 @@ class _Reader:
         ids = nodes.ids if nodes else as_text(links.frame[ends[0]]).unique()
         if doubt := other_layout(links, ends, unread, ids):
             # Whole numbers may be weights or times that happen to be ids too.
-            if self.stored or (matches(ids, r"\d+").all() and links.frame.shape[1] < len(ids)):
+            if self.stored or (matches(ids, r"\d+").all() and links.frame.shape[1] < min(len(ids), 10)):
                 self.notes.warn(doubt)
             else:
                 raise InputError(f"{doubt} If each row is one edge, name its ends with --source and --target.")

@@ -47,7 +47,8 @@ def embedding_width(cells: list[str]) -> int | None:
     if width is None or width < 2:
         return None
     matrix = np.sort([vector for vector in map(parse_vector, cells) if vector is not None and len(vector)])
-    are_measurements = (matrix != np.round(matrix)).any() or (matrix < 0).any()
+    are_varied = len(np.unique(matrix)) >= min(matrix.size / 3, 200)  # codes such as 250.1 come from a short list
+    are_measurements = are_varied and ((matrix != np.round(matrix)).any() or (matrix < 0).any())
     codes_repeat = width > 2 and (np.diff(matrix) == 0).any(axis=1).mean() > 0.5
     return width if are_measurements or codes_repeat else None
 
@@ -60,6 +61,7 @@ def _from_text(cell: str) -> np.ndarray:
         return _from_spark({"size": sparse[1], "indices": indices, "values": values})
     if call := _CALL.fullmatch(cell):
         cell = call[1]
+    cell = cell.removeprefix("c") if cell.startswith("c(") else cell  # as R writes one
     if "," in cell and "." not in cell and _DECIMAL_COMMAS.fullmatch(cell):
         cell = cell.replace(",", ".")
     return np.array(_PUNCTUATION.sub(" ", _NUMPY_SCALAR.sub(" ", cell)).split(), np.float64)

@@ -24,14 +24,16 @@ from graphwright.errors import InputError
 _ESCAPED_CONTROL = re.compile(r"_x00[01][0-9A-Fa-f]_")
 
 
-def read_workbook(path: Path, role: str, known: Collection[str], header: int | None, sheet: str | None) -> Grid:
+def read_workbook(
+    path: Path, role: str, known: Collection[str], header: int | None, sheet: str | None, verbatim: bool
+) -> Grid:
     """Read the sheet that is named after ``role``, or else ``sheet``, or else the likeliest visible one."""
     with zipfile.ZipFile(path) as archive:
         check_limit("bytes of text", sum(entry.file_size for entry in archive.infolist()), f"{path.name}, unpacked,")
     notes = Notes()
     with _opened(path, values=True) as pages:
         title, cells = _chosen_sheet(pages, path.name, role, known, sheet, notes)
-    rows = _texts(cells)
+    rows = _texts(cells, verbatim)
     start = max(header - 1, 0) if header else find_start(rows[:HEAD_ROWS], known)
     if start:
         notes.add(f"{path.name}: skipped {counted(start, 'row')} above the table.")
@@ -86,9 +88,10 @@ def _chosen_sheet(
     return title, candidates[title]
 
 
-def _texts(cells: list[Any]) -> list[list[str]]:
+def _texts(cells: list[Any], verbatim: bool = False) -> list[list[str]]:
     def text(value: object) -> str:
-        return _ESCAPED_CONTROL.sub(lambda code: chr(int(code[0][2:6], 16)), cell_text(value)).strip()
+        written = cell_text(value)
+        return (written if verbatim else _ESCAPED_CONTROL.sub(lambda code: chr(int(code[0][2:6], 16)), written)).strip()
 
     return [[text(cell.value) for cell in row] for row in cells]
 
