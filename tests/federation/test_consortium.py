@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -237,3 +238,4 @@ def test_the_search_outlives_a_killed_site_and_a_killed_job(joined):
     assert len(NodeClassifier.load(machines.remote / "b" / "second").predict(graph)) == 200
     assert json.loads((machines.remote / "b" / "second" / "result.json").read_text())["refitted"]
     machines.assert_no_marker("second")
+    assert re.findall("refused (?:a|to) .*", machines.kit.log.read_text()) == []  # recovery needs nothing unlisted

@@ -148,27 +148,31 @@ def test_the_commands_and_estimators_import_without_unix():
     assert ended.returncode == 0, ended.stderr
 
 
-def test_a_site_does_not_join_with_another_nvflare(stored, monkeypatch, capsys):
+@pytest.mark.parametrize("line", ["join a graph --out new", "coordinate coordinator"])
+def test_no_member_starts_with_another_nvflare(line, stored, monkeypatch, capsys):
     monkeypatch.chdir(stored)
     monkeypatch.setattr("graphwright.transport.find_spec", lambda name: True)
     monkeypatch.setattr("graphwright.transport.version", lambda name: "2.9.1")
-    monkeypatch.setattr(sys, "argv", ["graphwright", "join", "a", "graph", "--out", "new"])
+    monkeypatch.setattr(sys, "argv", ["graphwright", *line.split()])
     with pytest.raises(SystemExit) as stop:
         main()
     assert stop.value.code == 2 and 'pip install "nvflare==2.9.0"' in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
+    ("side", "module", "change", "cause"),
     [
-        ("graphwright.transport.version = lambda name: '3.0.0'", "with nvflare 3.0.0"),
-        ("del client.CoreCell._add_adhoc_connector", "a site cannot be protected"),
+        ("client", "client_train", "graphwright.transport.version = lambda name: '3.0.0'", "with nvflare 3.0.0"),
+        ("client", "client_train", "del side.limits.CoreCell._add_adhoc_connector", "cannot be protected"),
+        ("server", "server_train", "graphwright.transport.version = lambda name: '3.0.0'", "with nvflare 3.0.0"),
+        ("server", "server_train", "del side.limits.CoreCell._forward", "cannot be protected"),
+        ("server", "runner_process", "del side.limits.lobs.get_datum_dir", "cannot be protected"),
     ],
 )
-def test_nvflares_client_does_not_start_without_its_limits(change, cause):
+def test_nvflare_does_not_start_without_its_limits(side, module, change, cause):
     pytest.importorskip("nvflare")
-    script = f"import graphwright.transport.client as client, graphwright; {change}; client.main()"
-    command = [sys.executable, "-c", script, "nvflare.private.fed.app.client.client_train", "--help"]
+    script = f"import graphwright.transport.{side} as side, graphwright; {change}; side.main()"
+    command = [sys.executable, "-c", script, f"nvflare.private.fed.app.{side}.{module}", "--help"]
     ended = subprocess.run(command, capture_output=True, text=True)
     assert ended.returncode == 1 and cause in ended.stderr and not ended.stdout
 

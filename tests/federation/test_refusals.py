@@ -3,107 +3,29 @@
 import io
 import json
 import os
-import pickle
-import shutil
 import socket
-import subprocess
-import sys
-import tempfile
-import threading
-import time
 import uuid
 import zipfile
-from pathlib import Path
 
 import pytest
+from federation.pairs import DATUM, connected, until
 
-from graphwright.transport import joining, pipes
 from graphwright.transport.coordinating import admin_session
 from graphwright.transport.jobs import write_job
-from graphwright.transport.kits import Kit
-from graphwright.transport.lines import KitLines
-from graphwright.transport.provisioning import create_consortium
 
 pytestmark = [
     pytest.mark.network,
     pytest.mark.skipif(not os.environ.get("GRAPHWRIGHT_LOOPBACK_ONLY"), reason="starts NVFlare; run make test-network"),
 ]
 
-HERE, SECRET, REFUSAL = Path(__file__).parent, "heron4410", "runs Graphwright's relay and no other job"
+REFUSAL = "runs Graphwright's relay and no other job"
 CONFIG = "config/config_fed_client.json"
-
-
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-    return found
-
-
-def edit(path, change):
-    content = json.loads(path.read_text())
-    change(content)
-    path.write_text(json.dumps(content))
-
-
-class Pair:
-    """A coordinator, and a site that answers each of its messages with the same bytes reversed."""
-
-    def __init__(self, root):
-        create_consortium(["a"], "127.0.0.1:8003", root / "kits")
-        shutil.copytree(HERE / "kit-format-1" / "a" / "local", root / "kits" / "a" / "local", dirs_exist_ok=True)
-        self.site, self.hub = Kit.open(root / "kits/a", "site"), Kit.open(root / "kits/coordinator", "coordinator")
-        edit(self.hub.path / "local/authorization.json", lambda policy: policy.update(permissions={"lead": "any"}))
-        messenger = {"id": "messenger", "path": "messenger.Messenger", "args": {}}
-        edit(self.hub.path / "local/resources.json", lambda resources: resources["components"].append(messenger))
-        self.lines, self.scratch, self.received = KitLines(self.hub), root / "scratch.txt", root / "received"
-        self.scratch.write_text(SECRET)
-
-    @property
-    def job(self):
-        """NVFlare's name for the site's job process."""
-        return f"a.{self.job_folder.name}"
-
-    def send(self, target, channel, topic, payload, headers=None, streamed=False, seconds=20):
-        request = pickle.dumps((target, channel, topic, payload, headers or {}, streamed, seconds))
-        return pickle.loads(pipes.call(self.hub.workspace.resolve() / "messenger", request, 60))
-
-    def command(self, topic, body, **headers):
-        """Return the parent process's answer to a command that does not ask it to consult its policy."""
-        from nvflare.private.admin_defs import Message
-
-        request = Message(topic, body)
-        request.set_headers(headers)
-        return self.send("a", "admin", "admin", request)[1]
-
-    def has_logged(self, text):
-        return until(lambda: text in self.site.log.read_text(), 20)
 
 
 @pytest.fixture(scope="module")
 def pair():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"]
-    with tempfile.TemporaryDirectory() as root:  # pytest's own folders are too long for a socket's path
-        pair, done = Pair(Path(root)), threading.Event()
-        paths = os.pathsep.join([str(HERE), *filter(None, [os.environ.get("PYTHONPATH")])])
-        coordinator = subprocess.Popen(
-            [sys.executable, "-m", "graphwright", "coordinate", pair.hub.path],
-            env=os.environ | {"PYTHONPATH": paths, "NVFLARE_DATUM_DIR": str(pair.received)},
-        )
-        site = threading.Thread(target=joining.serve, args=(pair.site, lambda x: x[::-1], done.is_set, print))
-        site.daemon = True
-        site.start()
-        try:
-            until(lambda: pair.lines.is_open("a"))
-            (pair.job_folder,) = (path.parent for path in pair.site.workspace.resolve().glob("*/app_a"))
-            yield pair
-        finally:
-            done.set()
-            site.join(30)
-            coordinator.kill()
-            coordinator.wait()
-            sys.stderr.write(pair.site.log.read_text())  # shown if a test has failed
+    with connected("site", 8003) as pair:
+        yield pair
 
 
 def test_a_large_message_passes_and_nothing_of_an_honest_coordinators_is_refused(pair):
@@ -119,17 +41,14 @@ def test_a_shell_command_is_refused_though_it_asks_for_no_check(program, pair):
 
 def test_a_message_cannot_name_a_file_to_be_sent_back(pair):
     from nvflare.apis.shareable import Shareable
-    from nvflare.fuel.utils.fobs.decomposer import DATA_CONTENT
 
     ping = Shareable()
     ping.add_cookie("plain", "text")
     assert pair.send(pair.job, "aux_communication", "graphwright.ping", ping)[0] == "ok"
-    fields = {"datum_id": str(uuid.uuid4()), "datum_type": 3, "dot": 0, "value": str(pair.scratch)}
-    kind = "nvflare.fuel.utils.fobs.datum.Datum"
-    ping.add_cookie("file", {"__fobs_type__": kind, "__fobs_data__": {DATA_CONTENT: fields}})
+    ping.add_cookie("file", pair.name_of_scratch())
     pair.send(pair.job, "aux_communication", "graphwright.ping", ping, seconds=3)
     assert [path.read_text() for path in pair.received.glob("*")] == []
-    assert pair.has_logged(f"refused a message that holds a '{kind}'")
+    assert pair.has_logged(f"refused a message that holds a '{DATUM}'")
 
 
 def test_a_message_cannot_bring_a_file(pair):

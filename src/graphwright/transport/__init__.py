@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from graphwright.errors import InputError
 
-# A site's allow-lists replace private parts of NVFlare. Read `client.py` against a release before moving to it.
+# The allow-lists replace private parts of NVFlare. Read them and `limits.py` against a release before moving to it.
 NVFLARE = "2.9.0"
 _INSTALL = f'Run pip install "nvflare=={NVFLARE}", or pip install ".[nvflare]" in a clone.'
 
@@ -27,7 +27,13 @@ def check_available() -> None:
 
 
 def check_site_version() -> None:
+    _check_version("a site cannot limit what its coordinator may do")
+
+
+def check_coordinator_version() -> None:
+    _check_version("a coordinator cannot limit what its sites may do")
+
+
+def _check_version(problem: str) -> None:
     if (found := version("nvflare")) != NVFLARE:
-        raise InputError(
-            f"a site cannot limit what its coordinator may do with nvflare {found}, only with {NVFLARE}.\n{_INSTALL}"
-        )
+        raise InputError(f"{problem} with nvflare {found}, only with {NVFLARE}.\n{_INSTALL}")

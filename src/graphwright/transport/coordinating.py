@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from graphwright.errors import InputError
-from graphwright.transport import check_available, pipes
+from graphwright.transport import check_available, check_coordinator_version, pipes
 from graphwright.transport.daemon import HEARTBEAT, nvflare
 from graphwright.transport.jobs import write_job
 from graphwright.transport.kits import ADMIN, Kit
@@ -27,6 +27,7 @@ _LONGEST_PAUSE = 300.0
 def coordinate(kit: Kit, tell: Callable[[str], None]) -> NoReturn:
     """Serve until interrupted."""
     check_available()
+    check_coordinator_version()
     logging.basicConfig(filename=kit.log)  # NVFlare's admin client logs in this process
     with kit.held_by("coordinate"):
         _check_port(kit)

@@ -38,10 +38,9 @@ def nvflare(kit: Kit) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
     """Yield the running process and its workspace."""
     side, workspace = "server" if kit.card.role == "coordinator" else "client", _new_workspace(kit)
     settings = ["secure_train=true", f"org={ORGANISATION}", "config_folder=config"]
-    command = [sys.executable, "-u", "-m"]
+    command = [sys.executable, "-u", "-m", f"graphwright.transport.{side}"]
     if side == "client":
         settings += [f"uid={kit.card.name}", f"heart_beat_interval={HEARTBEAT}"]
-        command += ["graphwright.transport.client"]
     command += [f"nvflare.private.fed.app.{side}.{side}_train"]
     command += ["-m", str(workspace), "-s", f"fed_{side}.json", "--set", *settings]
     with kit.log.open("ab") as log:

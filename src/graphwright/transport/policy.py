@@ -1,4 +1,4 @@
-"""NVFlare's settings in a kit. A site does not depend on them to refuse its coordinator: see `client.py`."""
+"""NVFlare's settings in a kit. No member depends on them to refuse another: see `limits.py`."""
 
 from typing import Any
 
