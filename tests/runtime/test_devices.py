@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from builders import small_graph, task_of
+from graphwright.runs.memory import for_a_site
+from graphwright.training.devices import Placement
 
 from graphwright import InputError, NodeClassifier
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import Shape, least_bytes
-from graphwright.runtime import devices
-from graphwright.runtime.devices import Placement
 from graphwright.search import jobs, trials
-from graphwright.search.memory import for_a_site
+from graphwright.training import devices
 from graphwright.training.task import Task
 
 GRAPH = small_graph()

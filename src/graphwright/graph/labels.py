@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
-from graphwright.graph.label_checks import check_classes
+from graphwright.graph.label_checks import check_classes, example_of_a_set
 from graphwright.tables.cells import as_text, distinct, fold, matches
-from graphwright.tables.limits import check_limit
+from graphwright.tables.limits import LIMITS, check_limit
 from graphwright.tables.notes import Notes
 
 
@@ -91,6 +91,11 @@ def text_labels(
     text = _without(as_text(column), unlabelled, where, notes)
     filled = text.filter(pc.not_equal(text, ""))
     n_classes = len(filled.unique())
+    if n_classes > LIMITS["classes"] and (example := example_of_a_set(filled.unique()[:5_000].to_pylist())):
+        raise InputError(
+            f"{where}: cells such as {quoted(example)} hold several labels, in {n_classes:,} combinations. "
+            "Fit each label as a column of yes and no."
+        )
     check_limit("classes", n_classes, where)
     fractions = n_classes > 20 and matches(filled.unique(), r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
     if (n_classes > 100 or fractions) and n_classes > 0.9 * len(filled):
