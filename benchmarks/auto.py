@@ -19,7 +19,8 @@ from benchmarks.by_hand import by_hand
 from benchmarks.graphs import load
 from graphwright import Graph, NodeClassifier
 from graphwright.graph.splits import Split, make_split
-from graphwright.targets.metrics import Metric, score
+from graphwright.targets.decision import Decision
+from graphwright.targets.metrics import METRICS, Metric
 
 
 class Case(NamedTuple):
@@ -106,7 +107,11 @@ def measure_by_hand(folder: Path, name: str, number: int) -> dict:
 
     def scored(likely: np.ndarray, rows: np.ndarray) -> float:
         return round(
-            100 * score(CASES[name].metric, graph.labels[rows], likely[rows], likely[rows].argmax(1), positive), 2
+            100
+            * METRICS[CASES[name].metric].of_examples(
+                graph.labels[rows], likely[rows], Decision((1.0,) * likely.shape[1], positive)
+            ),
+            2,
         )
 
     best = max(by_hand(graph, split, linear=graph.n_nodes > 100_000), key=lambda x: scored(x, split.validation))

@@ -37,14 +37,14 @@ class MaskedSupernet(nn.Module):
         super().__init__()
         self.task, (self.first, *self.path, self.middle, self.last) = site.task, design
         self.features = torch.tensor(site.task.inputs.features("unit-length", site.task.device).matrix.toarray())
-        self.edges = torch.tensor(site.task.inputs.channel("undirected"))
+        self.edges = torch.tensor(site.task.inputs.links("undirected"))
         self.input = nn.Linear(self.features.shape[1], width)
         self.layers = nn.ModuleList(
             nn.ModuleDict({name: stock_operator(x.operator, width, loops=x.self_loops) for name, x in LAYERS.items()})
             for _ in self.path
         )
         self.output = nn.Linear(len(self.path) * width, width)
-        self.classifier = nn.Linear(width, site.task.n_classes)
+        self.classifier = nn.Linear(width, site.task.target.width)
 
     def loss(self) -> torch.Tensor:
         # Dropout on the dense features would cost more than all else here, so the baseline goes without.
@@ -52,8 +52,8 @@ class MaskedSupernet(nn.Module):
         for layer, chosen in zip(self.layers, self.path, strict=True):
             mixed = sum((0.99 if name == chosen else 0.001) * op(states[-1], self.edges) for name, op in layer.items())
             states.append(F.dropout(ACTIVATIONS[self.middle](mixed)))
-        hidden = ACTIVATIONS[self.last](self.output(torch.cat(states[1:], dim=1)[self.task.train.rows]))
-        return F.cross_entropy(self.classifier(F.dropout(hidden)), self.task.train.labels)
+        hidden = ACTIVATIONS[self.last](self.output(torch.cat(states[1:], dim=1)[self.task.train.nodes]))
+        return F.cross_entropy(self.classifier(F.dropout(hidden)), self.task.tensor(self.task.train.y))
 
 
 def compare(sites: list[Site], coordinator: Coordinator, candidate: tuple[Choices, ...], threads: int) -> dict:

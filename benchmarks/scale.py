@@ -15,7 +15,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -30,13 +29,15 @@ from benchmarks.large import written
 from graphwright import Graph, NodeClassifier
 from graphwright.features.encoding import Encoder
 from graphwright.graph.splits import make_split
+from graphwright.graph.store import GraphStore
 from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.search.fixed import fixed_architecture
 from graphwright.search.settings import FixedSettings
+from graphwright.targets.classes import fit_classes
 from graphwright.training.loop import TrainConfig, step
-from graphwright.training.task import Labelled, Task
+from graphwright.training.task import Task
 
 
 @contextmanager
@@ -91,13 +92,14 @@ def phases(name: str) -> dict:
         with cores(None):
             with measured(process) as found["loading"]:
                 graph = Graph.load(folder)
-                inputs = Inputs.of(Encoder.fit(graph).transform(graph), graph)
+                inputs = Inputs(GraphStore.of(Encoder.fit(graph).transform(graph), graph))
             with measured(process) as found["hop_sets"]:
                 for hop in (1, 2):
                     inputs.neighbourhood(hop, "undirected", 32, False)
             split = make_split(graph, None, 0)
-            parts = (Labelled.of(rows, graph.labels, torch.device("cpu")) for rows in (split.train, split.validation))
-            task = replace(Task(inputs, len(graph.classes), *parts), batch=1024)
+            target, metric = fit_classes(graph, split, "accuracy")
+            parts = (target.encode(graph).take(rows) for rows in (split.train, split.validation))
+            task = Task(inputs, target, metric, *parts, batch=1024)
             network = Network(fixed_architecture("sage", FixedSettings(scaling="as-given")), inputs.n_features, 5)
             optimiser = TrainConfig().build(network.parameters())
             with measured(process) as found["epoch"]:

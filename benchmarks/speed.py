@@ -22,6 +22,7 @@ from benchmarks.stock import StockNetwork
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import make_split
+from graphwright.graph.store import GraphStore
 from graphwright.kernels.threads import cores
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
@@ -29,8 +30,10 @@ from graphwright.nn.supernet import Supernet
 from graphwright.search.autoheg import Alternation, options_of
 from graphwright.search.fixed import fixed_architecture
 from graphwright.search.settings import AutoHegSettings, FixedSettings
+from graphwright.targets.classes import fit_classes
 from graphwright.training.loop import step
-from graphwright.training.task import Labelled, Task
+from graphwright.training.passes import outputs_of
+from graphwright.training.task import Task
 
 Epoch = Callable[[], object]
 CPU = torch.device("cpu")
@@ -41,13 +44,14 @@ def load(name: str) -> tuple[Task, torch.Tensor]:
     """Return the task of split 0, and the features as the dense matrix that PyG's datasets give."""
     graph = Graph.load(name)
     split, features = make_split(graph, 0, 0), Encoder.fit(graph).transform(graph)
-    parts = (Labelled.of(rows, graph.labels, CPU) for rows in (split.train, split.validation))
-    task = Task(Inputs(features, graph.edges, graph.ids), len(graph.classes), *parts)
+    target, metric = fit_classes(graph, split, "accuracy")
+    parts = (target.encode(graph).take(rows) for rows in (split.train, split.validation))
+    task = Task(Inputs(GraphStore.plain(features, graph.edges, graph.ids)), target, metric, *parts)
     return task, torch.tensor(features if isinstance(features, np.ndarray) else features.toarray())
 
 
 def supernets(task: Task, features: torch.Tensor) -> list[Supernet]:
-    ours = Supernet(SETTINGS.template(), options_of(SETTINGS), task.inputs.n_features, task.n_classes, 0, True)
+    ours = Supernet(SETTINGS.template(), options_of(SETTINGS), task.inputs.n_features, task.target.width, 0, True)
     hop_sets = [task.inputs.neighbourhood(k, "as-given", None, False).ones.matrix for k in (1, 2, 3)]
     stock = copy.deepcopy(ours)
     stock.network = StockNetwork(
@@ -65,7 +69,7 @@ class StockGcn(torch.nn.Module):
         self.adjacency = to_torch_csr_tensor(torch.tensor(task.inputs.links("undirected")), size=len(features))
         self.input, self.classifier = (
             torch.nn.Linear(features.shape[1], width),
-            torch.nn.Linear(width, task.n_classes),
+            torch.nn.Linear(width, task.target.width),
         )
         self.layers = torch.nn.ModuleList(GCNConv(width, width, cached=True) for _ in range(2))
 
@@ -78,7 +82,7 @@ class StockGcn(torch.nn.Module):
 
 def fixed_epochs(task: Task, features: torch.Tensor, sparse: bool) -> list[Epoch]:
     settings = FixedSettings(scaling="as-given")
-    ours = Network(fixed_architecture("gcn", settings), task.inputs.n_features, task.n_classes)
+    ours = Network(fixed_architecture("gcn", settings), task.inputs.n_features, task.target.width)
     stock = StockGcn(task, features.to_sparse_csr() if sparse else features, settings.width)
     pairs = [(network, settings.training.build(network.parameters())) for network in (ours, stock)]
     return [lambda pair=pair: step(*pair, task, task.train) for pair in pairs]
@@ -129,7 +133,7 @@ def main() -> None:
     for name in arguments.graphs:
         task, features = load(name)
         pair = supernets(task, features)
-        ours, stock = (task.logits(supernet, task.validation) for supernet in pair)
+        ours, stock = (outputs_of(supernet, task, task.validation) for supernet in pair)
         torch.testing.assert_close(ours, stock, rtol=1e-3, atol=1e-3 * float(stock.abs().max()))
         epochs = [Alternation(supernet, task, SETTINGS.training).epoch for supernet in pair]
         result = {

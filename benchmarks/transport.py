@@ -101,7 +101,7 @@ def time_rounds(folder: Path, names: list[str], delay: int, rounds: int) -> dict
     import torch
 
     from graphwright.federation import messages
-    from graphwright.federation.remote import Consortium, RemoteChannel
+    from graphwright.federation.remote import RemoteChannel, RemoteSites
     from graphwright.nn.architecture import Architecture
     from graphwright.training.loop import TrainConfig
 
@@ -116,7 +116,7 @@ def time_rounds(folder: Path, names: list[str], delay: int, rounds: int) -> dict
     for kind, reply in replies.items():
         (folder / f"{kind}.reply").write_bytes(messages.encode(reply))
     with consortium(folder, {name: [*HERE, "--site", folder / "kits" / name] for name in names}, delay) as lines:
-        channel, seconds = RemoteChannel(Consortium.of(lines, len(names), None), threading.Event(), print), []
+        channel, seconds = RemoteChannel(RemoteSites.of(lines, len(names), None), threading.Event(), print), []
         channel.gather(messages.Begin("timing", 0, None), None)
         for number in range(3 + rounds):
             began = time.perf_counter()

@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from graphwright.graph.examples import Examples
+from graphwright.graph.store import GraphStore
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.synthetic import planted_classes
-from graphwright.training.task import Labelled, Task
+from graphwright.targets.classes import Classes
+from graphwright.targets.metrics import ACCURACY
+from graphwright.training.task import Task
 
 QUICK = {"shrink_epochs": 2, "final_epochs": 5, "recheck": 0, "trials": 2, "epochs": 6}
 QUICK_FEDERATION = {
@@ -42,9 +45,15 @@ def with_other_test_labels(graph):
     return replace(graph, labels=labels, classes=(*graph.classes, str(len(graph.classes))))
 
 
-def task_of(graph):
-    parts = (Labelled.of(np.flatnonzero(mask[0]), graph.labels, torch.device("cpu")) for mask in graph.splits[:2])
-    return Task(Inputs.of(graph.features, graph), len(graph.classes), *parts).showing_labels()
+def classes_of(counts, metric=ACCURACY):
+    return Classes.agreed([str(k) for k in range(len(counts))], counts, metric)
+
+
+def task_of(graph, metric=ACCURACY):
+    train, validation = (Examples(np.flatnonzero(mask[0]), graph.labels[mask[0]]) for mask in graph.splits[:2])
+    counts = np.bincount(train.followed_by(validation).y, minlength=len(graph.classes))
+    inputs = Inputs(GraphStore.of(graph.features, graph))
+    return Task(inputs, classes_of(counts, metric), metric, train, validation).showing_labels()
 
 
 def tangled_graph(nodes=60):

@@ -1,6 +1,6 @@
 """Designs and trains the graph neural network that suits a graph, and labels its nodes.
 
-The names here are the public interface. Everything else may change.
+The names here and in `graphwright.consortium` are the public interface. Everything else may change.
 """
 
 from importlib import import_module
@@ -10,11 +10,13 @@ from graphwright.base.errors import InputError
 
 if TYPE_CHECKING:
     from graphwright.classifier import NodeClassifier
+    from graphwright.features.statistics import describe
     from graphwright.federated import FederatedClassifier
     from graphwright.graph.graph import Graph
+    from graphwright.runs.reports import write_report
     from graphwright.tables.options import TableOptions
 
-__all__ = ["FederatedClassifier", "Graph", "InputError", "NodeClassifier", "TableOptions"]
+__all__ = ["FederatedClassifier", "Graph", "InputError", "NodeClassifier", "TableOptions", "describe", "write_report"]
 
 # Imported on first use, so that `graphwright --help` does not wait for torch.
 _MODULES = {
@@ -22,6 +24,8 @@ _MODULES = {
     "Graph": "graph.graph",
     "NodeClassifier": "classifier",
     "TableOptions": "tables.options",
+    "describe": "features.statistics",
+    "write_report": "runs.reports",
 }
 
 

@@ -1,31 +1,37 @@
 """The estimator for one graph."""
 
+import inspect
 import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
 from graphwright.base.errors import InputError
+from graphwright.base.files import write_atomically
 from graphwright.base.records import from_json
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import typed_classes
 from graphwright.kernels.threads import cores
+from graphwright.models.model import Encodings
+from graphwright.models.pipeline import Predicted
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.arrays import check_consistent
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import claimed, write_folder
-from graphwright.runs.run import Run, predicted, recipe_of
+from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predict_within, predictions_csv, recipe_of
 from graphwright.runs.session import Session, SplitSpec
 from graphwright.runtime.context import Progress
 from graphwright.search.jobs import Trial
 from graphwright.search.methods import Method
 from graphwright.search.options import Options
+from graphwright.targets.metrics import METRICS
 
 PathLike = str | os.PathLike[str]
 
@@ -37,6 +43,17 @@ def check_graph(graph: object) -> None:
             "Make one with Graph.from_tables, Graph.from_pyg, Graph.from_networkx, Graph.from_scipy or Graph.load."
         )
     check_consistent(graph)
+
+
+def loaded_from(source: object) -> Any:
+    """Call a function that loads data. Being callable is not enough: so is PyG's `Data`, which needs converting."""
+    return source() if inspect.isroutine(source) or isinstance(source, partial) else source
+
+
+def graph_of(graph: Graph | Callable[[], Graph]) -> Graph:
+    loaded = loaded_from(graph)
+    check_graph(loaded)
+    return cast(Graph, loaded)
 
 
 def warn_of(result: Mapping[str, Any]) -> None:
@@ -100,68 +117,99 @@ class NodeClassifier:
 
     def fit(
         self,
-        graph: Graph,
+        graph: Graph | Callable[[], Graph],
         split: SplitSpec = None,
         *,
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
         progress: Progress | None = None,
+        log: Callable[[str], None] | None = None,
+        started: float | None = None,
     ) -> Self:
         """Search and train. Ctrl-C ends the search early and keeps the best model so far.
 
         Args:
+            graph: A graph, or a function that loads one. That is called once ``out`` is known to be free.
             split: The number of a split that came with the graph, a column, or fractions such as ``"0.6/0.2/0.2"``.
                 Without one, a fifth of the labels is held out for the score, and the model is then refitted on all.
             out: A run folder, for checkpoints during the search and the model after it.
             resume: Continue the run in ``out``.
             overwrite: Replace the run in ``out``.
             progress: Called with a step's name and the share of it that is done.
+            log: Called with each message for the user as it arises. With it, no Python warning is raised.
+            started: The ``time.monotonic()`` from which the time limit counts. By default, now.
         """
-        check_graph(graph)
-        self._fit(graph, split, Session.of(out, resume, overwrite, progress))
-        warn_of(self.result_)
-        return self
-
-    def _fit(self, graph: Graph, split: SplitSpec, session: Session) -> Self:
-        self._fitted = fit(graph, split, self._method, self._options, session, self._cluster)
+        session = Session.of(out, resume, overwrite, progress, log, started)
+        self._fitted = fit(graph_of(graph), split, self._method, self._options, session, self._cluster)
+        if log is None:
+            warn_of(self.result_)
         return self
 
     def predict_proba(self, graph: Graph) -> np.ndarray:
         """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``."""
-        with cores(self._options.jobs):
-            return predicted(self._run.model, self.inputs(graph), self._options.memory_limit)
+        return self._run.model.target.probabilities(self._predicted(graph).values)
 
     def predict(self, graph: Graph) -> np.ndarray:
         """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class."""
-        return self.classes_[self._run.model.decide(self.predict_proba(graph))]
+        return self.classes_[self._run.model.target.decide(self._predicted(graph).values)]
+
+    def save_predictions(
+        self,
+        path: PathLike,
+        graph: Graph | Callable[[], Graph] | None = None,
+        *,
+        overwrite: bool = False,
+        log: Callable[[str], None] | None = None,
+    ) -> None:
+        """Write a graph's ``predictions.csv``, or else the run's own. Only earlier predictions are replaced unasked."""
+        check_replaceable(Path(path), overwrite)
+        if graph is not None:
+            loaded = graph_of(graph)
+            content = predictions_csv(loaded.ids, self._predicted(loaded, log))
+        elif PREDICTIONS in self._run.extras:
+            content = self._run.extras[PREDICTIONS]
+        else:
+            raise InputError(f"the run's {PREDICTIONS} is missing or was changed.\nName the GRAPH to predict.")
+        write_atomically(Path(path), content)
+
+    def _predicted(self, graph: Graph, log: Callable[[str], None] | None = None) -> Predicted:
+        with cores(self._options.jobs):
+            inputs = self._inputs(graph, log, stacklevel=4)
+            return predict_within(self._options.memory_limit, self._run.model, inputs)
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's logits."""
+        return self._inputs(graph, None, stacklevel=3)
+
+    def _inputs(self, graph: Graph, log: Callable[[str], None] | None, stacklevel: int) -> Inputs:
         check_graph(graph)
-        inputs = self._run.model.inputs(graph)
-        for drift_warning in self._run.model.drift_warnings(graph, inputs):
-            warnings.warn(drift_warning, stacklevel=3)
+        inputs = self._run.model.inputs(Encodings(graph))
+        for warning in self._run.model.drift_warnings(graph, inputs):
+            if log is None:
+                warnings.warn(warning, stacklevel=stacklevel)
+            else:
+                log(f"Warning: {warning}")
         return inputs
 
     def leaderboard(self) -> pd.DataFrame:
         """Return every trial with its validation score, its cost and its weight in the model, best first."""
         trials = [from_json(Trial, trial, "the saved") for trial in self._run.search["trials"]]
-        weights = {member["trial"]: member["weight"] for member in self.result_.get("members", ())}
+        weights = {member.trial: member.weight for member in self._run.result.members or ()}
         best = max(trials, key=lambda trial: trial.validation_score or (), default=None)
         rows = [
             {
                 "architecture": str(trial.architecture),
                 "score": trial.validation_score.score if trial.validation_score else np.nan,
                 "loss": trial.loss if trial.validation_score else np.nan,
-                "weight": weights.get(trial.number, 0.0) if self.result_["method"] == "auto" else float(trial is best),
+                "weight": weights.get(trial.number, 0.0) if self._run.result.method == "auto" else float(trial is best),
                 **{name: getattr(trial, name) for name in ("seconds", "status", "stage", "origin", "best_epoch")},
                 **{name: getattr(trial.architecture, name, None) for name in ("width", "dropout")},
                 **{name: getattr(trial.training, name) for name in ("learning_rate", "weight_decay", "optimiser")},
             }
             for trial in trials
         ]
-        return ranked(rows)
+        return ranked(rows, self._run.result.metric)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder."""
@@ -177,7 +225,7 @@ class NodeClassifier:
     @classmethod
     def _of(cls, run: Run, jobs: int | None, memory_limit: float | str | None) -> Self:
         """Return a fitted estimator whose `fit` trains the run's architecture anew, with its metric and seed."""
-        asked = run.result.get("request", {"metric": run.result["metric"], "seed": 0})  # a site's run has none
+        asked = run.result.request or {"metric": run.result.metric, "seed": 0}  # a site's run has none
         choices = {"metric": asked["metric"], "seed": asked["seed"], "jobs": jobs, "memory_limit": memory_limit}
         estimator = cls(architecture=recipe_of(run.model), **choices)
         estimator._fitted = run
@@ -186,12 +234,17 @@ class NodeClassifier:
     @property
     def classes_(self) -> np.ndarray:
         """The class names: integers or booleans if the labels came so in an array or a DataFrame, and else text."""
-        return typed_classes(self._run.model.classes, self._run.model.reading)
+        return typed_classes(self._run.model.target.names, self._run.model.reading)
+
+    @property
+    def reading_(self) -> dict[str, Any]:
+        """How the training graph was read. Pass it to `Graph.load` as ``reading``, to read another graph alike."""
+        return dict(self._run.model.reading)
 
     @property
     def result_(self) -> dict[str, Any]:
         """What ``result.json`` holds: the scores, the times and the notes."""
-        return self._run.result
+        return self._run.result.to_json()
 
     @property
     def architecture_(self) -> dict[str, Any]:
@@ -214,6 +267,10 @@ class NodeClassifier:
         return self._fitted
 
 
-def ranked(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def ranked(rows: list[dict[str, Any]], metric: str) -> pd.DataFrame:
+    """Return a leaderboard, best first, from rows whose scores are signed."""
     table = pd.DataFrame(rows)
-    return table.sort_values(["score", "loss"], ascending=[False, True], ignore_index=True) if rows else table
+    if not rows:
+        return table
+    table = table.sort_values(["score", "loss"], ascending=[False, True], ignore_index=True)
+    return table.assign(score=table["score"].map(METRICS[metric].signed, na_action="ignore"))

@@ -1,7 +1,7 @@
 """The estimator for a federation."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -12,9 +12,10 @@ from pydantic import Field
 
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, record, to_json, with_settings
-from graphwright.classifier import NodeClassifier, PathLike, check_graph, ranked, warn_of
+from graphwright.base.site_names import check_site_names
+from graphwright.classifier import NodeClassifier, PathLike, check_graph, loaded_from, ranked, warn_of
 from graphwright.federation.partitions import Partition, partition
-from graphwright.federation.remote import Consortium
+from graphwright.federation.remote import RemoteSites
 from graphwright.federation.settings import FederationSettings
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
@@ -23,13 +24,14 @@ from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.leading import lead
 from graphwright.runs.session import Session, SplitSpec, split_text
-from graphwright.runs.site_names import check_site_names
 from graphwright.runtime.context import Progress
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import connect
 from graphwright.search.options import Options
 
 _MOST_SITES = 100
+
+Sites = Graph | Sequence[Graph] | Mapping[str, Graph] | RemoteSites
 
 
 @record
@@ -89,32 +91,33 @@ class FederatedClassifier:
 
     def fit(
         self,
-        graphs: Graph | Sequence[Graph] | Mapping[str, Graph],
+        graphs: Sites | Callable[[], Sites],
         split: SplitSpec = None,
         *,
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
         progress: Progress | None = None,
+        log: Callable[[str], None] | None = None,
+        started: float | None = None,
     ) -> Self:
         """Search and train, on one graph to be cut into sites or on one graph per site, by name if you like.
 
-        The other arguments are those of `NodeClassifier.fit`.
+        For sites on other machines, pass what `consortium.connect` returns. The other arguments are those of
+        `NodeClassifier.fit`.
         """
-        self._fit(graphs, split, Session.of(out, resume, overwrite, progress))
-        warn_of(self.result_)
+        session = Session.of(out, resume, overwrite, progress, log, started)
+        self._fitted = self._federate(loaded_from(graphs), split, session)
+        if log is None:
+            warn_of(self.result_)
         return self
 
-    def _fit(
-        self, graphs: Graph | Sequence[Graph] | Mapping[str, Graph] | Consortium, split: SplitSpec, session: Session
-    ) -> Self:
-        session.check()
+    def _federate(self, graphs: Sites, split: SplitSpec, session: Session) -> FederatedRun:
         split, settings, options = split_text(split), self._settings, self._options
         request = {**to_json(self._layout), "llm": self._llm, "split": split, **to_json(settings)}
-        if isinstance(graphs, Consortium):
+        if isinstance(graphs, RemoteSites):
             request["sites"] = graphs.lines.sites
-            self._fitted = lead(graphs, split, settings, self._asker(session), options, session, request)
-            return self
+            return lead(graphs, split, settings, self._asker(session), options, session, request)
         if isinstance(graphs, Graph):
             began = time.monotonic()
             sites, whole = self._cut(graphs, split)
@@ -122,8 +125,7 @@ class FederatedClassifier:
         else:
             sites, whole = self._named(graphs, split), None
         request["data"] = {name: fingerprint(graph) for name, (graph, _) in sites.items()}
-        self._fitted = federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
-        return self
+        return federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
 
     def _asker(self, session: Session) -> Asker:
         if self._defaulted:
@@ -172,7 +174,9 @@ class FederatedClassifier:
     def leaderboard(self) -> pd.DataFrame:
         """Return every candidate with its pooled validation score and its cost, best first."""
         shown = ("architectures", "score", "loss", "seconds", "status", "iteration", "origin")
-        return ranked([{name: entry[name] for name in shown} for entry in self._run.search["candidates"]])
+        return ranked(
+            [{name: entry[name] for name in shown} for entry in self._run.search["candidates"]], self._run.result.metric
+        )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a run folder, with one for each site under ``sites/``."""
@@ -195,10 +199,10 @@ class FederatedClassifier:
     @property
     def result_(self) -> dict[str, Any]:
         """What ``result.json`` holds: pooled and per-site scores, the baselines, the times and the notes."""
-        return self._run.result
+        return self._run.result.to_json()
 
     def _site(self, name: str) -> NodeClassifier:
-        if "consortium" in self.result_:
+        if self._run.result.consortium:
             raise InputError("each site of this run keeps its own model.\nOpen it there, with NodeClassifier.load.")
         if str(name) not in self._run.sites:
             raise InputError(f"there is no site {name!r}.\nThe sites are: {', '.join(self._run.sites)}.")

@@ -76,7 +76,7 @@ def test_an_outlying_weight_is_clipped_in_training_and_in_prediction():
     graph = replace(graph, edge_weights=weights)
     with pytest.warns(UserWarning, match="Weights are clipped"):
         model = NodeClassifier("linear", settings={"epochs": 2, "trials": 0}).fit(graph, 0)
-    assert model.inputs(graph).edge_weights.max() < 2
+    assert model.inputs(graph).store.edge_weights.max() < 2
 
 
 def test_estimators_check_a_graph_from_the_constructor():

@@ -20,9 +20,8 @@ from builders import QUICK_FEDERATION
 
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
 from graphwright.cli import main
-from graphwright.federation.remote import Consortium
+from graphwright.federation.remote import RemoteSites
 from graphwright.readers.synthetic import payment_network
-from graphwright.runs.session import Session
 from graphwright.runtime.packing import unpack
 from graphwright.transport import joining
 from graphwright.transport.coordinating import admin_session
@@ -227,9 +226,10 @@ def test_the_search_outlives_a_killed_site_and_a_killed_job(joined):
             until(lambda: not machines.lines.is_open("a"))
             machines.await_lines()
 
-    session = Session(machines.hub / "second", progress=progress)
     model = FederatedClassifier(seed=5, jobs=1, settings=SETTINGS)
-    result = model._fit(Consortium.of(machines.lines, 2, 10), None, session).result_
+    result = model.fit(
+        RemoteSites.of(machines.lines, 2, 10), out=machines.hub / "second", progress=progress, log=print
+    ).result_
     missed = {entry["job"]: entry["rounds"] for entry in result["consortium"]["missed"] if entry["site"] == "b"}
     assert len(done) == 2 and missed["candidate 7"] == [0, 1, 2]
     assert result["consortium"]["without_model"] == [] and result["sites"]["b"]["scores"]["test"]

@@ -32,7 +32,7 @@ def quick(controller=None, settings=None, **options):
 
 
 @pytest.fixture
-def adjacency(monkeypatch):
+def traffic(monkeypatch):
     """Every exchange's requests and replies, as the bytes that were carried."""
     seen, carry = [], InProcessChannel.carry
 
@@ -80,21 +80,21 @@ def test_under_label_skew_the_coordinator_steps_on_the_pooled_gradient():
     torch.testing.assert_close(federated.weights, central.weights, rtol=0, atol=1e-3)
 
 
-def test_test_labels_change_no_message_before_the_choice_and_no_prediction(adjacency):
+def test_test_labels_change_no_message_before_the_choice_and_no_prediction(traffic):
     settings = {"baselines": "local,fedavg,darts,fedpub"}
     first = quick(settings=settings).fit(SITES, 0)
-    exchanges = len(adjacency)
+    exchanges = len(traffic)
     second = quick(settings=settings).fit([*map(with_other_test_labels, SITES)], 0)
-    assert isinstance(messages.decode(adjacency[exchanges - 1][0][0]), messages.Score)
-    assert adjacency[: exchanges - 1] == adjacency[exchanges:-1] and adjacency[exchanges - 1] != adjacency[-1]
+    assert isinstance(messages.decode(traffic[exchanges - 1][0][0]), messages.Score)
+    assert traffic[: exchanges - 1] == traffic[exchanges:-1] and traffic[exchanges - 1] != traffic[-1]
     for name, graph in zip("123", SITES, strict=True):
         assert np.array_equal(first.predict_proba(graph, name), second.predict_proba(graph, name)[:, :4])
     assert first.result_["baselines"].keys() == {"local", "fedavg", "darts", "fedpub", "majority"}
-    sizes = [sum(len(x) for pair in adjacency[:exchanges] for x in pair[side]) for side in (0, 1)]
+    sizes = [sum(len(x) for pair in traffic[:exchanges] for x in pair[side]) for side in (0, 1)]
     assert list(first.result_["bytes"].values()) == sizes
 
 
-def test_no_message_or_prompt_holds_a_row(adjacency, monkeypatch):
+def test_no_message_or_prompt_holds_a_row(traffic, monkeypatch):
     graphs = {}
     for seed, (name, size) in enumerate([("bank-a", 211), ("bank-b", 223)]):
         nodes, edges = payment_network(size, seed)
@@ -105,7 +105,7 @@ def test_no_message_or_prompt_holds_a_row(adjacency, monkeypatch):
     with ChatServer() as server:
         server.use(monkeypatch)
         model = quick(llm=server.model).fit(graphs)
-    sent = b"".join(content for pair in adjacency for side in pair for content in side)
+    sent = b"".join(content for pair in traffic for side in pair for content in side)
     prompts = json.dumps(model._run.search["transcript"]).encode()
     assert b"balance" in sent and b"homophily" in prompts
     for secret in (b"secret", b"ACC-", b"987654", np.float32(987654.25).tobytes()):
@@ -114,7 +114,7 @@ def test_no_message_or_prompt_holds_a_row(adjacency, monkeypatch):
     # Nothing that a site sends has a row per node, per labelled node or per edge.
     counts = {n for graph in graphs.values() for n in (graph.n_nodes, graph.n_edges)}
     counts |= {site["nodes"]["train"] for site in model.result_["sites"].values()}
-    replies = [messages.decode(reply) for _, side in adjacency for reply in side]
+    replies = [messages.decode(reply) for _, side in traffic for reply in side]
     weights = [x for reply in replies for x in getattr(reply, "weights", {}).values()]
     assert weights and not counts & {size for x in weights for size in x.shape}
     states = [reply.validation for reply in replies if isinstance(reply, messages.Trained) and reply.validation]
@@ -122,17 +122,17 @@ def test_no_message_or_prompt_holds_a_row(adjacency, monkeypatch):
     assert set(model.leaderboard()["origin"]) == {"llm"} and model.result_["tokens"]["prompt"] > 0
 
 
-def test_a_wrong_model_fails_before_any_training(adjacency, monkeypatch, tmp_path):
+def test_a_wrong_model_fails_before_any_training(traffic, monkeypatch, tmp_path):
     with ChatServer() as server:
         server.use(monkeypatch)
         with pytest.raises(InputError, match="no-such-model"):
             quick(llm="no-such-model").fit(SITES, 0, out=tmp_path / "run")
-    assert not adjacency and not (tmp_path / "run").exists()
+    assert not traffic and not (tmp_path / "run").exists()
 
 
-def test_an_iterations_candidates_start_alike_and_its_best_is_inherited(adjacency):
+def test_an_iterations_candidates_start_alike_and_its_best_is_inherited(traffic):
     model = quick("random", {"baselines": "none", "candidates": 3}).fit(SITES, 0)
-    requests = [messages.decode(sent[0]) for sent, _ in adjacency]
+    requests = [messages.decode(sent[0]) for sent, _ in traffic]
     start, end = (
         {x.job: x.weights["input.weight"] for x in requests if isinstance(x, messages.Train) and x.round == number}
         for number in (0, 2)

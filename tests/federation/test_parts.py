@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.special
 import torch
-from builders import small_graph
+from builders import classes_of, small_graph
 
 from graphwright.federation.aggregation import average
 from graphwright.federation.louvain import communities
@@ -13,8 +13,11 @@ from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.space import architecture_of, space_of
 from graphwright.nn.network import Network
+from graphwright.targets.decision import Decision
+from graphwright.targets.formulas import micro_auc
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import METRICS, RANKING, micro_auc, score
+from graphwright.targets.metrics import ACCURACY, METRICS, RANKING
+from graphwright.targets.pooling import PooledScorer
 
 
 def test_averaging_by_hand():
@@ -31,14 +34,15 @@ def test_averaging_by_hand():
     assert before["shared"].tolist() == [0, 0]
 
 
-def test_pooled_tallies_give_the_scores_of_the_pooled_nodes():
+def test_pooled_metric_states_give_the_scores_of_the_pooled_nodes():
     random = np.random.default_rng(0)
     labels = random.integers(0, 3, 900)
     likely = torch.tensor(1.5 * np.eye(3)[labels] + random.standard_normal((900, 3))).softmax(1).numpy()
     sites = np.split(np.argsort(labels, kind="stable"), [0, 200, 700])  # one is empty, and one has a single class
     pooled = MetricState.pooled([MetricState.of(labels[rows], likely[rows], likely[rows].argmax(1)) for rows in sites])
-    exact = {metric: score(metric, labels, likely, likely.argmax(1), None) for metric in METRICS}
-    found = pooled.scores(None)
+    target = classes_of([1, 1, 1])
+    exact = {name: target.score(metric, labels, likely) for name, metric in METRICS.items()}
+    found = PooledScorer(target, ACCURACY).scores(pooled)
     assert found == pytest.approx(exact | {"micro_auc": micro_auc(labels, likely)}, abs=0.01)
     assert (found["accuracy"], found["macro_f1"]) == (exact["accuracy"], exact["macro_f1"])
 
@@ -78,12 +82,12 @@ def test_a_site_holds_only_the_operators_on_its_path(heterophilic, count):
 
 
 def test_louvain_finds_planted_cliques_and_leaves_isolated_nodes_alone():
-    channel = networkx.to_scipy_sparse_array(
+    adjacency = networkx.to_scipy_sparse_array(
         networkx.disjoint_union(networkx.ring_of_cliques(6, 8), networkx.empty_graph(2))
     )
-    found = communities(channel, 0)
+    found = communities(adjacency, 0)
     assert len(set(found)) == 8 and (found[:48].reshape(6, 8) == found[:48:8, None]).all()
-    assert communities(channel[48:, 48:], 0).tolist() == [0, 1]
+    assert communities(adjacency[48:, 48:], 0).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -103,5 +107,8 @@ def test_a_perfect_ranking_scores_exactly_one(metric):
         positive = scipy.special.expit((2 * labels - 1) * random.uniform(0.5, 11, len(labels)))
         likely = np.column_stack([1 - positive, positive])
         state = MetricState.of(labels, likely, labels)
-        assert score(metric, labels, likely, labels, 1) == state.score(metric, 1) == state.score(metric) == 1
+        for decision in (Decision((1.0, 1.0), 1), Decision((1.0, 1.0))):
+            assert (
+                METRICS[metric].of_examples(labels, likely, decision) == METRICS[metric].of_state(state, decision) == 1
+            )
         assert micro_auc(labels, likely) == state.micro_auc == 1

@@ -14,10 +14,9 @@ from builders import QUICK_FEDERATION, small_graph
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
 from graphwright.cli.federation_summary import federated, joined
 from graphwright.federation import messages, peer, remote
-from graphwright.federation.remote import Consortium
+from graphwright.federation.remote import RemoteSites
 from graphwright.kernels.threads import cores
 from graphwright.readers.synthetic import payment_network
-from graphwright.runs.session import Session
 from graphwright.runs.site_client import SiteClient, claim
 from graphwright.runtime import checkpoint
 from graphwright.runtime.devices import CPU, Placement
@@ -36,7 +35,7 @@ class FakeLines:
     def __init__(self, folder, graphs=GRAPHS):
         self.sites, self.folder, self.graphs = tuple(graphs), folder, dict(graphs)
         self.before, self.meddle = lambda site, request: None, lambda site, request, reply: reply
-        self.members, self.told, self.adjacency, self._turn = {}, [], [], threading.Lock()
+        self.members, self.told, self.replies, self._turn = {}, [], [], threading.Lock()
         for site in graphs:
             self.start(site)
 
@@ -66,16 +65,17 @@ class FakeLines:
         with self._turn, cores(1):
             reply = member.reply_to(content)
         reply = self.meddle(site, request, messages.decode(reply))
-        self.adjacency.append((site, request, reply if isinstance(reply, bytes) else messages.encode(reply)))
-        return self.adjacency[-1][2]
+        self.replies.append((site, request, reply if isinstance(reply, bytes) else messages.encode(reply)))
+        return self.replies[-1][2]
 
 
 def estimator(**settings):
     return FederatedClassifier("evolution", jobs=1, settings=QUICK_FEDERATION | settings)
 
 
-def run(lines, split=0, minimum=None, timeout=300, session=None, **settings):
-    return estimator(**settings)._fit(Consortium.of(lines, minimum, timeout), split, session or Session())
+def run(lines, split=0, minimum=None, timeout=300, out=None, resume=False, progress=None, **settings):
+    sites = RemoteSites.of(lines, minimum, timeout)
+    return estimator(**settings).fit(sites, split, out=out, resume=resume, progress=progress, log=print)
 
 
 def is_round(request, job, number=0):
@@ -111,7 +111,7 @@ def alone():
 )
 def test_the_results_are_those_of_one_process(split, settings, tmp_path):
     lines, expected = FakeLines(tmp_path), estimator(**settings).fit(GRAPHS, split)
-    found = run(lines, split, session=Session(tmp_path / "run"), **settings)
+    found = run(lines, split, out=tmp_path / "run", **settings)
     assert outcome(found) == outcome(expected) == outcome(FederatedClassifier.load(tmp_path / "run"))
     for site, graph in GRAPHS.items():
         assert np.array_equal(
@@ -119,9 +119,7 @@ def test_the_results_are_those_of_one_process(split, settings, tmp_path):
         )
         assert "Graphwright" in joined(lines.members[site].result, tmp_path / site)
         log = [line.split(",")[2:] for line in (tmp_path / site / "sent.csv").read_text().split()[1:]]
-        assert log == [
-            [type(messages.decode(x)).__name__, str(len(x))] for name, _, x in lines.adjacency if name == site
-        ]
+        assert log == [[type(messages.decode(x)).__name__, str(len(x))] for name, _, x in lines.replies if name == site]
     assert {path.name for path in (tmp_path / "run").iterdir()} == {
         "result.json",
         "search.json",
@@ -136,7 +134,7 @@ def test_the_results_are_those_of_one_process(split, settings, tmp_path):
 def test_an_iteration_costs_as_many_exchanges_as_one_candidate(tmp_path):
     lines = FakeLines(tmp_path)
     run(lines, candidates=5, iterations=1, baselines="none", finalists=1)
-    batches = [x.rounds for site, x, _ in lines.adjacency if site == "a" and isinstance(x, messages.TrainMany)]
+    batches = [x.rounds for site, x, _ in lines.replies if site == "a" and isinstance(x, messages.TrainMany)]
     assert [(len(batch), batch[0].round, batch[0].validate) for batch in batches] == [
         (5, 0, False),
         (5, 1, False),
@@ -202,7 +200,7 @@ def test_a_slow_site_is_not_waited_for_again_until_it_has_answered(tmp_path):
 
     lines.before = before
     result = run(lines, timeout=2).result_
-    assert sum(site == "c" and isinstance(x, messages.TrainMany) for site, x, _ in lines.adjacency) == 5 + 1  # FedAvg's
+    assert sum(site == "c" and isinstance(x, messages.TrainMany) for site, x, _ in lines.replies) == 5 + 1  # FedAvg's
     assert {entry["cause"] for entry in result["consortium"]["missed"]} == {"it did not answer in time"}
     assert result["consortium"]["without_model"] == []
 
@@ -259,7 +257,7 @@ def test_a_bad_reply_is_left_out_of_its_round(spoil, cause, tmp_path):
     lines.meddle = meddle
     (missed,) = run(lines, baselines="none", iterations=1, finalists=1).result_["consortium"]["missed"]
     assert (missed["site"], missed["job"], missed["rounds"]) == ("b", "finalist 1", [1]) and cause in missed["cause"]
-    after = next(request for _, request, _ in lines.adjacency if is_round(request, "finalist 1", 2))
+    after = next(request for _, request, _ in lines.replies if is_round(request, "finalist 1", 2))
     torch.testing.assert_close(after.weights["input.weight"], (80 * sent["a"] + 160 * sent["c"]) / 240)
 
 
@@ -277,11 +275,11 @@ def test_below_the_minimum_the_run_stops_and_can_be_resumed(alone, tmp_path):
     lines = FakeLines(tmp_path)
     lines.meddle = lambda site, x, reply: b"" if site == "b" and is_round(x, "finalist 1", 2) else reply
     with pytest.raises(InputError, match=r"(?s)fewer than 3 of the 3 sites.*site b.*--resume"):
-        run(lines, minimum=3, session=Session(tmp_path / "run"))
+        run(lines, minimum=3, out=tmp_path / "run")
     lines.meddle = lambda site, request, reply: reply
-    lines.adjacency.clear()
-    assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
-    assert not any(is_round(request, "candidate 0") for _, request, _ in lines.adjacency)
+    lines.replies.clear()
+    assert outcome(run(lines, out=tmp_path / "run", resume=True)) == outcome(alone)
+    assert not any(is_round(request, "candidate 0") for _, request, _ in lines.replies)
 
 
 def test_the_wait_for_a_minimum_ends(tmp_path, monkeypatch):
@@ -302,8 +300,8 @@ def test_a_coordinator_killed_inside_a_job_resumes_exactly(alone, tmp_path, monk
             raise Killed
 
     with pytest.raises(Killed):
-        run(lines, session=Session(tmp_path / "run", progress=progress))
-    assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
+        run(lines, out=tmp_path / "run", progress=progress)
+    assert outcome(run(lines, out=tmp_path / "run", resume=True)) == outcome(alone)
 
 
 def test_after_ctrl_c_the_sites_have_models_and_stay_for_the_rest(alone, tmp_path):
@@ -313,12 +311,12 @@ def test_after_ctrl_c_the_sites_have_models_and_stay_for_the_rest(alone, tmp_pat
         if not pressed:
             pressed.append(signal.raise_signal(signal.SIGINT))
 
-    run(lines, session=Session(tmp_path / "run", progress=progress))
+    run(lines, out=tmp_path / "run", progress=progress)
     assert NodeClassifier.load(tmp_path / "a").result_["interrupted"] and lines.members["a"]._leave_at == np.inf
     with pytest.raises(InputError, match="its operator can see why"):
         run(lines)  # another run must not replace those models
     assert any("model of another run" in x for x in lines.told) and "stopped the run" in lines.told[-1]
-    assert outcome(run(lines, session=Session(tmp_path / "run", resume=True))) == outcome(alone)
+    assert outcome(run(lines, out=tmp_path / "run", resume=True)) == outcome(alone)
 
 
 def test_a_site_that_returns_with_other_data_stays_out(tmp_path):
@@ -346,7 +344,7 @@ def test_another_protocol_is_refused_at_the_start(tmp_path):
     lines = FakeLines(tmp_path)
     lines.meddle = lambda site, request, reply: messages.Hello(99) if site == "c" else reply
     with pytest.raises(InputError, match="site c: it speaks protocol 99"):
-        run(lines, session=Session(tmp_path / "run"))
+        run(lines, out=tmp_path / "run")
     assert not (tmp_path / "run" / "checkpoint.safetensors").exists()
     assert messages.decode(lines.members["a"].reply_to(messages.encode(messages.Hello(99)))).protocol == 1
     assert "speaks protocol 99" in lines.told[-1]
@@ -357,7 +355,7 @@ def test_a_sites_errors_stay_at_the_site(tmp_path):
     lines = FakeLines(tmp_path, {"a": Graph.from_tables(nodes, edges)})
     with pytest.raises(InputError, match="its operator can see why") as error:
         run(lines, "region")
-    assert "ACC-" in lines.told[-2] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.adjacency])
+    assert "ACC-" in lines.told[-2] and "ACC-" not in str(error.value) + str([reply for _, _, reply in lines.replies])
     assert messages.decode(lines.members["a"].reply_to(b"not a message")) == messages.Failed("other")
 
 

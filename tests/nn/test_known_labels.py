@@ -5,13 +5,16 @@ import pytest
 import torch
 from builders import tangled_graph, task_of
 
-from graphwright.models.pipeline import EnsembleMember, blend
+from graphwright.graph.examples import Examples
+from graphwright.graph.store import GraphStore
+from graphwright.models.members import EnsembleMember, blend
 from graphwright.nn.aggregates import label_summary, within_reach
 from graphwright.nn.architecture import Architecture, BoostingConfig, Layer
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.runtime.context import RunContext
 from graphwright.training.loop import TrainConfig
+from graphwright.training.passes import training_loss
 from graphwright.training.trees import Trees, boost
 
 TASK = task_of(tangled_graph())
@@ -31,15 +34,16 @@ def predictor(kind):
 
 @pytest.mark.parametrize("kind", ["summary", "masked", "flat", "trees"])
 def test_a_label_changes_other_nodes_and_never_its_own(kind):
-    members, (rows, labels) = [EnsembleMember(1.0, predictor(kind), TrainConfig())], (x.numpy() for x in TASK.train)
-    before, others_moved = blend(members, TASK.inputs), 0
+    members = [EnsembleMember(1.0, predictor(kind), TrainConfig())]
+    rows, labels = TASK.train.nodes, TASK.train.y
+    before, others_moved = blend(members, TASK.target, TASK.inputs), 0
     for k, row in enumerate(rows):
-        inputs = TASK.inputs.knowing(rows, np.where(rows == row, (labels[k] + 1) % 4, labels))
-        after = blend(members, inputs)
+        inputs = TASK.inputs.showing(Examples(rows, np.where(rows == row, (labels[k] + 1) % 4, labels)))
+        after = blend(members, TASK.target, inputs)
         assert np.array_equal(after[row], before[row])
         others_moved += not np.array_equal(after, before)
     assert others_moved > len(rows) / 3
-    np.testing.assert_allclose(blend(members, TASK.inputs, np.arange(20)), before[:20], atol=1e-6)
+    np.testing.assert_allclose(blend(members, TASK.target, TASK.inputs, np.arange(20)), before[:20], atol=1e-6)
 
 
 @pytest.mark.parametrize("batch", [None, 8])
@@ -48,7 +52,7 @@ def test_a_training_step_hides_the_labels_that_it_is_scored_on(batch, monkeypatc
     embed = network._embed
     monkeypatch.setattr(network, "_embed", lambda view, tape: shown.append(view) or embed(view, tape))
     task = TASK if batch is None else type(TASK)(TASK.inputs, 4, TASK.train, TASK.validation, batch=batch)
-    task.loss(network, task.train)
+    training_loss(network, task, task.train)
     (view,) = shown
     visible = np.arange(60)[view.nodes][view.shown_labels() >= 0]
     assert len(visible) and len(view.scored) and not set(visible) & set(view.scored)
@@ -57,7 +61,9 @@ def test_a_training_step_hides_the_labels_that_it_is_scored_on(batch, monkeypatc
 
 def test_around_a_hub_the_summary_does_not_tell_a_nodes_class():
     edges, labels = np.stack([np.zeros(200, int), np.arange(1, 201)]), np.random.default_rng(0).integers(0, 2, 200)
-    inputs = Inputs(np.ones((201, 1), np.float32), edges, np.arange(201).astype(str)).knowing(edges[1], labels)
+    inputs = Inputs(GraphStore.plain(np.ones((201, 1), np.float32), edges, np.arange(201).astype(str))).showing(
+        Examples(edges[1], labels)
+    )
     table = label_summary(inputs, Architecture((), labels="summary"), 2, edges[1]).toarray()
     for row in np.unique(table, axis=0):
         assert set(labels[(table == row).all(1)]) == {0, 1}
@@ -65,5 +71,7 @@ def test_around_a_hub_the_summary_does_not_tell_a_nodes_class():
 
 def test_within_reach_means_two_steps_from_another_nodes_label():
     path = np.stack([np.arange(5), np.arange(1, 6)])
-    inputs = Inputs(torch.ones(6, 1).numpy(), path, np.arange(6).astype(str)).knowing(np.array([0]), np.array([1]))
+    inputs = Inputs(GraphStore.plain(torch.ones(6, 1).numpy(), path, np.arange(6).astype(str))).showing(
+        Examples(np.array([0]), np.array([1]))
+    )
     assert within_reach(inputs).tolist() == [False, True, True, False, False, False]

@@ -10,6 +10,7 @@ from builders import small_graph, task_of
 from benchmarks.stock import StockNetwork
 from graphwright import InputError
 from graphwright.base.records import from_json, to_json
+from graphwright.graph.store import GraphStore
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
@@ -52,7 +53,7 @@ def test_every_gradient_of_the_supernet_is_the_same_in_plain_torch():
 
 def test_the_plain_path_trains_with_dropout_on_sparse_features():
     features = scipy.sparse.random(80, 30, 0.2, format="csr", dtype=np.float32, random_state=0)
-    inputs = Inputs(features, small_graph(80).edges, small_graph(80).ids)
+    inputs = Inputs(GraphStore.plain(features, small_graph(80).edges, small_graph(80).ids))
     network = Network(Architecture((Layer("gat"), Layer("fagcn")), input_dropout=0.5, join="lstm"), 30, 4).double()
     assert not torch.equal(network(inputs), network(inputs))
     network(inputs).square().sum().backward()
@@ -82,7 +83,7 @@ def test_a_derived_network_is_a_path_through_the_supernet():
 
 
 def test_a_node_with_empty_hop_sets_keeps_its_signal():
-    inputs = Inputs(np.eye(8, dtype=np.float32), np.empty((2, 0), int), np.arange(8).astype(str))
+    inputs = Inputs(GraphStore.plain(np.eye(8, dtype=np.float32), np.empty((2, 0), int), np.arange(8).astype(str)))
     logits = Network(Architecture((Layer("gcn"), Layer("gat", hop=2))), 8, 3).eval()(inputs)
     assert len(logits.unique(dim=0)) == 8
 

@@ -6,6 +6,7 @@ import torch
 from torch.func import functional_call
 
 from benchmarks.stock import apply_operator, stock_operator, stock_weights
+from graphwright.graph.store import GraphStore
 from graphwright.kernels.elementwise import NO_DROPOUT
 from graphwright.kernels.tape import Tape
 from graphwright.nn.inputs import Inputs
@@ -26,7 +27,7 @@ GRAPHS = {
 
 
 def inputs_of(edges, nodes=NODES):
-    return Inputs(np.ones((nodes, 1), np.float32), edges, np.arange(nodes).astype(str))
+    return Inputs(GraphStore.plain(np.ones((nodes, 1), np.float32), edges, np.arange(nodes).astype(str)))
 
 
 class Stock(torch.nn.Module):

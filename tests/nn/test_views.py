@@ -3,6 +3,7 @@ import pytest
 import torch
 from builders import tangled_graph, task_of
 
+from graphwright.graph.store import GraphStore
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
@@ -43,7 +44,7 @@ def test_a_sampled_hub_is_right_on_average(name):
 
 def test_a_sample_stays_small_around_a_hub_and_stops_when_full():
     edges = np.stack([np.zeros(20_000, int), np.arange(1, 20_001)])
-    inputs = Inputs(np.ones((20_001, 1), np.float32), edges, np.arange(20_001).astype(str))
+    inputs = Inputs(GraphStore.plain(np.ones((20_001, 1), np.float32), edges, np.arange(20_001).astype(str)))
     network = Network(Architecture((Layer("gcn"),) * 3), 1, 2)
     assert len(sample(network, inputs, torch.arange(5, 10), 10**5).nodes) <= 5 + 1 + 2 * 10
     full = sample(network, inputs, torch.arange(5, 10), 9)

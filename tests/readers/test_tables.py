@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 
 from graphwright.base.errors import InputError
+from graphwright.cli.flags import parse_kinds
 from graphwright.features.columns import column_of
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
 from graphwright.tables import limits
-from graphwright.tables.options import TableOptions, parse_kinds
+from graphwright.tables.options import TableOptions
 
 NODES = "id,size,label\n007,1.5,10\nNA,2.25,2\nZoë,-3,\n9223372036854775807,4,NA\n"
 EDGES = "source,target\n007,NA\nNA,Zoë\n9223372036854775807,007\n"

@@ -6,10 +6,12 @@ import pytest
 from builders import QUICK_FEDERATION, small_graph
 
 from graphwright import FederatedClassifier, NodeClassifier, federated
+from graphwright.evaluation.scoring import Evaluation
 from graphwright.federation.site import Site
-from graphwright.runs import federating, fitting
+from graphwright.runs import federating, fitting, preparing
 from graphwright.runs.run import Run
 from graphwright.runtime.context import RunContext
+from graphwright.runtime.phases import Phases
 
 GRAPH = small_graph()
 
@@ -19,8 +21,6 @@ def costs(monkeypatch):
     """Stop the clock, and return a function that makes each call of something take a given time."""
     now = [time.monotonic()]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    # A default factory has bound the real clock.
-    monkeypatch.setattr("graphwright.runs.session.Session.of", lambda *_: fitting.Session(started=now[0]))
 
     def charge(owner, name, seconds):
         usual = getattr(owner, name)
@@ -43,9 +43,9 @@ def federation(time_limit=None):
 
 
 def test_the_phases_of_a_fit_add_up(costs):
-    costs(fitting, "make_split", 1)
+    costs(preparing, "make_split", 1)
     costs(fitting.Resources, "executor", 2)
-    costs(fitting, "assess", 4)
+    costs(Evaluation, "result", 4)
     costs(Run, "of", 8)
     result = NodeClassifier("gcn", jobs=1, settings={"epochs": 2}).fit(GRAPH, 0).result_
     assert spent(result) == {"total": 15, "loading": 1, "training": 2, "scoring": 4, "saving": 8}
@@ -79,9 +79,9 @@ def test_training_leaves_time_for_the_closing(costs, monkeypatch):
 
 def test_a_phase_within_another_is_counted_once(costs):
     costs(RunContext, "report", 1)
-    context = RunContext(origin=time.monotonic())
-    with context.timed("outer"):
-        with context.timed("inner"):
+    context = RunContext(phases=Phases(time.monotonic()))
+    with context.phases.timed("outer"):
+        with context.phases.timed("inner"):
             context.report("step", 0)
         context.report("step", 0)
-    assert context.times() == {"total": 2, "inner": 1, "outer": 1}
+    assert context.phases.with_total() == {"total": 2, "inner": 1, "outer": 1}

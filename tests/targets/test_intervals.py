@@ -1,21 +1,19 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import scipy.stats
+from builders import classes_of
 
-from graphwright.evaluation.scoring import interval
 from graphwright.targets.intervals import wilson
-from graphwright.targets.metric_state import MetricState
 from graphwright.targets.metrics import METRICS
-
-MODEL = SimpleNamespace(decide=lambda likely: likely.argmax(1), positive=1)
+from graphwright.targets.pooling import PooledScorer, state_of
 
 
 def both(metric, labels, scores):
     """Return the interval from the nodes themselves, and that from a site's counts."""
     likely = np.column_stack([1 - scores, scores])
-    return interval(MODEL, metric, labels, likely), MetricState.of(labels, likely, likely.argmax(1)).interval(metric, 1)
+    target, metric = classes_of([1, 1]), METRICS[metric]
+    counted = PooledScorer(target, metric).interval(state_of(target, labels, likely))
+    return target.interval(metric, labels, likely), counted
 
 
 @pytest.mark.parametrize("right", [0, 31, 37])
@@ -25,7 +23,7 @@ def test_the_accuracy_interval_is_wilsons(right):
 
 
 @pytest.mark.parametrize("positives", [6, 60])
-@pytest.mark.parametrize("metric", METRICS[1:])
+@pytest.mark.parametrize("metric", list(METRICS)[1:])
 def test_a_perfect_score_is_not_called_certain(metric, positives):
     labels = (np.arange(200) < positives).astype(int)
     nodes = positives if metric in ("roc_auc", "average_precision") else 4 / (1 / positives + 1 / (200 - positives))

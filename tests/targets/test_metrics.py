@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from graphwright.targets.decision import choose_decision
-from graphwright.targets.metrics import default_metric, micro_auc, score
+from graphwright.targets.classes import default_metric
+from graphwright.targets.decision import Decision
+from graphwright.targets.formulas import micro_auc
+from graphwright.targets.metrics import BALANCED_ACCURACY, METRICS, ROC_AUC
+from graphwright.targets.thresholds import choose_decision
 
 
 def noisy(n_classes, shares=None, seed=0, nodes=300):
@@ -26,12 +29,15 @@ def test_metrics_equal_scikit_learn(n_classes):
         "roc_auc": sk.roc_auc_score(*ranked),
         "average_precision": sk.average_precision_score(*ranked),
     }
-    assert {name: score(name, labels, likely, predicted, positive) for name in expected} == pytest.approx(expected)
+    likeliest = Decision((1.0,) * n_classes, positive)
+    assert {name: metric.of_examples(labels, likely, likeliest) for name, metric in METRICS.items()} == pytest.approx(
+        expected
+    )
     assert micro_auc(labels, likely) == pytest.approx(sk.roc_auc_score(one_hot, likely, average="micro"))
 
 
 def test_a_ranking_of_one_class_is_undefined():
-    assert score("roc_auc", np.zeros(3, int), np.full((3, 2), 0.5), np.zeros(3, int), 1) is None
+    assert ROC_AUC.of_examples(np.zeros(3, int), np.full((3, 2), 0.5), Decision((1.0, 1.0), 1)) is None
 
 
 @pytest.mark.parametrize(
@@ -47,7 +53,7 @@ def test_a_ranking_of_one_class_is_undefined():
     ],
 )
 def test_the_default_metric_suits_the_classes(counts, metric):
-    assert default_metric(np.array(counts)) == metric
+    assert default_metric(np.array(counts)).name == metric
 
 
 @pytest.mark.parametrize("shares", [[0.95, 0.05], [0.05, 0.95]])
@@ -60,7 +66,7 @@ def test_the_threshold_is_the_best_of_all(metric, shares):
         "macro_f1": lambda *pair: sk.f1_score(*pair, average="macro"),
         "balanced_accuracy": sk.balanced_accuracy_score,
     }[metric]
-    decision = choose_decision(metric, np.bincount(labels), labels, likely)
+    decision = choose_decision(METRICS[metric], np.bincount(labels), labels, likely)
     best = max(judge(labels == rare, likely[:, rare] >= cut) for cut in np.unique(likely[:, rare]))
     assert judge(labels == rare, decision(likely) == rare) == pytest.approx(best)
     assert np.array_equal(decision(likely) == rare, likely[:, rare] > decision.threshold)
@@ -68,5 +74,5 @@ def test_the_threshold_is_the_best_of_all(metric, shares):
 
 def test_a_rare_class_among_several_gets_predicted():
     labels, likely = noisy(3, [0.6, 0.37, 0.03], nodes=2000)
-    chosen = choose_decision("balanced_accuracy", np.bincount(labels), labels, likely)(likely)
+    chosen = choose_decision(BALANCED_ACCURACY, np.bincount(labels), labels, likely)(likely)
     assert np.mean(chosen[labels == 2] == 2) > 0.5 > np.mean(likely.argmax(1)[labels == 2] == 2)

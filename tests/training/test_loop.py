@@ -6,6 +6,7 @@ from graphwright.nn.network import Network
 from graphwright.runtime.context import RunContext
 from graphwright.search.trials import Trials
 from graphwright.training.loop import TrainConfig, train
+from graphwright.training.passes import validate
 
 TASK = task_of(small_graph(200))
 GCN = Architecture((Layer("gcn"),))
@@ -18,7 +19,7 @@ def test_training_learns_and_returns_its_best_epoch(optimiser):
     assert outcome.validation_score.score > 0.75
     assert outcome.epoch + 15 <= len(epochs) < 1000
     network.load_state_dict(outcome.weights)
-    assert TASK.validate(network) == outcome.validation_score
+    assert validate(network, TASK) == outcome.validation_score
 
 
 def test_the_deadline_is_checked_inside_a_trial():

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from graphwright.base.errors import InputError
+from graphwright import InputError
 from graphwright.cli.commands import app
 from graphwright.cli.terminal import say
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +10,12 @@ import typer
 from typer import Argument, Option
 
 import graphwright
-from graphwright.base.errors import InputError
+from graphwright import InputError, TableOptions
 from graphwright.base.files import write_atomically
 from graphwright.cli import federation, flags, summaries
 from graphwright.cli.inspection import inspected
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.cli.terminal import say, show
-from graphwright.tables.options import TableOptions
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,7 +48,7 @@ def demo(
 ) -> None:
     """Generate a small synthetic payment network with fraud, as two CSV files, and fit it."""
     started = time.monotonic()
-    from graphwright.classifier import NodeClassifier
+    from graphwright import NodeClassifier
     from graphwright.readers.synthetic import payment_network
 
     if out is None:
@@ -59,7 +59,7 @@ def demo(
         write_atomically(out / "data" / name, rows.to_csv(index=False).encode())
     say(f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:")
     say(f"  graphwright fit {out / 'data'} --out {out / 'run'} --time-limit {_DEMO_SECONDS}\n")
-    load = lambda: load_graph(str(out / "data"), None, None, TableOptions())  # noqa: E731
+    load = partial(load_graph, str(out / "data"), None, None, TableOptions())
     run_estimator(
         NodeClassifier(time_limit=_DEMO_SECONDS), load, None, out / "run", False, False, started, summaries.fitted
     )
@@ -76,9 +76,7 @@ def inspect(
     options: TableOptions,
 ) -> None:
     """Describe a graph: its size, columns, classes and homophily."""
-    from graphwright.features.statistics import describe
-
-    figures = describe(load_graph(graph, nodes, edges, options))
+    figures = graphwright.describe(load_graph(graph, nodes, edges, options))
     if as_json:
         print(json.dumps(figures, indent=1))
     else:
@@ -120,7 +118,7 @@ def fit(
 ) -> None:
     """Find and train a model for a graph, and predict every node."""
     started = time.monotonic()
-    from graphwright.classifier import NodeClassifier
+    from graphwright import NodeClassifier
 
     estimator = NodeClassifier(
         method,
@@ -156,47 +154,16 @@ def predict(
     options: TableOptions,
 ) -> None:
     """Label the nodes of a new or grown graph. Without one, copy the run's own predictions."""
-    from graphwright.kernels.threads import cores
-    from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predicted, predictions_csv
-    from graphwright.search.options import bytes_allowed
-
-    limit = bytes_allowed(memory_limit)
-    saved = Run.load(run)
-    check_replaceable(out, overwrite)
-    if graph or nodes or edges:
-        loaded = load_graph(graph, nodes, edges, options, saved.model.reading)
-        inputs = saved.model.inputs(loaded)
-        for drift_warning in saved.model.drift_warnings(loaded, inputs):
-            say(f"Warning: {drift_warning}")
-        with cores(jobs):
-            content = predictions_csv(saved.model, loaded.ids, predicted(saved.model, inputs, limit))
-    elif PREDICTIONS in saved.extras:
-        content = saved.extras[PREDICTIONS]
-    else:
-        raise InputError(f"{run / PREDICTIONS} is missing or was changed.\nName the GRAPH to predict.")
-    write_atomically(out, content)
+    model = graphwright.NodeClassifier.load(run, jobs=jobs, memory_limit=memory_limit)
+    load = partial(load_graph, graph, nodes, edges, options, model.reading_) if graph or nodes or edges else None
+    model.save_predictions(out, load, overwrite=overwrite, log=say)
     say(f"Wrote {out}.")
 
 
 @app.command()
 def report(run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")]) -> None:
     """Write a run's report.html anew, and print where it is."""
-    from graphwright.runs.federating import FederatedRun
-    from graphwright.runs.folder import kind_of
-    from graphwright.runs.run import INSIGHTS, REPORT, Run
-
-    saved = Run.load(run) if kind_of(run) == "model" else FederatedRun.load(run)
-    pages: dict[Path, Run | FederatedRun] = {run / "sites" / x: site for x, site in getattr(saved, "sites", {}).items()}
-    pages[run] = saved
-    for folder, page in pages.items():
-        if isinstance(page, Run) and INSIGHTS not in page.extras and (folder / REPORT).exists():
-            raise InputError(
-                f"{folder / INSIGHTS} is missing or was changed, so a new report would lack its figures.\n"
-                f"Restore it, or delete {folder / REPORT} to get a report without them."
-            )
-    for folder, page in pages.items():
-        write_atomically(folder / REPORT, page.report())
-    show(str(run / REPORT))
+    show(str(graphwright.write_report(run)))
 
 
 app.add_typer(federation.app)

@@ -1,17 +1,18 @@
 """The commands that set up a federation across machines."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from graphwright import TableOptions
 from graphwright.cli import flags
 from graphwright.cli.federation_summary import joined
 from graphwright.cli.running import load_graph
 from graphwright.cli.terminal import say, show, table
-from graphwright.tables.options import TableOptions
 
 app = typer.Typer()
 
@@ -24,12 +25,11 @@ def consortium(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the kits in.")],
 ) -> None:
     """Create the kits of a federation across machines: one for the coordinator, and one for each site."""
-    from graphwright.transport.kits import COORDINATOR
-    from graphwright.transport.provisioning import create_consortium
+    from graphwright.consortium import create
 
-    create_consortium(sites, address, out)
-    uses = [(out / COORDINATOR, "graphwright coordinate KIT, then graphwright federate --kit KIT --out RUN")]
-    uses += [(out / site, "graphwright join KIT GRAPH --out RUN") for site in sites]
+    coordinator, *others = create(sites, address, out)
+    uses = [(coordinator, "graphwright coordinate KIT, then graphwright federate --kit KIT --out RUN")]
+    uses += [(kit, "graphwright join KIT GRAPH --out RUN") for kit in others]
     warning = "A kit holds a private key. Hand each to its owner alone, over a channel that you trust."
     show("\n".join(["The kits, and what their owners run:", *table(uses, 2), "", warning]))
 
@@ -37,11 +37,10 @@ def consortium(
 @app.command()
 def coordinate(kit: Annotated[Path, Argument(metavar="KIT", help="The coordinator's kit.")]) -> None:
     """Keep a consortium's sites connected, for federate --kit on this machine."""
-    from graphwright.transport import coordinating
-    from graphwright.transport.kits import Kit
+    import graphwright.consortium
 
     with suppress(KeyboardInterrupt):
-        coordinating.coordinate(Kit.open(kit, "coordinator"), say)
+        graphwright.consortium.coordinate(kit, log=say)
 
 
 @app.command()
@@ -60,21 +59,10 @@ def join(
     options: TableOptions,
 ) -> None:
     """Take part in a consortium's next run with a graph that stays here. Repeat the command to rejoin."""
-    from graphwright.transport import check_available, check_site_version, joining
-    from graphwright.transport.kits import Kit
+    import graphwright.consortium
 
-    opened = Kit.open(kit, "site")
-    check_available()
-    check_site_version()
-    from graphwright.kernels.threads import cores
-    from graphwright.runs.site_client import SiteClient, claim
-    from graphwright.runtime.devices import Placement
-    from graphwright.search.options import bytes_allowed
-
-    with opened.held_by("join"), cores(jobs):
-        limit = bytes_allowed(memory_limit)
-        claim(out, overwrite)
-        loaded = load_graph(graph, nodes, edges, options)
-        member = SiteClient(opened.card.name, loaded, out, Placement.named(device, say), say, limit, overwrite)
-        joining.serve(opened, member.reply_to, member.is_done, say)
-    show(joined(member.result, out))
+    load = partial(load_graph, graph, nodes, edges, options)
+    result = graphwright.consortium.join(
+        kit, load, out, jobs=jobs, device=device, memory_limit=memory_limit, overwrite=overwrite, log=say
+    )
+    show(joined(result, out))

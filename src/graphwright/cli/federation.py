@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from graphwright.base.errors import InputError
+from graphwright import InputError, TableOptions
+from graphwright.base.site_names import site_names
 from graphwright.cli import consortium, flags
 from graphwright.cli.federation_summary import federated
 from graphwright.cli.running import load_graph, run_estimator
 from graphwright.cli.terminal import say
-from graphwright.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from graphwright.graph.graph import Graph
+    from graphwright import Graph
 
 app = typer.Typer()
 
@@ -78,8 +78,7 @@ def federate(
             "with --kit, each site names and reads its own graph.\n"
             "Leave out GRAPH, --clients and --partition, and give the flags for reading to graphwright join."
         )
-    from graphwright.federated import FederatedClassifier
-    from graphwright.runs.site_names import site_names
+    from graphwright import FederatedClassifier
 
     estimator = FederatedClassifier(
         controller,
@@ -107,12 +106,9 @@ def federate(
     if kit is None:
         run_estimator(estimator, load, split, out, resume, overwrite, started, summarise)
         return
-    from graphwright.federation.remote import Consortium
-    from graphwright.transport.kits import Kit
-    from graphwright.transport.lines import KitLines
+    from graphwright.consortium import connect
 
-    lines = KitLines(Kit.open(kit, "coordinator"))
-    sites = Consortium.of(lines, min_sites, site_timeout)
+    sites = connect(kit, min_sites=min_sites, site_timeout=site_timeout)
     run_estimator(estimator, lambda: sites, split, out, resume, overwrite, started, summarise)
 
 

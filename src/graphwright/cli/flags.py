@@ -4,14 +4,13 @@ import dataclasses
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from graphwright.base.errors import InputError
-from graphwright.tables.options import TableOptions, parse_kinds
+from graphwright import InputError, TableOptions
 
 _READING, _RUNNING = "Reading the graph", "Running"
 
@@ -61,6 +60,17 @@ MemoryLimit = Annotated[
 Resume = Annotated[bool, Option("--resume", help="Continue the run in RUN.", rich_help_panel=_RUNNING)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.", rich_help_panel=_RUNNING)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.", rich_help_panel=_RUNNING)]
+
+
+def parse_kinds(pairs: Sequence[str]) -> dict[str, str]:
+    """Turn the values of ``--kind COLUMN=KIND`` into ``TableOptions.kinds``."""
+    kinds = {}
+    for pair in pairs:
+        column, _, kind = pair.rpartition("=")
+        if not column:
+            raise InputError(f"--kind {pair!r} is not COLUMN=KIND. Write, say, --kind zip=category.")
+        kinds[column] = kind.strip().lower()
+    return kinds
 
 
 def parse_changes(changes: list[str] | None) -> dict[str, str]:

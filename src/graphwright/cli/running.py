@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from graphwright.base.errors import InputError
+from graphwright import InputError, TableOptions
 from graphwright.base.wording import counted
 from graphwright.cli.terminal import progress_bars, say, show
-from graphwright.tables.options import TableOptions
 
 if TYPE_CHECKING:
-    from graphwright.graph.graph import Graph
+    from graphwright import Graph
 
 
 def load_graph(
@@ -23,7 +22,7 @@ def load_graph(
     options: TableOptions,
     reading: Mapping[str, Any] | None = None,
 ) -> "Graph":
-    from graphwright.graph.graph import Graph
+    from graphwright import Graph
 
     if name is not None and not nodes and not edges:
         graph = Graph.load(name, options=options, reading=reading)
@@ -48,12 +47,11 @@ def run_estimator(
     started: float,
     summarise: Callable[[dict[str, Any], Path], str] | None,
 ) -> None:
-    from graphwright.runs.session import Session
-
     with progress_bars() as progress:
-        session = Session(out, resume, overwrite, progress, say, started)
-        session.check()
-        result = estimator._fit(load(), split, session).result_
+        estimator.fit(
+            load, split, out=out, resume=resume, overwrite=overwrite, progress=progress, log=say, started=started
+        )
+    result = estimator.result_
     if summarise:
         show(summarise(result, out))
     else:

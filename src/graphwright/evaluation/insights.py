@@ -7,30 +7,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from graphwright.graph.splits import Split
-from graphwright.models.pipeline import Pipeline
+from graphwright.evaluation.scoring import Evaluation
+from graphwright.graph.examples import Examples
+from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.inputs import Inputs
-from graphwright.targets.metrics import confusion, score
+from graphwright.runtime.context import RunContext
+from graphwright.targets.class_details import errors_by_group
 from graphwright.training.task import Task
 from graphwright.training.trees import telling_columns
 
-_MOST_CLASSES = 20
-_DEGREES = {"0": 0, "1": 1, "2 to 3": 2, "4 to 7": 4, "8 to 15": 8, "16 to 63": 16, "64 or more": 64}
-_ALIKE = {"under 20%": 0.0, "20 to 40%": 0.2, "40 to 60%": 0.4, "60 to 80%": 0.6, "80% or more": 0.8}
 _MOST_COLUMNS, _MOST_OF_A_MATRIX, _MOST_ROWS, _MOST_MEMBERS = 40, 16, 5000, 3
 
 
-def _accuracy_by(values: np.ndarray, right: np.ndarray, starts: dict[str, Any]) -> list[dict[str, Any]]:
-    groups = np.searchsorted(list(starts.values()), values, side="right") - 1
-    return [
-        {"group": name, "nodes": int((groups == k).sum()), "accuracy": float(right[groups == k].mean())}
-        for k, name in enumerate(starts)
-        if (groups == k).any()
-    ]
-
-
 def _column_groups(model: Pipeline, task: Task) -> dict[str, np.ndarray]:
-    """Return each column's features. Of a wide matrix or table, take those that tell the classes apart best."""
+    """Return each column's features. Of a wide matrix or table, take those that say most of the labels."""
     widths = {name: block.width for name, block in model.encoder.columns.items()}
     if model.encoder.matrix:
         return {f"feature {k}": np.array([k]) for k in telling_columns(task)[:_MOST_OF_A_MATRIX]}
@@ -40,7 +30,7 @@ def _column_groups(model: Pipeline, task: Task) -> dict[str, np.ndarray]:
 
 
 def _shuffled(inputs: Inputs, columns: np.ndarray, order: np.ndarray) -> Inputs:
-    x = inputs.raw
+    x = inputs.store.features
     if scipy.sparse.issparse(x):
         chosen = np.isin(np.arange(x.shape[1]), columns).astype(np.float32)
         return inputs.with_features(
@@ -51,7 +41,7 @@ def _shuffled(inputs: Inputs, columns: np.ndarray, order: np.ndarray) -> Inputs:
     return inputs.with_features(x)
 
 
-def _importance(model: Pipeline, task: Task, rows: np.ndarray, labels: np.ndarray, seconds: float) -> dict[str, Any]:
+def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float) -> dict[str, Any]:
     """Shuffle one column after another over all nodes, for as long as ``seconds`` allow."""
     groups, deadline, found = _column_groups(model, task), time.monotonic() + seconds, []
     leaders = model.members[:_MOST_MEMBERS]
@@ -60,9 +50,9 @@ def _importance(model: Pipeline, task: Task, rows: np.ndarray, labels: np.ndarra
     order = np.random.default_rng(0).permutation(task.inputs.n_nodes)
 
     def measure(inputs: Inputs) -> np.ndarray:
-        likely = model.probabilities(inputs, rows)
-        loss = -np.log(likely[np.arange(len(rows)), labels].clip(1e-7)).mean()
-        return np.array([loss, score(task.metric, labels, likely, model.decide(likely), model.positive) or 0.0])
+        predictions, metric = model.predict_from(inputs, examples.nodes), task.metric
+        score = metric.or_worst(model.target.score(metric, examples.y, predictions))
+        return np.array([model.target.loss_of_predictions(predictions, examples.y), score])
 
     began = time.monotonic()
     before = measure(task.inputs) if groups and seconds > 0 else None
@@ -79,35 +69,20 @@ def _importance(model: Pipeline, task: Task, rows: np.ndarray, labels: np.ndarra
     }
 
 
-def insights(
-    model: Pipeline, task: Task, probabilities: np.ndarray, labels: np.ndarray, split: Split, seconds: float
-) -> dict[str, Any] | None:
-    """Return the content of ``insights.json``, on the test nodes or, without any, on the validation nodes."""
-    rows = split.test if len(split.test) else split.validation
-    if not len(rows):
+def seconds_for_insights(context: RunContext) -> float:
+    """Return how long a run may spend on explaining its model."""
+    deadline = context.deadline
+    if not deadline.is_limited and not deadline.interrupted:
+        return max(5.0, 0.03 * context.phases.elapsed)
+    return max(1.0, min(deadline.remaining, 0.03 * (deadline.end - context.phases.origin)))
+
+
+def insights(predicted: Predicted, task: Task, evaluation: Evaluation, seconds: float) -> dict[str, Any] | None:
+    """Return the content of ``insights.json``, on the scored examples."""
+    model, scored = predicted.model, evaluation.scored
+    if not len(scored):
         return None
-    true, predicted, n_classes = labels[rows], model.decide(probabilities[rows]), len(model.classes)
-    shown = np.sort(np.argsort(-np.bincount(true, minlength=n_classes), kind="stable")[:_MOST_CLASSES])
-    neighbours = task.inputs.near("undirected").members[rows]
-    ends, others = neighbours.nonzero()
-    ends, others = ends[labels[others] >= 0], labels[others][labels[others] >= 0]
-    seen, alike = (np.bincount(ends, weights, len(rows)) for weights in (None, true[ends] == others))
-
-    def cut(matrix: np.ndarray) -> list[list[Any]]:
-        """Keep the shown classes. If there are others, a last column holds them, so that a row keeps its sum."""
-        rest = [np.delete(matrix[shown], shown, axis=1).sum(1)] * (len(shown) < n_classes)
-        return np.column_stack([matrix[np.ix_(shown, shown)], *rest]).round(4).tolist()
-
-    def connections(classes: np.ndarray) -> list[list[float]]:
-        counts = confusion(classes[ends], others, n_classes)
-        return cut(counts / counts.sum(1, keepdims=True).clip(1))
-
-    right, every = true == predicted, -(-len(rows) // _MOST_ROWS)
-    return {
-        "classes": [model.classes[k] for k in shown],
-        "confusion": cut(confusion(true, predicted, n_classes)),
-        "connections": {"true": connections(true), "predicted": connections(predicted)} if len(ends) else None,
-        "by_degree": _accuracy_by(np.diff(neighbours.indptr), right, _DEGREES),
-        "by_homophily": _accuracy_by(alike[seen > 0] / seen[seen > 0], right[seen > 0], _ALIKE),
-        "importance": _importance(model, task, rows[::every], true[::every], seconds),
-    }
+    neighbours = task.inputs.near("undirected").members[scored.nodes]
+    errors = errors_by_group(model.target, evaluation.examples, scored.y, predicted.values[scored.nodes], neighbours)
+    sample = scored.take(slice(None, None, -(-len(scored) // _MOST_ROWS)))
+    return {**errors, "importance": _importance(model, task, sample, seconds)}

@@ -1,7 +1,5 @@
 """What a run warns of in its data before it starts."""
 
-import numpy as np
-
 from graphwright.features.leakage_warnings import leakage_warnings
 from graphwright.features.outlier_warnings import outlier_warnings
 from graphwright.graph.graph import Graph
@@ -10,5 +8,7 @@ from graphwright.graph.splits import Split
 
 def data_warnings(graph: Graph, split: Split) -> list[str]:
     """Return warnings of leaks and outliers. They read no test label, and may quote a cell, so they stay at a site."""
-    known = np.union1d(split.train, split.validation)
-    return [*leakage_warnings(graph, known, [split.column]), *outlier_warnings(graph, [split.column])]
+    return [
+        *leakage_warnings(graph, split.train_and_validation, [split.column]),
+        *outlier_warnings(graph, [split.column]),
+    ]

@@ -114,6 +114,15 @@ class Encoder:
             return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
         return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p.astype(np.float32) for p in parts])
 
+    def transforms_like(self, other: "Encoder") -> bool:
+        """Say whether another encoder gives the same features and edge weights."""
+
+        def essentials(encoder: Encoder) -> tuple[object, ...]:
+            notations = {name: profile.notation for name, profile in encoder.profiles.items()}
+            return encoder.columns, encoder.matrix, encoder.weight_limit, notations
+
+        return essentials(self) == essentials(other)
+
     def clip_weights(self, graph: Graph) -> Graph:
         """Return the graph with no edge weight beyond ``weight_limit``."""
         if self.weight_limit is None or graph.edge_weights is None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 
 from graphwright.federation.messages import Weights
@@ -44,13 +43,3 @@ class CentralOptimiser:
             self._weights[name].grad = mean
         self.optimiser.step()
         return {name: x.clone() for name, x in self._weights.items()}
-
-
-def label_skew(counts: np.ndarray) -> float:
-    """Return the share of labels that would have to change class for every site to have the federation's mix.
-
-    Args:
-        counts: ``(n_sites, n_classes)``.
-    """
-    even = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-    return float(np.abs(counts - even).sum() / (2 * counts.sum()))

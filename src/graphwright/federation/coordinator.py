@@ -1,25 +1,19 @@
 """The course of a federated run: agree, train the baselines, search, choose, and only then score."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, to_plain
-from graphwright.base.wording import quote_list
 from graphwright.features.encoding import Encoder
 from graphwright.federation import messages, rivals
-from graphwright.federation.aggregation import label_skew
 from graphwright.federation.channel import Channel
 from graphwright.federation.pfgnas import Search
 from graphwright.federation.rounds import Federated, Rounds
 from graphwright.federation.settings import FederationSettings
-from graphwright.graph.labels import lookalikes, natural_order
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
@@ -27,7 +21,8 @@ from graphwright.search.asking import Asker
 from graphwright.search.fixed import fixed_architecture
 from graphwright.targets.decision import Decision
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import Metric, default_metric
+from graphwright.targets.metrics import MetricName
+from graphwright.targets.pooling import TOO_FEW_CLASSES, PooledScorer
 
 _SKEWED = 0.25
 
@@ -36,8 +31,6 @@ _SKEWED = 0.25
 class Conclusion:
     """All that a coordinator knows at the end."""
 
-    metric: Metric
-    positive: int | None
     chosen: list[str]  # the finalists whose mean is the result
     states: list[messages.Tallies]  # each site's, of ``result``, the baselines and ``majority``
     refitted: bool
@@ -45,44 +38,36 @@ class Conclusion:
 
 
 class Coordinator:
-    def __init__(self, channel: Channel, settings: FederationSettings, asker: Asker, metric: Metric | None) -> None:
+    def __init__(self, channel: Channel, settings: FederationSettings, asker: Asker, metric: MetricName | None) -> None:
         self.channel, self.asker = channel, asker
         self.sites: list[messages.Description] = channel.exchange(messages.Describe(asker.seed))
-        totals = sum((Counter(site.classes) for site in self.sites), Counter[str]())
-        if len(totals) < 2 or not any(site.training_nodes for site in self.sites):
-            raise InputError(
-                "the sites together have training labels of fewer than two classes.\n"
-                "Label nodes of at least two classes, or check --label and --split."
-            )
+        if not any(site.training_nodes for site in self.sites):
+            raise InputError(TOO_FEW_CLASSES)
+        label_counts = [site.classes for site in self.sites]
+        self.scorer = PooledScorer.agree(label_counts, metric)
         if not any(site.validation_nodes for site in self.sites):
             raise InputError(
                 "no site has a validation label.\nLabel more nodes, or give --split a part for validation."
             )
-        classes = natural_order(totals)
-        for names in lookalikes(classes):
-            if not any(site.classes.keys() >= set(names) for site in self.sites):
-                raise InputError(
-                    f"the sites spell one class in different ways: {quote_list(names)}.\nSpell it alike at all."
-                )
-        counts = np.array([totals[name] for name in classes])
-        self.encoder, metric = (Encoder.agree([site.columns for site in self.sites]), metric or default_metric(counts))
-        channel.exchange(messages.Agree(self.encoder.to_json(), tuple(classes), tuple(counts.tolist()), metric))
+        target, self.encoder = self.scorer.target, Encoder.agree([site.columns for site in self.sites])
+        counts = tuple(target.counts.tolist())
+        channel.exchange(messages.Agree(self.encoder.to_json(), target.names, counts, self.scorer.metric.name))
         if settings.optimiser_at == "auto":
             # Where sites hold different classes, their local Adam steps pull against each other and cancel.
-            mixes = np.array([[site.classes.get(name, 0) for name in classes] for site in self.sites])
-            settings = replace(settings, optimiser_at="coordinator" if label_skew(mixes) > _SKEWED else "sites")
-        self.settings, self.classes = settings.suited_to(self.encoder), classes
-        self.rounds = Rounds(channel, self.settings, self.sites, self.encoder.n_features, counts, metric, asker.seed)
+            skewed = self.scorer.label_skew(label_counts) > _SKEWED
+            settings = replace(settings, optimiser_at="coordinator" if skewed else "sites")
+        self.settings = settings.suited_to(self.encoder)
+        self.rounds = Rounds(channel, self.settings, self.sites, self.encoder.n_features, self.scorer, asker.seed)
 
     def run(self, context: RunContext, refit: bool) -> Conclusion:
         self.channel.traffic = context.checkpoint.remember("traffic", lambda: self.channel.traffic)
         choosing = context.share(0.8 if refit else 0.94)
-        with context.timed("baselines"):
+        with context.phases.timed("baselines"):
             baselines, fedavg = self._baselines(choosing)
-        with context.timed("search"):
+        with context.phases.timed("search"):
             search = Search(self.rounds, self.sites, choosing.share(0.6))
             transcript = search.run(self.asker)
-        with context.timed("finalists"):
+        with context.phases.timed("finalists"):
             entries = {f"finalist {k}": entry for k, entry in enumerate(search.finalists(), 1)}
             candidates = {name: search.architectures(entry["candidate"]) for name, entry in entries.items()}
             if not candidates and not fedavg:
@@ -94,7 +79,7 @@ class Coordinator:
                 "every candidate diverged.\nLower the rate with --set learning_rate=0.001, and pass --overwrite."
             )
 
-        with context.timed("scoring"):
+        with context.phases.timed("scoring"):
             ranking = self._ranking(trained)
             chosen = ranking[: self._ensemble_size([trained[name] for name in ranking])]
             parts = [trained[name] for name in chosen]
@@ -103,7 +88,7 @@ class Coordinator:
             states = self.channel.exchange(messages.Score(("result", *baselines, "majority")))
         refitted = False
         if refit:
-            with context.timed("refit"):
+            with context.phases.timed("refit"):
                 refitted = self._refit(parts, context)
         finalists = [
             {
@@ -117,7 +102,7 @@ class Coordinator:
             for name in ranking
         ]
         record = {"candidates": search.history, "finalists": finalists, "transcript": transcript}
-        return Conclusion(self.rounds.metric, self.rounds.positive, chosen, states, refitted, record)
+        return Conclusion(chosen, states, refitted, record)
 
     def _ranking(self, trained: Mapping[str, Federated]) -> list[str]:
         validation_scores = dict(
@@ -134,7 +119,9 @@ class Coordinator:
             return 1
         scores = [self.rounds.validation_score(self._keep("shared", ranked[: k + 1])).score for k in range(len(ranked))]
         best, nodes = max(scores), sum(site.validation_nodes for site in self.sites)
-        return max(k for k, score in enumerate(scores, 1) if score >= best - math.sqrt(best * (1 - best) / nodes))
+        return max(
+            k for k, score in enumerate(scores, 1) if score >= best - self.scorer.metric.standard_error(best, nodes)
+        )
 
     def _everywhere(self, network: str) -> list[Architecture]:
         return [fixed_architecture(network, self.settings)] * len(self.sites)
@@ -150,7 +137,7 @@ class Coordinator:
                 self._keep("fedavg", [trained[name]])
                 done.append("fedavg")
         if "local" in settings.baselines:
-            seconds = context.share(0.2).remaining / (1 if self.channel.apart else len(self.sites))
+            seconds = context.share(0.2).deadline.remaining / (1 if self.channel.apart else len(self.sites))
             architectures = tuple(fixed_architecture(name, settings) for name in settings.networks)
             context.report("baseline: each site alone", 0.0)
             self.channel.exchange(
@@ -179,7 +166,7 @@ class Coordinator:
         trained, rounds = {}, self.settings.rounds
         groups = [[*candidates]] if self.channel.apart else [[job] for job in candidates]
         for k, group in enumerate(groups):
-            if context.expired:
+            if context.deadline.expired:
                 group = group[:1] if first_anyway and k == 0 else []
             share, report = context.share(1 / (len(groups) - k)), partial(context.report_part, step, k, len(groups))
             courses = {
@@ -188,7 +175,7 @@ class Coordinator:
                 if context.checkpoint.get(job) is None
             }
             for job, found in self.rounds.together(courses):
-                context.checkpoint.put(job, {"found": found and to_plain(found), "cut short": share.expired})
+                context.checkpoint.put(job, {"found": found and to_plain(found), "cut short": share.deadline.expired})
         for job in candidates:
             saved = context.checkpoint.get(job)
             if saved is None or saved["cut short"]:
@@ -198,7 +185,7 @@ class Coordinator:
         return trained
 
     def _keep(self, name: str, parts: Sequence[Federated], fine_tune: int = 0) -> list[MetricState]:
-        """Have each site keep the mean of its paths through these candidates, and return its validation metric state."""
+        """Have each site keep the mean of its paths through these candidates, and return its validation counts."""
         rounds = self.rounds
 
         def send(fine_tune: int, decision: Decision | None) -> list[MetricState]:
@@ -215,16 +202,18 @@ class Coordinator:
             ]
             return [reply.validation[name] for reply in self.channel.exchange(requests)]
 
-        if rounds.metric == "accuracy" or rounds.positive is None or name == "refit":
+        if not self.scorer.has_threshold or name == "refit":
             return send(fine_tune, None)
-        return send(fine_tune, MetricState.pooled(send(0, None)).decision(rounds.metric, rounds.positive))
+        return send(fine_tune, self.scorer.threshold(MetricState.pooled(send(0, None))))
 
     def _refit(self, parts: Sequence[Federated], context: RunContext) -> bool:
         """Train the chosen networks again on every label, each for the rounds that did best on validation."""
 
         def train(job: str, part: Federated) -> Any:
             found = (
-                None if context.expired else self.rounds.train(job, part.architectures, part.round, context, "refit")
+                None
+                if context.deadline.expired
+                else self.rounds.train(job, part.architectures, part.round, context, "refit")
             )
             return to_plain(found) if found and found.round == part.round else None
 

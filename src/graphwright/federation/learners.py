@@ -12,16 +12,17 @@ from graphwright.nn.parameters import derive_seed
 from graphwright.nn.supernet import Supernet
 from graphwright.search.autoheg import Alternation
 from graphwright.training.loop import step
+from graphwright.training.passes import training_loss
 from graphwright.training.task import Task
 
 _FEDPUB_PENALTY = 1e-3  # of both of its regularisers
 
 
 def darts_supernet(
-    template: Architecture, operators: tuple[str, ...], n_features: int, n_classes: int, seed: int
+    template: Architecture, operators: tuple[str, ...], n_features: int, n_outputs: int, seed: int
 ) -> Supernet:
     options = {f"layer_{k}": operators for k in range(1, len(template.layers) + 1)}
-    return Supernet(template, {**options, "join": (template.join,)}, n_features, n_classes, seed, gumbel=False)
+    return Supernet(template, {**options, "join": (template.join,)}, n_features, n_outputs, seed, gumbel=False)
 
 
 class Learner:
@@ -35,7 +36,7 @@ class Learner:
         self.optimiser = request.training.build(self.model.parameters())
 
     def _build(self, request: Train) -> nn.Module:
-        return Network(request.architecture, self.task.inputs.n_features, self.task.n_classes)
+        return Network(request.architecture, self.task.inputs.n_features, self.task.target.width)
 
     def receive(self, weights: Weights) -> None:
         with torch.no_grad():
@@ -57,7 +58,9 @@ class GradientLearner(Learner):
 
     def train(self, request: Train) -> Weights:
         self.network.train().noise.random.seed(derive_seed(request.seed, request.round + 1))
-        gradients = torch.autograd.grad(self.task.loss(self.network, self.task.train), [*self.shared.values()])
+        gradients = torch.autograd.grad(
+            training_loss(self.network, self.task, self.task.train), [*self.shared.values()]
+        )
         return dict(zip(self.shared, gradients, strict=True))
 
 
@@ -71,11 +74,11 @@ class DartsLearner(Learner):
 
     def _build(self, request: Train) -> nn.Module:
         return darts_supernet(
-            request.architecture, request.operators, self.task.inputs.n_features, self.task.n_classes, 0
+            request.architecture, request.operators, self.task.inputs.n_features, self.task.target.width, 0
         )
 
     def _step(self) -> None:
-        if len(self.task.validation.rows):
+        if len(self.task.validation):
             self.alternation.epoch()
         else:
             super()._step()
@@ -105,7 +108,7 @@ class FedPubLearner(Learner):
         self._received: Weights = {}
 
     def _build(self, request: Train) -> nn.Module:
-        return _Masked(Network(request.architecture, self.task.inputs.n_features, self.task.n_classes))
+        return _Masked(Network(request.architecture, self.task.inputs.n_features, self.task.target.width))
 
     def receive(self, weights: Weights) -> None:
         super().receive(weights)
@@ -116,5 +119,5 @@ class FedPubLearner(Learner):
         self.optimiser.zero_grad()
         sparsity = sum(mask.abs().sum() for mask in self.model.masks)
         drift = sum((x - self._received[name]).square().sum() for name, x in self.shared.items())
-        (self.task.loss(self.model, self.task.train) + _FEDPUB_PENALTY * (sparsity + drift)).backward()
+        (training_loss(self.model, self.task, self.task.train) + _FEDPUB_PENALTY * (sparsity + drift)).backward()
         self.optimiser.step()

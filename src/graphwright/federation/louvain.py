@@ -8,23 +8,23 @@ _LEAST_GAIN = 1e-4  # in modularity, for a sweep to be followed by another
 _MOST_SWEEPS = 20  # at each level. Where a graph has no communities, nodes would drift for hundreds
 
 
-def communities(channel: csr_array, seed: int) -> np.ndarray:
+def communities(links: csr_array, seed: int) -> np.ndarray:
     """Return each node's community, numbered from 0. ``links`` is symmetric."""
-    random, community = np.random.default_rng(seed), np.arange(channel.shape[0])
-    channel = channel.astype(np.float64)
-    while channel.nnz:
-        size = channel.shape[0]
-        starts, neighbours = channel.indptr.astype(np.int64), channel.indices.astype(np.int32)
-        degrees, order, group = channel.sum(1), random.permutation(size), np.arange(size)
+    random, community = np.random.default_rng(seed), np.arange(links.shape[0])
+    links = links.astype(np.float64)
+    while links.nnz:
+        size = links.shape[0]
+        starts, neighbours = links.indptr.astype(np.int64), links.indices.astype(np.int32)
+        degrees, order, group = links.sum(1), random.permutation(size), np.arange(size)
         totals = degrees.copy()
         for _ in range(_MOST_SWEEPS):
-            if _sweep(starts, neighbours, channel.data, degrees, order, group, totals, degrees.sum()) < _LEAST_GAIN:
+            if _sweep(starts, neighbours, links.data, degrees, order, group, totals, degrees.sum()) < _LEAST_GAIN:
                 break
         names, group = np.unique(group, return_inverse=True)
         if len(names) == size:
             break
         members = csr_array((np.ones(size), (np.arange(size), group)))
-        community, channel = group[community], csr_array(members.T @ (channel @ members))
+        community, links = group[community], csr_array(members.T @ (links @ members))
     return community
 
 

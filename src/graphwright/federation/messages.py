@@ -9,7 +9,7 @@ from graphwright.nn.architecture import Architecture
 from graphwright.runtime.packing import pack, unpack
 from graphwright.targets.decision import Decision
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import Metric
+from graphwright.targets.metrics import MetricName
 from graphwright.training.loop import TrainConfig
 
 Weights = dict[str, Tensor]
@@ -58,7 +58,7 @@ class Agree:
     encoder: dict[str, Any]
     classes: tuple[str, ...]
     class_counts: tuple[int, ...]
-    metric: Metric
+    metric: MetricName
 
 
 @record

@@ -22,8 +22,8 @@ def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int)
         owner = _dirichlet(graph.labels, sites, beta, np.random.default_rng(seed))
     else:
         # METIS can crash on repeated edges and self-loops, and a one-hop set has neither.
-        channel = hop_set(adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes))
-        owner = _louvain(channel, sites, seed) if kind == "louvain" else _metis(channel, sites, seed)
+        links = hop_set(adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes))
+        owner = _louvain(links, sites, seed) if kind == "louvain" else _metis(links, sites, seed)
     for empty in np.flatnonzero(np.bincount(owner, minlength=sites) == 0):
         largest = np.flatnonzero(owner == np.bincount(owner).argmax())
         owner[np.random.default_rng(seed).permutation(largest)[: len(largest) // 2]] = empty
@@ -40,9 +40,9 @@ def _dirichlet(labels: np.ndarray, sites: int, beta: float, random: np.random.Ge
     return owner
 
 
-def _louvain(channel: csr_array, sites: int, seed: int) -> np.ndarray:
+def _louvain(links: csr_array, sites: int, seed: int) -> np.ndarray:
     """Give each community, largest first, to the site that has the fewest nodes."""
-    community = communities(channel, seed)
+    community = communities(links, seed)
     sizes, held = np.bincount(community), [(0, site) for site in range(sites)]
     owner = np.empty(len(sizes), np.int64)
     for k in np.argsort(-sizes, kind="stable").tolist():
@@ -52,10 +52,10 @@ def _louvain(channel: csr_array, sites: int, seed: int) -> np.ndarray:
     return owner[community]
 
 
-def _metis(channel: csr_array, sites: int, seed: int) -> np.ndarray:
+def _metis(links: csr_array, sites: int, seed: int) -> np.ndarray:
     try:
         import pymetis
     except ImportError as error:
         raise InputError("--partition metis needs pymetis.\nInstall it with: pip install pymetis") from error
-    rows = pymetis.CSRAdjacency(channel.indptr.astype(np.int64), channel.indices.astype(np.int64))
+    rows = pymetis.CSRAdjacency(links.indptr.astype(np.int64), links.indices.astype(np.int64))
     return np.array(pymetis.part_graph(sites, rows, options=pymetis.Options(seed=seed % 2**31))[1], np.int64)

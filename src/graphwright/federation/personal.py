@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 
-from graphwright.models.pipeline import network_with
+from graphwright.models.members import network_with
 from graphwright.nn.network import Network
 from graphwright.runtime.checkpoint import Checkpoint
 from graphwright.runtime.context import RunContext
+from graphwright.targets.classes import Classes
+from graphwright.targets.pooling import prior_shift
 from graphwright.training.loop import TrainConfig, train
 from graphwright.training.task import Task
 
@@ -27,7 +28,10 @@ class Adaptation:
 
 @dataclass(frozen=True)
 class Adapter:
+    """Adapts networks to a site's task. ``target`` holds the federation's class mix."""
+
     task: Task
+    target: Classes
     training: TrainConfig
     seed: int
     context: RunContext
@@ -38,7 +42,7 @@ class Adapter:
         """Try shifting to the site's class mix, then fine-tuning. A step is kept only if ``merit`` rises."""
         options = []
         for floor in (None, *_FLOORS):
-            if self.context.expired:
+            if self.context.deadline.expired:
                 self.context.shortened("the local stage")
                 break
             shifted = [self._shifted(network, floor) for network in networks]
@@ -57,15 +61,14 @@ class Adapter:
         """Move the classifier's bias by Bayes' rule, from the federation's class mix to the site's."""
         if floor is None:
             return network
-        own = np.bincount(self.task.train.labels.numpy(force=True), minlength=self.task.n_classes)
-        odds = (own / own.sum()) / (self.task.class_counts / self.task.class_counts.sum())
+        shift = prior_shift(self.target, self.task.train, floor)
         weights = dict(network.state_dict())
-        weights["classifier.bias"] = weights["classifier.bias"] + torch.tensor(np.log(odds + floor)).float()
+        weights["classifier.bias"] = weights["classifier.bias"] + torch.tensor(shift).float()
         return network_with(network.architecture, weights)
 
     def _tuned(self, network: Network, epochs: int) -> tuple[Network, int]:
         """Return a copy after local training, and the epochs that it kept."""
-        if not epochs or self.context.expired:
+        if not epochs or self.context.deadline.expired:
             return network, 0
         training = replace(self.training, epochs=epochs, learning_rate=self.training.learning_rate / _SLOWER)
         copy = network_with(network.architecture, network.state_dict()).to(self.task.device)

@@ -12,6 +12,7 @@ from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import Candidate, Choices, Feedback, Proposal
 from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metrics import ACCURACY
 
 
 class Search:
@@ -101,13 +102,13 @@ class Search:
             return {"status": "diverged", "score": None, "loss": None}
         if self._leader is None or trained.validation_score > tuple(self._leader["standing"]):
             self._leader = {"iteration": iteration, "standing": trained.validation_score, "weights": trained.weights}
-        pooled = MetricState.pooled(trained.states)
+        pooled, accuracy = MetricState.pooled(trained.states), self.rounds.scorer.accuracy
         return {
             "status": "done" if trained.round == self.settings.candidate_rounds else "cut short",
             "score": trained.validation_score.score,
-            "loss": -trained.validation_score.negative_loss,
-            "accuracy": pooled.score("accuracy") or 0.0,  # no site with validation labels may have answered
+            "loss": trained.validation_score.loss,
+            "accuracy": ACCURACY.or_worst(accuracy(pooled)),  # no site with validation labels may have answered
             "auc": pooled.micro_auc,
-            "site_accuracy": [state.score("accuracy") for state in trained.states],
+            "site_accuracy": [accuracy(state) for state in trained.states],
             "site_auc": [state.micro_auc for state in trained.states],
         }

@@ -25,7 +25,9 @@ _NOT_FINITE = "its weights were not finite"
 
 
 @dataclass(frozen=True)
-class Consortium:
+class RemoteSites:
+    """The sites of a consortium as its coordinator reaches them, and how long a round waits for how many."""
+
     lines: Lines
     minimum: int  # of sites in a round
     timeout: float
@@ -47,7 +49,7 @@ class Consortium:
 
 
 class RemoteChannel(Channel):
-    """A site that is left out of an exchange counts as one with no labels: it sends no weights and an empty metric state.
+    """A site that is left out of an exchange counts as one with no labels: it sends no weights and no counts.
 
     Attributes:
         missed: For each job, each site that missed any of its rounds, the cause, and those rounds.
@@ -56,7 +58,7 @@ class RemoteChannel(Channel):
 
     apart = True
 
-    def __init__(self, consortium: Consortium, interrupt: threading.Event, tell: Callable[[str], None]) -> None:
+    def __init__(self, consortium: RemoteSites, interrupt: threading.Event, tell: Callable[[str], None]) -> None:
         super().__init__(0)
         self.peers: list[Peer] = []
         self.missed: dict[str, dict[str, dict[str, list[int]]]] = {}

@@ -8,6 +8,7 @@ from graphwright.federation.aggregation import average
 from graphwright.federation.learners import darts_supernet
 from graphwright.federation.rounds import Rounds
 from graphwright.federation.space import architecture_of, layers_of, uniform_design
+from graphwright.graph.store import GraphStore
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
@@ -23,10 +24,10 @@ def darts(rounds: Rounds, context: RunContext) -> Architecture:
     settings, sites = rounds.settings, rounds.channel.sites
     options = {layer.operator: name for name, layer in layers_of(settings).items()}
     template = architecture_of(uniform_design("gcn", settings), settings)
-    supernet = darts_supernet(template, tuple(options), rounds.n_features, rounds.n_classes, rounds.seed)
+    supernet = darts_supernet(template, tuple(options), rounds.n_features, rounds.n_outputs, rounds.seed)
     weights = dict(supernet.state_dict())
     for number in range(settings.rounds):
-        if context.expired:
+        if context.deadline.expired:
             context.shortened("the search of the baseline FL+DARTS")
             break
         replies = rounds.exchange(
@@ -51,7 +52,11 @@ def _probe(n_features: int, seed: int) -> Inputs:
     random, n_nodes = np.random.default_rng(seed), _BLOCKS * _BLOCK_SIZE
     block, first, second = np.nonzero(np.triu(random.random((_BLOCKS, _BLOCK_SIZE, _BLOCK_SIZE)) < _BLOCK_DENSITY, 1))
     edges = np.stack([first, second]) + block * _BLOCK_SIZE
-    return Inputs(random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str))
+    return Inputs(
+        GraphStore.plain(
+            random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str)
+        )
+    )
 
 
 def fedpub(rounds: Rounds, context: RunContext) -> None:
@@ -63,13 +68,13 @@ def fedpub(rounds: Rounds, context: RunContext) -> None:
     architecture = fixed_architecture("gcn", settings)
     probe, reader = (
         _probe(rounds.n_features, rounds.seed),
-        Network(architecture, rounds.n_features, rounds.n_classes).eval(),
+        Network(architecture, rounds.n_features, rounds.n_outputs).eval(),
     )
     embeddings: list[torch.Tensor] = []
     reader.classifier.register_forward_pre_hook(lambda _, states: embeddings.append(states[0].mean(0)))
     weights = [rounds.fresh([architecture], rounds.seed)] * sites
     for number in range(settings.rounds):
-        if number and context.expired:
+        if number and context.deadline.expired:
             context.shortened("the rounds of the baseline FED-PUB")
             break
         replies = rounds.exchange(

@@ -5,8 +5,6 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from graphwright.base.records import from_json, record, to_plain
 from graphwright.federation.aggregation import CentralOptimiser, average
 from graphwright.federation.channel import Channel
@@ -18,8 +16,8 @@ from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
 from graphwright.runtime.context import RunContext
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import Metric, positive_class
-from graphwright.training.task import ValidationScore
+from graphwright.targets.metrics import ValidationScore
+from graphwright.targets.pooling import PooledScorer
 
 
 @record
@@ -44,24 +42,23 @@ class Rounds:
         settings: FederationSettings,
         sites: Sequence[Description],
         n_features: int,
-        class_counts: np.ndarray,
-        metric: Metric,
+        scorer: PooledScorer,
         seed: int,
     ) -> None:
-        self.channel, self.settings, self.metric, self.seed = channel, settings, metric, seed
-        self.n_features, self.n_classes, self.positive = n_features, len(class_counts), positive_class(class_counts)
+        self.channel, self.settings, self.scorer, self.seed = channel, settings, scorer, seed
+        self.n_features, self.n_outputs = n_features, scorer.target.width
         self.sizes, self.training_sizes = [site.nodes for site in sites], [site.training_nodes for site in sites]
         self._paths: dict[Architecture, list[str]] = {}
 
     def path(self, architecture: Architecture) -> list[str]:
         """Return the names of the tensors that an architecture uses (PFGNAS, Eq. 6)."""
         if architecture not in self._paths:
-            self._paths[architecture] = [*Network(architecture, 1, self.n_classes).state_dict()]
+            self._paths[architecture] = [*Network(architecture, 1, self.n_outputs).state_dict()]
         return self._paths[architecture]
 
     def fresh(self, architectures: Sequence[Architecture], seed: int) -> Weights:
         """Return untrained weights for these paths."""
-        networks = (Network(architecture, self.n_features, self.n_classes, seed) for architecture in set(architectures))
+        networks = (Network(architecture, self.n_features, self.n_outputs, seed) for architecture in set(architectures))
         return dict(sorted({name: x for network in networks for name, x in network.state_dict().items()}.items()))
 
     def part(self, trained: Federated, site: int) -> Part:
@@ -69,7 +66,7 @@ class Rounds:
         return Part(architecture, {name: trained.weights[name] for name in self.path(architecture)})
 
     def validation_score(self, states: Sequence[MetricState]) -> ValidationScore:
-        return MetricState.pooled(states).validation_score(self.metric, self.positive)
+        return self.scorer.validation_score(MetricState.pooled(states))
 
     def validation_scores(self, rivals: Sequence[Sequence[MetricState]]) -> list[ValidationScore]:
         """Return each rival's score on the sites that scored them all, so that none gains by a site's absence."""
@@ -173,7 +170,7 @@ class Rounds:
                     "counters": [lowest_loss, improved, number],
                 }
                 checkpoint.put(running, state | {"optimiser": central and optimiser_state(central.optimiser)})
-            last = number == rounds or (number > 0 and context.expired)
+            last = number == rounds or (number > 0 and context.deadline.expired)
             if last and keep == "refit":
                 best = Federated(tuple(architectures), weights, number, None, ())
                 break
@@ -187,8 +184,8 @@ class Rounds:
                 validation_score = self.validation_score(states)
                 if best is None or self._beats(states, validation_score, best):
                     best, improved = Federated(tuple(architectures), weights, number, validation_score, states), number
-                if -validation_score.negative_loss < lowest_loss:
-                    lowest_loss, improved = -validation_score.negative_loss, number
+                if validation_score.loss < lowest_loss:
+                    lowest_loss, improved = validation_score.loss, number
             if last or (keep == "best" and number - improved >= settings.patience):
                 break
             updates = [reply.weights for reply in replies]

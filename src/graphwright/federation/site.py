@@ -14,23 +14,25 @@ from graphwright.federation import messages
 from graphwright.federation.learners import DartsLearner, FedPubLearner, GradientLearner, Learner
 from graphwright.federation.messages import Part
 from graphwright.federation.personal import Adaptation, Adapter
+from graphwright.graph.examples import Examples
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
-from graphwright.models.pipeline import EnsembleMember, Pipeline, blend, network_with
-from graphwright.nn.inputs import Inputs
+from graphwright.models.members import EnsembleMember, blend, network_with
+from graphwright.models.model import Encodings
+from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
 from graphwright.runtime.context import RunContext
-from graphwright.runtime.devices import CPU
 from graphwright.search.controlled import profile_of
-from graphwright.targets.decision import Decision, choose_decision
+from graphwright.targets.classes import Classes
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import positive_class
+from graphwright.targets.metrics import METRICS, ValidationScore
+from graphwright.targets.pooling import PooledScorer, label_counts, state_of
 from graphwright.training.loop import TrainConfig, train
-from graphwright.training.task import Labelled, Task, ValidationScore
+from graphwright.training.passes import outputs_of, validate
+from graphwright.training.task import Task
 
-_FEWEST_TO_JUDGE = 10
 _LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLearner, "fedpub": FedPubLearner}
 
 
@@ -38,15 +40,16 @@ class Site:
     """One member's graph, which answers a coordinator's requests.
 
     Attributes:
-        control: Its checkpoint, and the deadline of its local stage.
+        context: Its checkpoint, and the deadline of its local stage.
         models: What the coordinator had it keep, by name.
-        labels: Positions in the agreed classes. A class that is not among them comes after the last.
+        scorer: The agreed target and metric. A class that only this site's test nodes have is not learned.
+        examples: One for each node.
         adaptation: What it kept of the local stage.
     """
 
     task: Task
-    labels: np.ndarray
-    _agreed: messages.Agree
+    scorer: PooledScorer
+    examples: Examples
     _encoder: Encoder
 
     def __init__(
@@ -86,37 +89,30 @@ class Site:
 
     def _describe(self, seed: int) -> messages.Description:
         graph, split = self.graph, self.split
-        present, counts = np.unique(graph.labels[np.union1d(split.train, split.validation)], return_counts=True)
         return messages.Description(
             graph.n_nodes,
             len(split.train),
             len(split.validation),
-            {graph.classes[label]: int(count) for label, count in zip(present, counts, strict=True)},
+            label_counts(graph, split.train_and_validation),
             summarise(graph, [split.column]),
-            profile_of(graph.edges, graph.n_nodes, split.train, graph.labels[split.train], seed),
+            profile_of(graph.edges, graph.n_nodes, Examples(split.train, graph.labels[split.train]), seed),
         )
 
     def _agree(self, agreed: messages.Agree) -> None:
-        self._agreed, self._encoder = agreed, Encoder.from_json(agreed.encoder).at_site(self.graph)
-        position = {name: k for k, name in enumerate(agreed.classes)}
-        self.labels = np.array([*(position.get(name, len(position)) for name in self.graph.classes), -1])[
-            self.graph.labels
-        ]
-        inputs = Inputs(self._encoder.transform(self.graph), self.graph.edges, self.graph.ids)
-        train, validation = (Labelled.of(rows, self.labels, CPU) for rows in (self.split.train, self.split.validation))
-        self.task = self._allot(
-            Task(inputs, len(position), train, validation, agreed.metric, np.array(agreed.class_counts))
-        )
+        graph, metric = self.graph, METRICS[agreed.metric]
+        self._encoder = Encoder.from_json(agreed.encoder).at_site(graph)
+        target = Classes.agreed(agreed.classes, agreed.class_counts, metric).covering(graph)
+        self.scorer, self.examples = PooledScorer(target, metric), target.encode(graph)
+        train, validation = self.examples.take(self.split.train), self.examples.take(self.split.validation)
+        self.task = self._allot(Task(Encodings(graph).by(self._encoder), target, metric, train, validation))
         for name in ("local", "fedpub"):  # the models that only this site has, if a run is resumed
             if saved := self.context.checkpoint.get(f"site {self.name} {name}"):
                 self._keep(from_json(messages.Keep, saved["model"], "the checkpoint's"))
 
     def _on_every_label(self) -> Task:
         assert self._scored, "test labels are for training only once the score is taken"
-        rows = np.sort(np.concatenate([self.split.train, self.split.validation, self.split.test]))
-        return self.task.trained_on(
-            Labelled.of(rows[self.labels[rows] < self.task.n_classes], self.labels, self.task.device)
-        )
+        index = np.union1d(self.split.train_and_validation, self.split.test)
+        return self.task.trained_on(self.task.target.learnable(self.examples.take(index)))
 
     def _train_each(self, requests: Sequence[messages.Train]) -> tuple[messages.Trained, ...]:
         jobs = {request.job for request in requests}
@@ -131,12 +127,13 @@ class Site:
         learner, state = self._learners[request.job], None
         learner.receive(request.weights)
         if request.validate:
-            likely = self.task.logits(learner.model, self.task.validation).softmax(1).numpy(force=True)
-            state = MetricState.of(self.labels[self.split.validation], likely, self.task.decide(likely))
-        weights = learner.train(request) if request.steps and len(learner.task.train.rows) else {}
+            target, validation = self.scorer.target, self.task.validation
+            predictions = target.link(outputs_of(learner.model, self.task, validation)).numpy(force=True)
+            state = state_of(target, validation.y, predictions)
+        weights = learner.train(request) if request.steps and len(learner.task.train) else {}
         if isinstance(learner, FedPubLearner):
             masked = {name: x.detach() for name, x in learner.model.effective().items()}
-            validation_score = self.task.validate(learner.model) if len(self.split.validation) else None
+            validation_score = validate(learner.model, self.task) if len(self.split.validation) else None
             self._offer(
                 "fedpub", Part(request.architecture, masked), request.training, validation_score, request.round == 0
             )
@@ -164,14 +161,14 @@ class Site:
     def _train_alone(self, request: messages.TrainAlone) -> None:
         task, whole = self.task, self.context.lasting(request.seconds)
         # Without validation labels there is no choosing, and the first network stands.
-        architectures = request.architectures if len(task.validation.rows) else request.architectures[:1]
+        architectures = request.architectures if len(task.validation) else request.architectures[:1]
 
         def attempt(number: int) -> bool:
-            network = Network(architectures[number], task.inputs.n_features, task.n_classes, request.seed).to(
+            network = Network(architectures[number], task.inputs.n_features, task.target.width, request.seed).to(
                 task.device
             )
             weights, validation_score = dict(network.state_dict()), None
-            if len(task.train.rows):
+            if len(task.train):
                 share = whole.share(1 / (len(architectures) - number))
                 outcome = train(network, task, request.training, request.seed, share)
                 weights, validation_score = outcome.weights or weights, outcome.validation_score
@@ -179,14 +176,14 @@ class Site:
                     whole.shortened("the training of each site alone")
             else:  # nothing to learn from, so it names the commonest class
                 weights["classifier.weight"] = torch.zeros_like(weights["classifier.weight"])
-                weights["classifier.bias"] = torch.tensor(task.class_counts).float().log()[None]
-            if len(task.validation.rows):
-                validation_score = validation_score or ValidationScore(-1.0, 0.0)
+                weights["classifier.bias"] = torch.tensor(self.scorer.target.counts).float().log()[None]
+            if len(task.validation):
+                validation_score = validation_score or ValidationScore.diverged(task.metric)
             self._offer("local", Part(architectures[number], weights), request.training, validation_score, number == 0)
             return True
 
         for number in range(len(architectures)):
-            if number == 0 or not whole.expired:
+            if number == 0 or not whole.deadline.expired:
                 whole.checkpoint.remember(f"site {self.name} alone {number}", partial(attempt, number))
             else:
                 whole.shortened("the training of each site alone")
@@ -197,66 +194,52 @@ class Site:
             self.context.checkpoint.drop(f"site {self.name} alone {number}")
 
     def _keep(self, request: messages.Keep) -> MetricState:
-        """Keep a model, and return its metric state on the validation nodes."""
+        """Keep a model, and return its counts on the validation nodes."""
         networks: Sequence[Network] = [network_with(part.architecture, part.weights) for part in request.parts]
+        scorer, task = self.scorer, self.task
+        adapter = Adapter(task, scorer.target, request.training, request.seed, self.context)
         if request.name == "refit":
-            adapter = Adapter(self._on_every_label(), request.training, request.seed, self.context)
-            members = _members(adapter.repeat(networks, self.adaptation), request.training)
-            self.models["refit"] = model = replace(self.models["result"], members=members)
-            return self._state(model, model.probabilities(self.task.inputs), self.split.validation)
+            networks = replace(adapter, task=self._on_every_label()).repeat(networks, self.adaptation)
+            model = replace(self.models["result"], members=_members(networks, request.training))
+            self.models["refit"] = model
+            return self._state(Predicted(model, model.predict_from(task.inputs)), self.split.validation)
 
         def merit(networks: Sequence[Network]) -> float:
-            model, state = self._judged(networks, request)
-            return state.score(self.task.metric, model.positive) or 0.0
+            return scorer.validation_score(self._state(self._decided(networks, request), self.split.validation)).score
 
-        if request.fine_tune and len(self.split.train) and self._can_judge:
-            adapter = Adapter(self.task, request.training, request.seed, self.context)
+        if request.fine_tune and len(task.train) and scorer.can_judge(task.validation):
             networks, self.adaptation = adapter.choose(networks, request.fine_tune, merit)
-        self.models[request.name], state = self._judged(networks, request)
-        return state
+        predicted = self._decided(networks, request)
+        self.models[request.name] = predicted.model
+        return self._state(predicted, self.split.validation)
 
-    @property
-    def _can_judge(self) -> bool:
-        """Whether the validation labels can carry a choice. Metrics other than accuracy rest on the rarer classes."""
-        counts = np.sort(np.bincount(self.labels[self.split.validation], minlength=2))
-        return bool(counts[-1] > 0 if self.task.metric == "accuracy" else counts[-2] >= _FEWEST_TO_JUDGE)
+    def _decided(self, networks: Sequence[Network], request: messages.Keep) -> Predicted:
+        """Return the mean of the networks, with its decision rule."""
+        validation, members = self.task.validation, _members(networks, request.training)
+        predictions = blend(members, self.task.target, self.task.inputs)
+        target = self.scorer.decided_at_site(validation, predictions[validation.nodes], request.decision)
+        return Predicted(Pipeline(self._encoder, self.graph.reading, target, members), predictions)
 
-    def _judged(self, networks: Sequence[Network], request: messages.Keep) -> tuple[Pipeline, MetricState]:
-        """Return the mean of the networks with its decision rule, and its metric state on the validation nodes."""
-        task, rows, members = self.task, self.split.validation, _members(networks, request.training)
-        likely = blend(members, task.inputs)
-        if task.metric == "accuracy":
-            decision = Decision((1.0,) * task.n_classes, positive_class(task.class_counts))
-        elif request.decision and not self._can_judge:
-            decision = request.decision
-        else:
-            decision = choose_decision(task.metric, task.class_counts, self.labels[rows], likely[rows])
-        learned = tuple(range(task.n_classes))
-        model = Pipeline(self._encoder, self._agreed.classes, learned, members, decision, self.graph.reading)
-        return model, self._state(model, likely, rows)
+    def _state(self, predicted: Predicted, index: np.ndarray) -> MetricState:
+        examples = self.examples.take(index)
+        return state_of(predicted.model.target, examples.y, predicted.values[examples.nodes])
 
-    def _state(self, model: Pipeline, probabilities: np.ndarray, rows: np.ndarray) -> MetricState:
-        likely = probabilities[rows]
-        return MetricState.of(self.labels[rows], likely, model.decide(likely))
-
-    def majority_state(self, rows: np.ndarray) -> MetricState:
-        """Tally always naming the site's commonest training class."""
-        counts = np.bincount(self.labels[self.split.train], minlength=self.task.n_classes)
-        counts = counts if counts.any() else self.task.class_counts
-        likely = np.tile(counts / counts.sum(), (len(rows), 1))
-        return MetricState.of(self.labels[rows], likely, likely.argmax(1))
+    def baseline_state(self, index: np.ndarray) -> MetricState:
+        """Return the counts of the best constant answer on some examples."""
+        constant, predictions = self.scorer.target.baseline(self.task.train, len(index))
+        return state_of(constant, self.examples.y[index], predictions)
 
     def _score(self, names: Sequence[str]) -> messages.Tallies:
-        """Tally kept models, and the floor named ``majority``, on the validation and the test nodes."""
+        """Count for kept models, and for the floor named ``majority``, on the validation and the test nodes."""
         parts, validation, test = (self.split.validation, self.split.test), {}, {}
         for name in names:
             if name == "majority":
-                validation[name], test[name] = map(self.majority_state, parts)
+                validation[name], test[name] = map(self.baseline_state, parts)
             elif model := self.models.get(name):
-                probabilities = model.probabilities(self.task.inputs)
-                validation[name], test[name] = (self._state(model, probabilities, rows) for rows in parts)
+                predicted = Predicted(model, model.predict_from(self.task.inputs))
+                validation[name], test[name] = (self._state(predicted, index) for index in parts)
             else:  # a site that was away for all of FED-PUB has no such model
-                validation[name] = test[name] = MetricState.empty(self.task.n_classes)
+                validation[name] = test[name] = MetricState.empty(self.task.target.width)
         return messages.Tallies(validation, test)
 
 

@@ -26,13 +26,27 @@ DEFAULT_FRACTIONS = (0.6, 0.2, 0.2)
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Sorted rows of labelled nodes, and the column they came from, which must not be a feature."""
+    """Sorted positions of labelled examples, and any column that they came from, which must not be a feature."""
 
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
     column: str | None = None
     is_drawn: bool = False  # by fractions, and not given with the data
+
+    @property
+    def train_and_validation(self) -> np.ndarray:
+        return np.union1d(self.train, self.validation)
+
+    @property
+    def held_out(self) -> dict[str, np.ndarray]:
+        """The parts that are scored, by name."""
+        return {"validation": self.validation, "test": self.test}
+
+    @property
+    def scored_part(self) -> str:
+        """The part whose score is reported."""
+        return "test" if len(self.test) else "validation"
 
 
 def holds_a_split(column: pd.Series) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from graphwright.graph.examples import Examples
 from graphwright.nn.inputs import Inputs
 
 _LEAST_CORRELATION = 0.4
@@ -12,8 +13,8 @@ _LEAST_CORRELATION = 0.4
 def _marks(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     """Return two numbers for each node that change little as it ages: a signed sum of its features, and its degree."""
     signs = np.sign(np.cos(np.arange(inputs.n_features, dtype=float) ** 2))
-    degrees = np.bincount(inputs.edges.ravel(), minlength=inputs.n_nodes)[rows]
-    return np.column_stack([inputs.raw[rows] @ signs, np.log1p(degrees)]).astype(np.float32)
+    degrees = np.bincount(inputs.store.edges.ravel(), minlength=inputs.n_nodes)[rows]
+    return np.column_stack([inputs.store.features[rows] @ signs, np.log1p(degrees)]).astype(np.float32)
 
 
 def _related(then: np.ndarray, now: np.ndarray) -> bool:
@@ -34,14 +35,14 @@ class KnownLabels(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
-        rows, keys = np.flatnonzero(inputs.known >= 0), inputs.keys.view(np.int64)
+        rows, keys = np.flatnonzero(inputs.visible_labels >= 0), inputs.store.keys.view(np.int64)
         rows = rows[np.argsort(keys[rows])]
-        return cls(keys[rows], inputs.known[rows], _marks(inputs, rows))
+        return cls(keys[rows], inputs.visible_labels[rows], _marks(inputs, rows))
 
     def given_to(self, inputs: Inputs) -> Inputs:
-        keys = inputs.keys.view(np.int64)
+        keys = inputs.store.keys.view(np.int64)
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         rows = np.flatnonzero(self.keys[places] == keys)
         if len(rows) and not _related(self.marks[places[rows]], _marks(inputs, rows)):
             rows = rows[:0]
-        return inputs.knowing(rows, self.labels[places[rows]])
+        return inputs.showing(Examples(rows, self.labels[places[rows]]))

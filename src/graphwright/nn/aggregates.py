@@ -50,7 +50,7 @@ def degrees(inputs: Inputs, design: ModelConfig) -> np.ndarray:
         columns.append(inputs.near(_all_flows(design)[0]).mean.matrix @ columns[0])
         return np.column_stack(columns).astype(np.float32)
 
-    return inputs.kept(("degrees", design.direction, design.weighted, design.relations), build)
+    return inputs.cache.kept(("degrees", design.direction, design.weighted, design.relations), build)
 
 
 def n_means(design: ModelConfig) -> int:
@@ -70,12 +70,12 @@ def neighbour_means(inputs: Inputs, design: ModelConfig, x: Any, name: Hashable,
     if design.aggregates > 1:
         flow = _all_flows(design)[0]
         mean = inputs.near(flow).mean.matrix
-        means.append(mean[rows] @ inputs.recent(("features", "mean", flow, name), lambda: mean @ x))
+        means.append(mean[rows] @ inputs.cache.recent(("features", "mean", flow, name), lambda: mean @ x))
     return means
 
 
-def summary_width(design: ModelConfig, n_classes: int) -> int:
-    return (_n_channels(design) + 1) * (n_classes + 1)
+def summary_width(design: ModelConfig, n_outputs: int) -> int:
+    return (_n_channels(design) + 1) * (n_outputs + 1)
 
 
 def _shares(counts: Any) -> list[Any]:
@@ -85,7 +85,7 @@ def _shares(counts: Any) -> list[Any]:
     return [scaled(1 / (totals + 0.5), counts), np.log1p(totals)[:, None] / 2]
 
 
-def label_summary(inputs: Inputs, design: ModelConfig, n_classes: int, rows: np.ndarray) -> scipy.sparse.csr_array:
+def label_summary(inputs: Inputs, design: ModelConfig, n_outputs: int, rows: np.ndarray) -> scipy.sparse.csr_array:
     """Return the known classes among the rows' neighbours in each channel, and among the nodes two steps away.
 
     A row's own label is in none of its columns. It is in its neighbours', so no graph layer may read these.
@@ -93,10 +93,10 @@ def label_summary(inputs: Inputs, design: ModelConfig, n_classes: int, rows: np.
 
     def one_hot(shown: np.ndarray) -> scipy.sparse.csr_array:
         nodes = np.flatnonzero(shown)
-        entries = np.ones(len(nodes), np.float32), (nodes, inputs.known[nodes])
-        return scipy.sparse.csr_array(entries, shape=(inputs.n_nodes, n_classes))
+        entries = np.ones(len(nodes), np.float32), (nodes, inputs.visible_labels[nodes])
+        return scipy.sparse.csr_array(entries, shape=(inputs.n_nodes, n_outputs))
 
-    known = inputs.known >= 0
+    known = inputs.visible_labels >= 0
     every = one_hot(known)
     parts = [part for channel in _channels(inputs, design) for part in _shares(channel[rows] @ every)]
 
@@ -104,8 +104,8 @@ def label_summary(inputs: Inputs, design: ModelConfig, n_classes: int, rows: np.
     # would then be lower exactly where that label is, and trees learn this. So its whole fold is left out.
     flow = _all_flows(design)[0]
     near = inputs.near(flow)
-    counts, *of_folds = inputs.recent(
-        ("label counts", flow, n_classes),
+    counts, *of_folds = inputs.cache.recent(
+        ("label counts", flow, n_outputs),
         lambda: [near.members @ one_hot(known & x) for x in (True, *(inputs.folds == k for k in range(FOLDS)))],
     )
     groups, thinning = np.where(known[rows], inputs.folds[rows], FOLDS), inverse(near.degrees[0])
@@ -120,6 +120,6 @@ def label_summary(inputs: Inputs, design: ModelConfig, n_classes: int, rows: np.
 
 def within_reach(inputs: Inputs) -> np.ndarray:
     """Tell which nodes have another node's known label within two steps."""
-    near, known = inputs.near("undirected"), (inputs.known >= 0).astype(np.float64)
+    near, known = inputs.near("undirected"), (inputs.visible_labels >= 0).astype(np.float64)
     first = near.members @ known
     return (first > 0) | (near.members @ first > known * near.degrees[0])

@@ -12,6 +12,7 @@ from graphwright.graph.hops import flows
 from graphwright.nn.aggregates import degrees_width, n_means, summary_width
 from graphwright.nn.architecture import Architecture, BoostingConfig, ModelConfig
 from graphwright.nn.inputs import Inputs
+from graphwright.targets.target import Target
 
 TREE_COLUMNS, TREE_MEAN_COLUMNS = 512, 128  # the features that trees read of a node, and of its neighbours
 
@@ -52,15 +53,26 @@ class Shape(NamedTuple):
     features: int
     stored: float  # values in a row of the features
     sparse: bool
-    classes: int
+    outputs: int
+    trees: int  # that a round of boosting grows
     labelled: int  # the rows that are trained on
     plain: bool = False  # whether networks run in plain torch, which takes a row for each edge
 
     @classmethod
-    def of(cls, inputs: Inputs, classes: int, labelled: int) -> Self:
-        sparse = scipy.sparse.issparse(inputs.raw)
-        stored = inputs.raw.nnz / max(1, inputs.n_nodes) if sparse else inputs.n_features
-        return cls(inputs.n_nodes, inputs.edges.shape[1], inputs.n_features, stored, sparse, classes, labelled)
+    def of(cls, inputs: Inputs, target: Target, labelled: int) -> Self:
+        sparse = scipy.sparse.issparse(inputs.store.features)
+        stored = inputs.store.features.nnz / max(1, inputs.n_nodes) if sparse else inputs.n_features
+        trees = target.tree_objective.get("num_class", 1)
+        return cls(
+            inputs.n_nodes,
+            inputs.store.edges.shape[1],
+            inputs.n_features,
+            stored,
+            sparse,
+            target.width,
+            trees,
+            labelled,
+        )
 
     @property
     def degree(self) -> float:
@@ -76,7 +88,7 @@ class Shape(NamedTuple):
         mean = min(others, self.features, self.stored * max(1.0, self.degree) ** design.aggregates)
         values = min(own, self.stored) + n_means(design) * mean + design.degrees * degrees_width(design)
         if design.labels == "summary":
-            values += min(summary_width(design, self.classes), 4 * self.degree + self.classes + 4)
+            values += min(summary_width(design, self.outputs), 4 * self.degree + self.outputs + 4)
         return values
 
     def entries(self, design: Architecture, hop: int) -> float:
@@ -88,10 +100,9 @@ def epoch_seconds(design: ModelConfig, shape: Shape) -> float:
     """Return the time of a full-batch step with its share of validation, or of a round of boosting."""
     values = shape.rows(design) * shape.row_values(design)
     if isinstance(design, BoostingConfig):
-        trees = 1 if shape.classes == 2 else shape.classes
         columns = min(shape.features, TREE_COLUMNS) + n_means(design) * min(shape.features, TREE_MEAN_COLUMNS)
-        columns += (design.labels == "summary") * summary_width(design, shape.classes)
-        return 1e-9 * trees * (5e4 + design.column_share * (3 * values + 300 * columns * design.leaves))
+        columns += (design.labels == "summary") * summary_width(design, shape.outputs)
+        return 1e-9 * shape.trees * (5e4 + design.column_share * (3 * values + 300 * columns * design.leaves))
     width, cells, copies = design.width, shape.rows(design) * design.width, len(flows(design.direction))
     nanoseconds = 6e5 + values * width * (0.25 if shape.sparse else 0.08) + 2 * shape.features * width + 4 * cells
     nanoseconds += (design.output_activation is not None) * shape.labelled * width * (0.1 * width + 4)
@@ -107,7 +118,7 @@ def prediction_seconds(design: ModelConfig, shape: Shape, rounds: int) -> float:
     """Return the time to predict every node, after ``rounds`` of training."""
     table = 6e-9 * shape.nodes * shape.row_values(design) * (1 + n_means(design))
     if isinstance(design, BoostingConfig):
-        return table + 5e-8 * shape.nodes * rounds * (1 if shape.classes == 2 else shape.classes)
+        return table + 5e-8 * shape.nodes * rounds * shape.trees
     passes = 5 if design.labels == "masked" else 1
     return table + 0.4 * passes * epoch_seconds(design, shape._replace(labelled=shape.nodes))
 
@@ -143,10 +154,10 @@ def training_bytes(design: ModelConfig, shape: Shape, operators: Sequence[Sequen
     """
     table = shape.rows(design) * shape.row_values(design) * (16 if shape.sparse else 8)
     if isinstance(design, BoostingConfig):
-        return 2 * table + 32 * shape.labelled * shape.classes
+        return 2 * table + 32 * shape.labelled * shape.outputs
     states = 8 + sum(_layer_states(design, operators)) + 3 * len(design.layers) * (design.join != "last")
     weights = 28.0 * shape.features * (1 + n_means(design)) * design.width
-    needed = weights + 4 * shape.rows(design) * design.width * states + 16 * shape.labelled * shape.classes
+    needed = weights + 4 * shape.rows(design) * design.width * states + 16 * shape.labelled * shape.outputs
     if shape.plain:
         names = operators or [[layer.operator] for layer in design.layers]
         passes = sum(

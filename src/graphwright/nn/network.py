@@ -82,7 +82,7 @@ class Network(nn.Module):
         self,
         architecture: Architecture,
         n_features: int,
-        n_classes: int,
+        n_outputs: int,
         seed: int = 0,
         options: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
@@ -99,10 +99,10 @@ class Network(nn.Module):
         if architecture.degrees:  # starts at zero, or a few large numbers would drown many small ones
             self.degree_gains = nn.Parameter(torch.zeros(degrees_width(architecture), width))
         if architecture.labels == "masked":
-            self.label_embedding = Dense(n_classes + 1, width)
+            self.label_embedding = Dense(n_outputs + 1, width)
         if architecture.labels == "summary":
-            self.summary = Dense(summary_width(architecture, n_classes), width)
-            self.summary_classifier = None if hidden_layer else Dense(width, n_classes)
+            self.summary = Dense(summary_width(architecture, n_outputs), width)
+            self.summary_classifier = None if hidden_layer else Dense(width, n_outputs)
         self.layers = nn.ModuleList(
             Block(layer, options[f"layer_{k}"], width, architecture.direction == "apart")
             for k, layer in enumerate(architecture.layers, 1)
@@ -110,7 +110,7 @@ class Network(nn.Module):
         joiners = {kind: Joiner(kind, width, joined, hidden_layer) for kind in options["join"]}
         self.joins = nn.ModuleDict(joiners)
         self.join_bias = nn.Parameter(torch.zeros(1, width)) if hidden_layer else None
-        self.classifier = Dense(joiners[options["join"][0]].outputs, n_classes, bias=True)
+        self.classifier = Dense(joiners[options["join"][0]].outputs, n_outputs, bias=True)
         initialise(self, seed)
 
     def forward(
@@ -133,7 +133,7 @@ class Network(nn.Module):
         return self._classify(view, [self.joins[kind](skips) for kind in blends["join"].options], blends["join"])
 
     def _fold_by_fold(self, inputs: Inputs) -> Tensor:
-        groups = np.where(inputs.known >= 0, inputs.folds % _PASSES, -1)
+        groups = np.where(inputs.visible_labels >= 0, inputs.folds % _PASSES, -1)
         order = torch.tensor(np.argsort(groups, kind="stable"), device=self.input.weight.device)
         parts = order.split(np.unique(groups, return_counts=True)[1].tolist())
         return torch.cat([self(inputs, rows) for rows in parts])[order.argsort()]

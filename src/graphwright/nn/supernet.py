@@ -29,14 +29,14 @@ class Supernet(nn.Module):
         template: Architecture,
         options: Mapping[str, Sequence[str]],
         n_features: int,
-        n_classes: int,
+        n_outputs: int,
         seed: int,
         gumbel: bool,
     ) -> None:
         super().__init__()
         self.options, self.gumbel, self.temperature = options, gumbel, 1.0
         self.active = {place: list(choices) for place, choices in options.items()}
-        self.network = Network(template, n_features, n_classes, seed, options)
+        self.network = Network(template, n_features, n_outputs, seed, options)
         self.alpha = nn.ParameterDict({place: torch.zeros(len(choices)) for place, choices in options.items()})
 
     def forward(self, inputs: Inputs | View, rows: Tensor | None = None) -> Tensor:

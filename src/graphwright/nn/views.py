@@ -41,19 +41,19 @@ class View:
     def _table(self, name: str, build: Any, device: torch.device, *key: object) -> Any:
         design = self.design
         key = name, device, design.direction, design.weighted, self.scored.tobytes(), *key
-        return self.inputs.recent(key, lambda: as_operand(build(), device))
+        return self.inputs.cache.recent(key, lambda: as_operand(build(), device))
 
     def features(self, device: torch.device) -> Tensor | Sparse:
         return self.inputs.features(self.design.scaling, device)
 
     def shown_labels(self) -> np.ndarray:
         """Return the known class of each of ``nodes``, and -1 for every node that is scored."""
-        known = self.inputs.known.copy()
+        known = self.inputs.visible_labels.copy()
         known[self.scored] = -1
         return known[self.nodes]
 
-    def summary(self, n_classes: int, device: torch.device) -> Sparse:
-        build = lambda: label_summary(self.inputs, self.design, n_classes, self.scored)  # noqa: E731
+    def summary(self, n_outputs: int, device: torch.device) -> Sparse:
+        build = lambda: label_summary(self.inputs, self.design, n_outputs, self.scored)  # noqa: E731
         return self._table("summary", build, device, self.design.relations)
 
     def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
@@ -114,8 +114,8 @@ class Batch(Rows):
     def features(self, device: torch.device) -> Tensor | Sparse:
         return self._cut(self._all.features(_CPU), device)
 
-    def summary(self, n_classes: int, device: torch.device) -> Sparse:
-        return self._cut(self._all.summary(n_classes, _CPU), device)
+    def summary(self, n_outputs: int, device: torch.device) -> Sparse:
+        return self._cut(self._all.summary(n_outputs, _CPU), device)
 
 
 class Sample(Rows):

@@ -53,7 +53,7 @@ def is_ranking(metric: str) -> bool:
 
 def is_dominated(details: Mapping[str, Any]) -> bool:
     """Whether naming the commonest class alone is so accurate that accuracy hides how the others are found."""
-    from graphwright.targets.metrics import DOMINANT
+    from graphwright.targets.classes import DOMINANT
 
     return (details["majority_accuracy"] or 0) > DOMINANT
 

@@ -15,14 +15,14 @@ _PER_EDGE = 5e-7  # to build the uncut graph's matrices
 def _one_prediction(sites: Sequence[Site], settings: FederationSettings) -> float:
     design, shapes = fixed_architecture("sage", settings), [site.task.shape for site in sites]
     return sum(
-        prediction_seconds(design, shape, 1) + _PER_PROBABILITY * shape.nodes * shape.classes for shape in shapes
+        prediction_seconds(design, shape, 1) + _PER_PROBABILITY * shape.nodes * shape.outputs for shape in shapes
     )
 
 
 def seconds_to_finish(sites: Sequence[Site], settings: FederationSettings) -> float:
     """Return the time to score the result and the baselines, and to write each site's predictions."""
     predictions = 2 * len(settings.baselines) + 5
-    probabilities = sum(site.graph.n_nodes * site.task.n_classes for site in sites)
+    probabilities = sum(site.graph.n_nodes * site.task.target.width for site in sites)
     return predictions * _one_prediction(sites, settings) + _PER_SAVED_PROBABILITY * probabilities
 
 

@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from graphwright.base.errors import InputError
+from graphwright.base.records import from_json
 from graphwright.base.wording import quote_list
-from graphwright.evaluation.insights import insights
-from graphwright.evaluation.scoring import all_scores, assess
+from graphwright.evaluation.insights import insights, seconds_for_insights
+from graphwright.evaluation.result import FederatedResult, Result, ScoredPart, ScoresByPart, SiteSummary
+from graphwright.evaluation.scoring import Evaluation
 from graphwright.features.data_warnings import data_warnings
 from graphwright.federation.channel import Channel, InProcessChannel
 from graphwright.federation.coordinator import Conclusion, Coordinator
@@ -24,6 +26,8 @@ from graphwright.federation.site import Site
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split, own_split
+from graphwright.models.model import Encodings
+from graphwright.models.pipeline import Predicted
 from graphwright.report.pages import federation_page
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
@@ -36,7 +40,6 @@ from graphwright.search.asking import Asker
 from graphwright.search.memory import for_a_site
 from graphwright.search.options import Options
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import positive_class
 
 Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
@@ -48,19 +51,26 @@ _GRACE = 2.0  # seconds past the limit, for what is not needed to end with a mod
 
 @dataclass(frozen=True)
 class FederatedRun:
-    result: dict[str, Any]
+    """A federation's result and history, with its sites' runs if they are in this process."""
+
+    result: FederatedResult
     search: dict[str, Any]
     sites: dict[str, Run]
 
-    def complete(self, facts: Mapping[str, Any]) -> None:
-        for result in (self.result, *(run.result for run in self.sites.values())):
-            result.update(facts)
+    def with_result(self, request: dict[str, Any] | None = None, **facts: Any) -> Self:
+        """Return the run with the facts that are known at its end, which the sites share. The request is its own."""
+        sites = {name: run.with_result(**facts) for name, run in self.sites.items()}
+        return replace(self, result=replace(self.result, request=request, **facts), sites=sites)
 
     def report(self) -> bytes:
-        return federation_page(self.result, self.search)
+        return federation_page(self.result.to_json(), self.search)
 
     def files(self) -> dict[str, bytes]:
-        files = {"result.json": as_json(self.result), "search.json": as_json(self.search), REPORT: self.report()}
+        files = {
+            "result.json": as_json(self.result.to_json()),
+            "search.json": as_json(self.search),
+            REPORT: self.report(),
+        }
         for site, run in self.sites.items():
             files |= {f"sites/{site}/{name}": content for name, content in run.files().items()}
         return {**files, MANIFEST: manifest("federation", files)}
@@ -72,8 +82,8 @@ class FederatedRun:
                 raise InputError(
                     f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
                 )
-            result, sites = json.loads(files["result.json"]), {}
-            for site in () if "consortium" in result else result["sites"]:  # across machines, each keeps its own
+            result, sites = from_json(FederatedResult, json.loads(files["result.json"]), "the saved result's"), {}
+            for site in () if result.consortium else result.sites:  # across machines, each keeps its own
                 prefix = f"sites/{site}/"
                 sites[site] = Run.from_files(
                     {name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)}
@@ -107,33 +117,34 @@ def federate(
             session.tell(f"Warning: {warning}")
         of_loading = [f"Site {site.name}: {warning}" for site in sites for warning in site.graph.warnings]
         warnings = [*(whole[0].warnings if whole else ()), *of_loading, *warnings]
-        context.end_phase("agreement")
+        context.phases.end("agreement")
 
         closing = finishing = seconds_to_finish(sites, coordinator.settings)
         for_whole_graph = 0.0
         if whole is not None:
-            encoding = context.seconds["agreement"] / 2  # the rest went into describing the columns
+            encoding = context.phases.seconds["agreement"] / 2  # the rest went into describing the columns
             for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, whole[0].n_edges, encoding)
-            if for_whole_graph < _WHOLE_GRAPH_SHARE * context.remaining:
+            if for_whole_graph < _WHOLE_GRAPH_SHARE * context.deadline.remaining:
                 closing += for_whole_graph
-        training = context.lasting(max(context.remaining - closing, _LEAST_TRAINING_SHARE * context.remaining))
+        training = context.lasting(
+            max(context.deadline.remaining - closing, _LEAST_TRAINING_SHARE * context.deadline.remaining)
+        )
         for site in sites:
             site.context = training
         conclusion = coordinator.run(training, refit)
 
-        with context.timed("predicting"):
+        with context.phases.timed("predicting"):
             # Half of the finishing is still to do, and measuring which columns matter gives way to it.
-            seconds = context.for_insights if finishing / 2 < context.remaining + _GRACE else 0.0
-            runs = {
-                site.name: site_run(site, finish_for(conclusion, k), seconds / len(sites))
-                for k, site in enumerate(sites)
-            }
-            for site in sites:
-                runs[site.name].complete({"warnings": [*site.graph.warnings, *doubts[site.name]]})
-            result = result_of(coordinator, conclusion, {name: run.result for name, run in runs.items()}, warnings)
+            seconds = seconds_for_insights(context) if finishing / 2 < context.deadline.remaining + _GRACE else 0.0
+            runs = {}
+            for k, site in enumerate(sites):
+                run = site_run(site, finish_for(conclusion, k), seconds / len(sites))
+                runs[site.name] = run.with_result(warnings=[*site.graph.warnings, *doubts[site.name]])
+            summaries = {name: summary_of(run.result) for name, run in runs.items()}
+            result = result_of(coordinator, conclusion, summaries, warnings)
         if whole is not None:
-            with context.timed("whole_graph"):
-                _add_whole_graph(result, sites, whole, for_whole_graph, context)
+            with context.phases.timed("whole_graph"):
+                result = _with_whole_graph(result, sites, whole, for_whole_graph, context)
         return FederatedRun(result, conclusion.record, runs)
 
     return session.run(options, request, work, FederatedRun.load)
@@ -152,41 +163,46 @@ def agree(
     except InputError as error:
         raise InputError(f"{error}\nThe sites are, in order: {quote_list(names, 100)}.") from error
     session.tell_guesses(coordinator.encoder)
-    session.tell(f"The sites agree on the classes {quote_list(coordinator.classes)}.")
+    session.tell(f"The sites agree on the classes {quote_list(coordinator.scorer.target.names)}.")
     return coordinator
 
 
+def summary_of(result: Result) -> SiteSummary:
+    return SiteSummary(result.architecture, result.nodes, result.scores, result.baselines, bool(result.fine_tuned))
+
+
 def result_of(
-    coordinator: Coordinator, conclusion: Conclusion, sites: Mapping[str, Mapping[str, Any]], warnings: list[str]
-) -> dict[str, Any]:
-    scores = {name: _pooled(conclusion, name) for name in conclusion.states[0].test}
+    coordinator: Coordinator, conclusion: Conclusion, sites: Mapping[str, SiteSummary], warnings: list[str]
+) -> FederatedResult:
+    scorer, record = coordinator.scorer, conclusion.record
+
+    def pooled(name: str, part: str) -> MetricState:
+        return MetricState.pooled([getattr(site, part)[name] for site in conclusion.states])
+
+    scores = {name: {part: scorer.scores(pooled(name, part)) for part in _PARTS} for name in conclusion.states[0].test}
     on = "test" if scores["result"]["test"] else "validation"
-    pooled = MetricState.pooled([getattr(site, on)["result"] for site in conclusion.states])
-    shown = ("architecture", "nodes", "scores", "baselines", "fine_tuned")
-    return {
-        "method": "pfgnas",
-        "controller": coordinator.asker.controller,
-        "optimiser_at": coordinator.settings.optimiser_at,
-        "metric": conclusion.metric,
-        "scores": scores["result"],
-        "positive_class": None if conclusion.positive is None else coordinator.classes[conclusion.positive],
-        "details": {"on": on, "interval": pooled.interval(conclusion.metric, conclusion.positive)},
-        "baselines": {name: found for name, found in scores.items() if name != "result"},
-        "chosen": conclusion.record["finalists"][: len(conclusion.chosen)],
-        "candidates": len(conclusion.record["candidates"]),
-        "origins": dict(Counter(entry["origin"] for entry in conclusion.record["candidates"])),
-        "sites": {
-            name: {**{key: result[key] for key in shown}, "classes": described.classes}
-            for (name, result), described in zip(sites.items(), coordinator.sites, strict=True)
-        },
-        "refitted": conclusion.refitted,
-        "bytes": coordinator.channel.traffic,
-        "tokens": {
-            kind: sum(exchange[f"{kind}_tokens"] or 0 for exchange in conclusion.record["transcript"])
+    described = zip(sites.items(), coordinator.sites, strict=True)
+    return FederatedResult(
+        method="pfgnas",
+        controller=coordinator.asker.controller,
+        optimiser_at=coordinator.settings.optimiser_at,
+        metric=scorer.metric.name,
+        scores=scores.pop("result"),
+        positive_class=scorer.target.positive_name,
+        details=ScoredPart(on, scorer.interval(pooled("result", on))),
+        baselines=scores,
+        chosen=record["finalists"][: len(conclusion.chosen)],
+        candidates=len(record["candidates"]),
+        origins=dict(Counter(entry["origin"] for entry in record["candidates"])),
+        sites={name: replace(summary, classes=description.classes) for (name, summary), description in described},
+        refitted=conclusion.refitted,
+        bytes=coordinator.channel.traffic,
+        tokens={
+            kind: sum(exchange[f"{kind}_tokens"] or 0 for exchange in record["transcript"])
             for kind in ("prompt", "completion")
         },
-        "warnings": warnings,
-    }
+        warnings=warnings,
+    )
 
 
 def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> Finish:
@@ -207,55 +223,42 @@ def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
     return doubts
 
 
-def _pooled(conclusion: Conclusion, name: str) -> dict[str, Any]:
-    states = {part: [getattr(site, part)[name] for site in conclusion.states] for part in _PARTS}
-    return {part: MetricState.pooled(found).scores(conclusion.positive) for part, found in states.items()}
-
-
 def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     """Return what a site keeps for itself. ``seconds`` are for measuring which columns matter."""
-    scored = site.models["result"]
-    # A class that only this site's test nodes have gets a column of zeros.
-    unknown = [name for name in site.graph.classes if name not in scored.classes]
-    classes = (*scored.classes, *unknown)
-    labels = np.array([*map(classes.index, site.graph.classes), -1])[site.graph.labels]
-    models = {name: replace(model, classes=classes) for name, model in site.models.items()}
-    scored = models["result"]
-    parts = {"validation": site.split.validation, "test": site.split.test}
-    floors = {part: site.majority_state(rows) for part, rows in parts.items()}
-    baselines = {"majority": {part: x.scores(positive_class(site.task.class_counts)) for part, x in floors.items()}}
-    for name in filter(models.__contains__, finish.baselines):
-        likely = models[name].probabilities(site.task.inputs)
-        baselines[name] = {part: all_scores(models[name], labels[rows], likely[rows]) for part, rows in parts.items()}
-    likely = scored.probabilities(site.task.inputs)
-    result = {
-        "method": "pfgnas",
-        "site": site.name,
-        **assess(scored, likely, labels, site.split, site.task.metric),
-        "architecture": finish.architecture,
-        "baselines": baselines,
-        "fine_tuned": site.adaptation != Adaptation(),
-        "refitted": finish.refitted,
-        "loading_notes": list(site.graph.notes),
-    }
-    found = insights(scored, site.task, likely, labels, site.split, seconds)
-    final = scored
-    if finish.refitted:
-        final, likely = models["refit"], models["refit"].probabilities(site.task.inputs)
-    return Run.of(final, site.graph, site.split, likely, result, {"trials": []}, found)
+    evaluation = Evaluation(site.examples, site.split, site.task.metric)
+
+    def predicted_by(name: str) -> Predicted:
+        return Predicted(site.models[name], site.models[name].predict_from(site.task.inputs))
+
+    floors = {part: site.scorer.scores(site.baseline_state(index)) for part, index in site.split.held_out.items()}
+    baselines = {name: evaluation.scores(predicted_by(name)) for name in finish.baselines if name in site.models}
+    scored = predicted_by("result")
+    result = replace(
+        evaluation.result(scored, "pfgnas", finish.architecture),
+        site=site.name,
+        baselines={"majority": floors, **baselines},
+        fine_tuned=site.adaptation != Adaptation(),
+        refitted=finish.refitted,
+        loading_notes=list(site.graph.notes),
+    )
+    explained = insights(scored, site.task, evaluation, seconds)
+    final = predicted_by("refit") if finish.refitted else scored
+    return Run.of(final, site.graph, site.split, result, {"trials": []}, explained)
 
 
-def _add_whole_graph(
-    result: dict[str, Any], sites: Sequence[Site], whole: Labelling, seconds: float, context: RunContext
-) -> None:
+def _with_whole_graph(
+    result: FederatedResult, sites: Sequence[Site], whole: Labelling, seconds: float, context: RunContext
+) -> FederatedResult:
     """Add the scores on the uncut graph, unless the ``seconds`` that they take would pass the limit by much."""
-    # The local stage fits a model to one site's class mix, which is not the whole graph's. `shared` is from before it.
-    scores = {"shared": result["scores"], **{k: x for k, x in result["baselines"].items() if k != "majority"}}
-    if seconds > context.remaining + _GRACE:
+    too_late, encodings = seconds > context.deadline.remaining + _GRACE, Encodings(whole[0])
+    if too_late:
         context.shortened("the scoring: the models were not scored on the uncut graph")
-        for found in scores.values():
-            found.update(NOT_SCORED)
-        return
-    inputs = sites[0].models["shared"].inputs(whole[0])
-    for name, found in scores.items():
-        found.update(on_whole_graph(sites, name, inputs, *whole))
+
+    def extended(name: str, scores: ScoresByPart) -> ScoresByPart:
+        if name == "majority":
+            return scores
+        return scores | (NOT_SCORED if too_late else on_whole_graph(sites, name, encodings, *whole))
+
+    baselines = {name: extended(name, scores) for name, scores in result.baselines.items()}
+    # The local stage fits a model to one site's class mix, which is not the whole graph's. `shared` is from before it.
+    return replace(result, scores=extended("shared", result.scores), baselines=baselines)

@@ -9,8 +9,9 @@ from typing import Any
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, to_json
 from graphwright.base.wording import counted
+from graphwright.evaluation.result import Attendance, MissedRounds, SiteSummary
 from graphwright.federation.messages import Begin, Description, Finished, Notice
-from graphwright.federation.remote import Consortium, RemoteChannel
+from graphwright.federation.remote import RemoteChannel, RemoteSites
 from graphwright.federation.settings import FederationSettings
 from graphwright.runs.federating import NO_TRAINING, FederatedRun, agree, finish_for, result_of
 from graphwright.runs.session import Session
@@ -20,7 +21,7 @@ from graphwright.search.options import Options
 
 
 def lead(
-    consortium: Consortium,
+    consortium: RemoteSites,
     split: str | None,
     settings: FederationSettings,
     asker: Asker,
@@ -38,14 +39,14 @@ def lead(
                 raise
 
     def search(context: RunContext) -> FederatedRun:
-        checkpoint, channel = context.checkpoint, RemoteChannel(consortium, context.interrupt, session.tell)
+        checkpoint, channel = context.checkpoint, RemoteChannel(consortium, context.deadline.interrupt, session.tell)
         saved = checkpoint.get("consortium") or {"run": secrets.token_hex(16), "members": None}
         known = saved["members"] and from_json(dict[str, Description], saved["members"], "the checkpoint's")
         began = time.monotonic()
-        with context.timed("waiting"):
+        with context.phases.timed("waiting"):
             channel.gather(Begin(saved["run"], options.seed, split), known)
         waited = time.monotonic() - began  # the time limit is for the search, not for operators to arrive
-        context = replace(context, started=context.started + waited, deadline=context.deadline + waited)
+        context = replace(context, deadline=context.deadline.postponed(waited))
 
         names = [peer.name for peer in channel.peers]
         coordinator = agree(channel, names, settings, asker, options, session)
@@ -57,23 +58,23 @@ def lead(
         warnings += [f"Site {name} did not join." for name in consortium.lines.sites if name not in members]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
-        context.end_phase("agreement")
+        context.phases.end("agreement")
 
         conclusion = coordinator.run(context, split is None)
         checkpoint.write()
         finishes = [
-            replace(finish_for(conclusion, k, context.interrupt.is_set()), missed=channel.rounds_missed(name))
+            replace(finish_for(conclusion, k, context.deadline.interrupted), missed=channel.rounds_missed(name))
             for k, name in enumerate(names)
         ]
         consortium.notify([name for name in consortium.lines.sites if name not in members], Notice("left out"))
         ends: dict[str, Finished | None] = dict(zip(names, channel.exchange(finishes), strict=True))
         sites = {
-            name: {"architecture": finish.architecture, **to_json(ends[name] or _blank(members[name]))}
+            name: SiteSummary(finish.architecture, **to_json(ends[name] or _blank(members[name])))
             for name, finish in zip(names, finishes, strict=True)
         }
-        result = result_of(coordinator, conclusion, sites, warnings)
-        result["consortium"] = _attendance(consortium, channel, [name for name in names if not ends[name]])
-        context.notes.extend(_notes(result["consortium"]))
+        attendance = _attendance(consortium, channel, [name for name in names if not ends[name]])
+        context.notes.extend(_notes(attendance))
+        result = replace(result_of(coordinator, conclusion, sites, warnings), consortium=attendance)
         return FederatedRun(result, conclusion.record, {})
 
     return session.run(options, request, work, FederatedRun.load)
@@ -84,30 +85,24 @@ def _blank(site: Description) -> Finished:
     return Finished(nodes, {"validation": None, "test": None}, {}, False)
 
 
-def _attendance(consortium: Consortium, channel: RemoteChannel, without_model: list[str]) -> dict[str, Any]:
+def _attendance(consortium: RemoteSites, channel: RemoteChannel, without_model: list[str]) -> Attendance:
     missed = [
-        {"site": site, "job": job, "rounds": rounds, "cause": cause}
+        MissedRounds(site, job, rounds, cause)
         for job, sites in channel.missed.items()
         for site, causes in sites.items()
         for cause, rounds in causes.items()
     ]
-    return {
-        "min_sites": consortium.minimum,
-        "site_timeout": consortium.timeout,
-        "did_not_join": [name for name in consortium.lines.sites if all(peer.name != name for peer in channel.peers)],
-        "missed": missed,
-        "not_in_pooled_scores": channel.unscored,
-        "without_model": without_model,
-    }
+    absent = [name for name in consortium.lines.sites if all(peer.name != name for peer in channel.peers)]
+    return Attendance(consortium.minimum, consortium.timeout, absent, missed, channel.unscored, without_model)
 
 
-def _notes(attendance: Mapping[str, Any]) -> list[str]:
+def _notes(attendance: Attendance) -> list[str]:
     notes = []
-    for site in dict.fromkeys(entry["site"] for entry in attendance["missed"]):
-        own = [entry for entry in attendance["missed"] if entry["site"] == site]
-        rounds, jobs = sum(len(entry["rounds"]) for entry in own), len({entry["job"] for entry in own})
+    for site in dict.fromkeys(entry.site for entry in attendance.missed):
+        own = [entry for entry in attendance.missed if entry.site == site]
+        rounds, jobs = sum(len(entry.rounds) for entry in own), len({entry.job for entry in own})
         notes.append(
             f"Site {site} missed {counted(rounds, 'round')} of {counted(jobs, 'job')}. result.json lists them."
         )
-    notes += [f"The pooled scores lack site {site}, which was away." for site in attendance["not_in_pooled_scores"]]
-    return notes + [f"Site {site} did not confirm that it has a model." for site in attendance["without_model"]]
+    notes += [f"The pooled scores lack site {site}, which was away." for site in attendance.not_in_pooled_scores]
+    return notes + [f"Site {site} did not confirm that it has a model." for site in attendance.without_model]

@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
@@ -15,10 +15,12 @@ import pyarrow.csv
 import safetensors.torch
 
 from graphwright.base.errors import InputError
-from graphwright.base.records import to_json
+from graphwright.base.records import from_json, to_json
+from graphwright.evaluation.result import Result
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
-from graphwright.models.pipeline import Pipeline
+from graphwright.models.pipeline import Pipeline, Predicted
+from graphwright.models.saving import from_parts, to_parts
 from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
 from graphwright.report.pages import model_page
@@ -42,18 +44,16 @@ def _as_csv(columns: Mapping[str, np.ndarray]) -> bytes:
     return pd.DataFrame(columns=list(columns)).to_csv(index=False, lineterminator="\n").encode() + body.getvalue()
 
 
-def predictions_csv(model: Pipeline, ids: np.ndarray, probabilities: np.ndarray) -> bytes:
-    names = np.array(model.classes, dtype=object)[model.decide(probabilities)]
-    columns = {f"probability_{name}": probabilities[:, k].astype(np.float32) for k, name in enumerate(model.classes)}
-    return _as_csv({"id": ids, "prediction": names, **columns})
+def predictions_csv(ids: np.ndarray, predicted: Predicted) -> bytes:
+    return _as_csv({"id": ids, **predicted.model.target.output_columns(predicted.values)})
 
 
-def predicted(model: Pipeline, inputs: Inputs, memory_limit: int | None) -> np.ndarray:
-    """Return every node's probabilities, or refuse a graph on which the model does not fit in memory."""
+def predict_within(memory_limit: int | None, model: Pipeline, inputs: Inputs) -> Predicted:
+    """Predict every node, or refuse a graph on which the model does not fit in memory."""
     designs = [member.predictor.architecture for member in (*model.members, *model.fallback_members)]
-    shape = Shape.of(inputs, len(model.classes), 0)
-    inputs.allowance = MemoryBudget.checked(memory_limit, shape, *designs, training=False).for_hop_sets
-    return model.probabilities(inputs)
+    shape = Shape.of(inputs, model.target, 0)
+    inputs.cache.allowance = MemoryBudget.checked(memory_limit, shape, *designs, training=False).for_hop_sets
+    return Predicted(model, model.predict_from(inputs))
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:
@@ -87,57 +87,57 @@ def recipe_of(model: Pipeline) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Run:
+    """A model with its result, as its folder holds them."""
+
     model: Pipeline
-    result: dict[str, Any]
+    result: Result
     search: dict[str, Any]  # the trials, and whatever else the method recorded
     extras: Mapping[str, bytes]  # files that the model does not need
 
     @classmethod
     def of(
         cls,
-        model: Pipeline,
+        predicted: Predicted,
         graph: Graph,
         split: Split,
-        probabilities: np.ndarray,
-        result: dict[str, Any],
+        result: Result,
         search: dict[str, Any],
         insights: dict[str, Any] | None,
     ) -> Self:
         extras = {
-            PREDICTIONS: predictions_csv(model, graph.ids, probabilities),
+            PREDICTIONS: predictions_csv(graph.ids, predicted),
             "split.csv": _split_csv(graph.ids, split),
             INSIGHTS: as_json(insights),
-            "architecture.json": as_json(recipe_of(model)),
+            "architecture.json": as_json(recipe_of(predicted.model)),
         }
-        return cls(model, result, search, extras)
+        return cls(predicted.model, result, search, extras)
 
-    def complete(self, facts: Mapping[str, Any]) -> None:
-        """Add to the result what is known only when the run ends."""
-        self.result.update(facts)
+    def with_result(self, **changes: Any) -> Self:
+        """Return the run with what is known only later added to its result."""
+        return replace(self, result=replace(self.result, **changes))
 
     def report(self) -> bytes:
         insights = json.loads(self.extras.get(INSIGHTS, b"null"))
-        return model_page(self.result, self.search, insights, self.model)
+        return model_page(self.result.to_json(), self.search, insights, self.model)
 
     def files(self) -> dict[str, bytes]:
-        described, tensors = self.model.to_parts()
+        described, tensors = to_parts(self.model)
         files = {
             **self.extras,
             REPORT: self.report(),
             "model.json": as_json(described),
             "weights.safetensors": safetensors.torch.save(tensors),
-            "result.json": as_json(self.result),
+            "result.json": as_json(self.result.to_json()),
             "search.json": as_json(self.search),
         }
         return {**files, MANIFEST: manifest("model", files)}
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> Self:
-        model = Pipeline.from_parts(
-            json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"])
-        )
+        model = from_parts(json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"]))
         extras = {name: content for name, content in files.items() if not is_needed(name) and name != MANIFEST}
-        return cls(model, json.loads(files["result.json"]), json.loads(files["search.json"]), extras)
+        result = from_json(Result, json.loads(files["result.json"]), "the saved result's")
+        return cls(model, result, json.loads(files["search.json"]), extras)
 
     @classmethod
     def load(cls, path: Path) -> "Run":

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -29,7 +29,9 @@ from graphwright.runs.folder import (
     write_folder,
 )
 from graphwright.runtime.checkpoint import Checkpoint
-from graphwright.runtime.context import Progress, RunContext, stop_on_ctrl_c
+from graphwright.runtime.context import Progress, RunContext
+from graphwright.runtime.deadline import Deadline, stop_on_ctrl_c
+from graphwright.runtime.phases import Phases
 from graphwright.search.options import Options
 
 _STOPPING = "Stopping with the best model so far, if any. A second Ctrl-C stops at once. --resume goes on from either."
@@ -51,9 +53,9 @@ def split_text(spec: SplitSpec) -> str | None:
 
 
 class Saveable(Protocol):
-    @property
-    def result(self) -> dict[str, Any]: ...
-    def complete(self, facts: Mapping[str, Any]) -> None: ...
+    """A run of one model, or of a federation."""
+
+    def with_result(self, **changes: Any) -> Self: ...
     def files(self) -> dict[str, bytes]: ...
 
 
@@ -62,6 +64,8 @@ R = TypeVar("R", bound=Saveable)
 
 @dataclass(frozen=True)
 class Session:
+    """Where a run is saved, whom it tells of its progress, and when its clock started."""
+
     out: Path | None = None
     resume: bool = False
     overwrite: bool = False
@@ -71,8 +75,21 @@ class Session:
     spent: Mapping[str, float] = field(default_factory=dict)  # seconds since then by phase, apart from loading
 
     @classmethod
-    def of(cls, out: str | PathLike[str] | None, resume: bool, overwrite: bool, progress: Progress | None) -> Self:
-        return cls(None if out is None else Path(out), resume, overwrite, progress or cls.progress)
+    def of(
+        cls,
+        out: str | PathLike[str] | None,
+        resume: bool,
+        overwrite: bool,
+        progress: Progress | None,
+        log: Callable[[str], None] | None,
+        started: float | None,
+    ) -> Self:
+        """Return the session that an estimator's arguments ask for, once its folder is known to be free."""
+        folder = None if out is None else Path(out)
+        started = time.monotonic() if started is None else started
+        session = cls(folder, resume, overwrite, progress or cls.progress, log or cls.tell, started)
+        session.check()
+        return session
 
     def tell_guesses(self, encoder: Encoder) -> None:
         for column, kind, reason in summarised_columns(encoder.guesses):
@@ -129,24 +146,21 @@ class Session:
     ) -> R:
         """Do the work on the clock, and add its times and notes to the result."""
         origin = self.started - checkpoint.earlier_seconds
-        context = RunContext(
-            origin + (options.time_limit or math.inf), self.started, interrupt, checkpoint, self.progress
-        )
-        context = replace(context, origin=origin, seconds=dict(self.spent), notes=checkpoint.get("notes") or [])
+        deadline = Deadline(origin + (options.time_limit or math.inf), self.started, interrupt)
+        phases = Phases(origin, dict(self.spent))
+        context = RunContext(deadline, checkpoint, self.progress, phases, checkpoint.get("notes") or [])
         checkpoint.watch("notes", lambda: context.notes)
         if checkpoint.earlier_seconds:
-            context.seconds["before_resuming"] = checkpoint.earlier_seconds
-        context.end_phase("loading")
+            context.phases.seconds["before_resuming"] = checkpoint.earlier_seconds
+        context.phases.end("loading")
         with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
             run = work(context)
         checkpoint.write()
-        context.end_phase("saving")
-        facts = {
-            "seconds": context.times(),
-            "time_limit": options.time_limit,
-            "interrupted": interrupt.is_set(),
-            "notes": list(dict.fromkeys(context.notes)),
-        }
-        run.complete(facts)
-        run.result["request"] = json.loads(json.dumps(request))
-        return run
+        context.phases.end("saving")
+        return run.with_result(
+            seconds=context.phases.with_total(),
+            time_limit=options.time_limit,
+            interrupted=interrupt.is_set(),
+            notes=list(dict.fromkeys(context.notes)),
+            request=json.loads(json.dumps(request)),
+        )

@@ -26,6 +26,7 @@ from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, clai
 from graphwright.runtime.checkpoint import Checkpoint
 from graphwright.runtime.context import RunContext
 from graphwright.runtime.devices import Placement
+from graphwright.runtime.phases import Phases
 from graphwright.search.memory import for_a_site
 from graphwright.transport.pipes import MOST_BYTES
 
@@ -156,7 +157,7 @@ class SiteClient:
         checkpoint.write()
         earlier = checkpoint.earlier_seconds
         seconds = {"before_resuming": earlier} if earlier else {}
-        self._context = RunContext(checkpoint=checkpoint, seconds=seconds, origin=time.monotonic() - earlier)
+        self._context = RunContext(checkpoint=checkpoint, phases=Phases(time.monotonic() - earlier, seconds))
         self._site = Site(self._name, self._graph, split, self._context, self._allot)
         self._tell("The run goes on." if again else "A run begins.")
         self._warnings = doubts_about(self._site, [self._site])
@@ -166,26 +167,23 @@ class SiteClient:
 
     def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
         context = self._context
-        context.end_phase("training")
-        with context.timed("scoring"):
+        context.phases.end("training")
+        with context.phases.timed("scoring"):
             run = site_run(site, request)
         missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
-        run.complete(
-            {
-                "seconds": context.times(),
-                "time_limit": None,
-                "interrupted": request.interrupted,
-                "notes": list(dict.fromkeys(context.notes)) + missed,
-                "warnings": [*self._graph.warnings, *self._warnings],
-            }
+        run = run.with_result(
+            seconds=context.phases.with_total(),
+            interrupted=request.interrupted,
+            notes=list(dict.fromkeys(context.notes)) + missed,
+            warnings=[*self._graph.warnings, *self._warnings],
         )
         write_folder(self._out, run.files(), finished=not request.interrupted)
-        self.result = run.result
+        self.result = run.result.to_json()
         if request.interrupted:
             self._tell("The coordinator was interrupted. The best model so far is saved, and this site waits for more.")
         else:
             self._leave_at = time.monotonic() + _LINGER
-        return messages.Finished(*(run.result[key] for key in ("nodes", "scores", "baselines", "fine_tuned")))
+        return messages.Finished(*(self.result[key] for key in ("nodes", "scores", "baselines", "fine_tuned")))
 
 
 def _step_of(request: messages.Request) -> str | None:

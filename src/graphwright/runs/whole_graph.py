@@ -1,20 +1,18 @@
 """The scores of a federation's models on the uncut graph, which only a simulation has."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
-from graphwright.evaluation.scoring import all_scores
+from graphwright.evaluation.result import ScoresByPart
 from graphwright.federation.site import Site
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
+from graphwright.models.model import Encodings, Ensemble
 from graphwright.models.pipeline import Pipeline
-from graphwright.nn.inputs import Inputs
 
-NOT_SCORED = {"whole_graph": None, "whole_graph_validation": None}
+NOT_SCORED: ScoresByPart = {"whole_graph": None, "whole_graph_validation": None}
 
 
 def _predict_alike(first: Pipeline, second: Pipeline) -> bool:
@@ -26,19 +24,18 @@ def _predict_alike(first: Pipeline, second: Pipeline) -> bool:
     )
 
 
-def on_whole_graph(sites: Sequence[Site], name: str, inputs: Inputs, graph: Graph, split: Split) -> dict[str, Any]:
+def on_whole_graph(sites: Sequence[Site], name: str, encodings: Encodings, graph: Graph, split: Split) -> ScoresByPart:
     """Score the size-weighted mean of the sites' models of this name."""
     models, sizes = [site.models[name] for site in sites], np.array([site.graph.n_nodes for site in sites])
     firsts = [next((k for k in range(j) if _predict_alike(models[k], model)), j) for j, model in enumerate(models)]
-    shares, rows = np.bincount(firsts, sizes) / sizes.sum(), np.union1d(split.validation, split.test)
-    unknown = [label for label in graph.classes if label not in models[0].classes]
-    judge = replace(models[int(sizes.argmax())], classes=(*models[0].classes, *unknown))
-    mean = np.zeros((len(rows), len(judge.classes)))
-    for k in np.flatnonzero(shares):
-        mean[:, : len(models[k].classes)] += shares[k] * models[k].probabilities(inputs, rows)
-    labels = np.array([*map(judge.classes.index, graph.classes)])[graph.labels[rows]]
-    tested = np.isin(rows, split.test)
+    shares = np.bincount(firsts, sizes) / sizes.sum()
+    distinct = np.flatnonzero(shares)
+    mean = Ensemble(shares[distinct].tolist(), [models[k] for k in distinct])
+    target = models[int(sizes.argmax())].target.covering(graph)
+    index = np.union1d(split.validation, split.test)
+    held_out = target.encode(graph).take(index)
+    predictions, tested = mean.predict(encodings, held_out.nodes), np.isin(index, split.test)
     return {
-        "whole_graph": all_scores(judge, labels[tested], mean[tested]),
-        "whole_graph_validation": all_scores(judge, labels[~tested], mean[~tested]),
+        "whole_graph": target.scores(held_out.y[tested], predictions[tested]),
+        "whole_graph_validation": target.scores(held_out.y[~tested], predictions[~tested]),
     }

@@ -63,19 +63,19 @@ class Asker:
         origins: list[str] = []
         planned = len(first) + budget.iterations * budget.candidates
         for iteration in range(budget.iterations + 1):
-            if context.expired:
+            if context.deadline.expired:
                 break
-            proposals = controller.ask(budget.candidates, stop=lambda: context.expired) if iteration else first
-            done = together is not None and not context.expired
+            proposals = controller.ask(budget.candidates, stop=lambda: context.deadline.expired) if iteration else first
+            done = together is not None and not context.deadline.expired
             if together and done:
                 together(iteration, len(origins), proposals)
             for proposal in proposals:
-                if context.expired and not done:
+                if context.deadline.expired and not done:
                     break
                 controller.tell(proposal, evaluate(iteration, len(origins), proposal))
                 origins.append(proposal.origin)
                 context.report("search", len(origins) / planned)
-        if context.expired and len(origins) < planned:
+        if context.deadline.expired and len(origins) < planned:
             context.shortened(f"the search to {len(origins)} of {planned} candidates")
         if fallbacks := origins.count(FALLBACK):
             asked = fallbacks + origins.count("llm")

@@ -20,6 +20,7 @@ from graphwright.search.settings import AutoHegSettings, FixedSettings, SpaceSet
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
 from graphwright.training.loop import TrainConfig, step
+from graphwright.training.passes import validate
 from graphwright.training.task import Task
 
 _HOTTEST, _COLDEST = 8.0, 4.0
@@ -71,7 +72,7 @@ class _Search:
     def __init__(self, task: Task, settings: AutoHegSettings, seed: int, title: str) -> None:
         self.task, self.settings, self.seed, self.title = task, settings, seed, title
         self.supernet = Supernet(
-            settings.template(), options_of(settings), task.inputs.n_features, task.n_classes, seed, settings.gumbel
+            settings.template(), options_of(settings), task.inputs.n_features, task.target.width, seed, settings.gumbel
         ).to(task.device)
         self.alternation = Alternation(self.supernet, task, settings.training)
         self.plan = [settings.shrink_epochs] * settings.shrink_rounds + [settings.final_epochs]
@@ -111,18 +112,18 @@ class _Search:
     def _train_stage(self, stage: int, context: RunContext, whole: RunContext) -> bool:
         """Return whether the loss stayed finite."""
         epochs = self.plan[stage]
-        while self.epoch < epochs and not context.expired:
+        while self.epoch < epochs and not context.deadline.expired:
             if context.checkpoint.due:
                 context.checkpoint.put("running supernet", self._state())
             if self.settings.gumbel:
-                done = max(self.epoch / max(1, epochs - 1), context.used)
+                done = max(self.epoch / max(1, epochs - 1), context.deadline.used)
                 self.supernet.temperature = _HOTTEST + (_COLDEST - _HOTTEST) * done
             self.supernet.network.noise.random.seed(derive_seed(self.seed, stage, self.epoch))
             if not math.isfinite(self.alternation.epoch()):
                 return False
             self.epoch += 1
             if stage == len(self.plan) - 1 and self.epoch % _VALIDATE_EVERY == 0:
-                loss = -self.task.validate(self.supernet).negative_loss
+                loss = validate(self.supernet, self.task).loss
                 if self.best is None or loss < self.best["loss"]:
                     self.best = {
                         "loss": loss,
@@ -148,7 +149,7 @@ class _Search:
 
 def _supernet_fits(trials: Trials, settings: AutoHegSettings, context: RunContext) -> bool:
     """Tell whether the time allows enough epochs for α to mean something, without spending it on a first one."""
-    if math.isinf(context.remaining):
+    if math.isinf(context.deadline.remaining):
         return True
     probe = trials.network(settings.architecture([Layer("gat")]))
     optimiser, seconds = settings.training.build(probe.parameters()), []
@@ -158,7 +159,7 @@ def _supernet_fits(trials: Trials, settings: AutoHegSettings, context: RunContex
         seconds.append(time.monotonic() - start)
     epoch = _EPOCH_COST * min(seconds) * settings.layers * len(settings.operators)
     planned = settings.shrink_rounds * settings.shrink_epochs + settings.final_epochs
-    return context.remaining >= epoch * min(planned, _FEWEST_EPOCHS)
+    return context.deadline.remaining >= epoch * min(planned, _FEWEST_EPOCHS)
 
 
 def _shallower(found: Architecture) -> list[Architecture]:
@@ -176,7 +177,7 @@ def autoheg(trials: Trials, settings: AutoHegSettings, context: RunContext) -> d
     searches: list[dict[str, Any]] = []
     searching = context.share(_SUPERNET_SHARE if settings.trials else 0.7)
     if not context.checkpoint.remember("supernet fits", partial(_supernet_fits, trials, settings, searching)):
-        why = "The interruption" if context.interrupt.is_set() else "The time limit"
+        why = "The interruption" if context.deadline.interrupted else "The time limit"
         context.notes.append(
             f"{why} left too little time for a supernet, so two plain networks stood in for the search."
         )
@@ -187,12 +188,12 @@ def autoheg(trials: Trials, settings: AutoHegSettings, context: RunContext) -> d
         )
         return {"searches": searches}
     for number in range(settings.searches):
-        if number and searching.expired:
+        if number and searching.deadline.expired:
             context.shortened(f"the search to {number} of {settings.searches} supernets")
             break
         title = "supernet" if settings.searches == 1 else f"supernet {number + 1}"
         search = _Search(trials.task, settings, derive_seed(trials.seed, "supernet", number), title)
-        with context.timed("supernet"):
+        with context.phases.timed("supernet"):
             share = searching.share(1 / (settings.searches - number))
             searches.append(context.checkpoint.remember(title, partial(search.run, share)))
 

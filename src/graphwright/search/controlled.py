@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.features.statistics import site_profile
+from graphwright.graph.examples import Examples
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.supernet import fill_in
 from graphwright.runtime.context import RunContext
@@ -15,12 +16,13 @@ from graphwright.search.controllers import Feedback, Proposal, Space
 from graphwright.search.settings import ControllerSettings
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
+from graphwright.targets.metrics import ACCURACY
 
 
-def profile_of(edges: np.ndarray, n_nodes: int, rows: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any]:
-    """Return the figures about a graph that go into a prompt, from the labels of its training ``rows`` alone."""
+def profile_of(edges: np.ndarray, n_nodes: int, train: Examples, seed: int) -> dict[str, Any]:
+    """Return the figures about a graph that go into a prompt, from the labels of its training examples alone."""
     known = np.full(n_nodes, -1)
-    known[rows] = labels
+    known[train.nodes] = train.y
     profile = site_profile(edges, n_nodes, known, seed)
     profile["homophily"] = profile.pop("edge_homophily")
     return profile
@@ -38,12 +40,12 @@ def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, conte
         trial = trials.run("search", number, total, architecture, brief, searching, proposal.origin)
         if trial.validation_score is None:
             return None
-        accuracy, auc = trial.scores["accuracy"] or 0.0, trial.scores["micro_auc"]
+        accuracy, auc = ACCURACY.or_worst(trial.scores["accuracy"]), trial.scores["micro_auc"]
         return Feedback(accuracy, auc, (accuracy,), (auc,), trial.validation_score.score)
 
-    inputs, (rows, labels) = trials.task.inputs, (x.numpy(force=True) for x in trials.task.train)
-    with context.timed("search"):
-        profile = profile_of(inputs.links("undirected"), inputs.n_nodes, rows, labels, trials.seed)
+    inputs = trials.task.inputs
+    with context.phases.timed("search"):
+        profile = profile_of(inputs.links("undirected"), inputs.n_nodes, trials.task.train, trials.seed)
         transcript = asker.search(Space(options), [profile], settings, evaluate, searching)
     best = trials.best_in("search")
     found = best.architecture if best and isinstance(best.architecture, Architecture) else template

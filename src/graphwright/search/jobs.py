@@ -9,15 +9,17 @@ from typing import Annotated, NamedTuple
 from torch import Tensor
 
 from graphwright.base.records import record, stored_as
-from graphwright.models.pipeline import EnsembleMember, predictor_with
+from graphwright.graph.examples import Examples
+from graphwright.models.members import EnsembleMember, predictor_with
 from graphwright.nn.architecture import BoostingConfig, ModelConfig
 from graphwright.nn.costs import least_bytes, training_bytes
 from graphwright.nn.network import Network
 from graphwright.runtime.context import RunContext
 from graphwright.search.one_path import one_path_search
-from graphwright.targets.calibration import best_inverse_temperature
+from graphwright.targets.metrics import ValidationScore
 from graphwright.training.loop import TrainConfig, train
-from graphwright.training.task import Labelled, Task, ValidationScore
+from graphwright.training.passes import outputs_of, score_outputs
+from graphwright.training.task import Task
 from graphwright.training.trees import boost
 
 FAILED = "failed: "  # how the status of a trial that raised begins
@@ -49,14 +51,15 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        return -self.validation_score.negative_loss if self.validation_score else math.inf
+        return self.validation_score.loss if self.validation_score else math.inf
 
 
 class TrialOutput(NamedTuple):
+    """A trial with its weights, unless it diverged."""
+
     trial: Trial
     weights: dict[str, Tensor] | None = None
-    likelihoods: Tensor | None = None  # of each validation node's true class
-    probabilities: Tensor | None = None  # of the nodes of `SelectionLoss.sample`, if the task has an objective
+    predictions: Tensor | None = None  # on validation, as far as the task's `SelectionLoss` needs them
 
     def member(self, weight: float) -> EnsembleMember:
         trial = self.trial
@@ -77,7 +80,7 @@ class Job:
     warm_up: bool = False  # an epoch before its time starts, in which the kernels load or compile
     operators: tuple[str, ...] = ()  # if given, a supernet first chooses each layer's from these
     start: dict[str, Tensor] | None = None  # the weights to go on from
-    labelled: Labelled | None = None  # other training nodes than the task's, for a refit
+    examples: Examples | None = None  # other training examples than the task's, for a refit
 
     def failed(self, status: str) -> TrialOutput:
         design, training = self.recipe.architecture, self.recipe.training
@@ -96,36 +99,39 @@ def perform(
         perform(replace(job, warm_up=False, recipe=Recipe(design, replace(training, epochs=1))), task, context)
         start = time.monotonic()
     if job.seconds is not None:
-        context = context.lasting(min(job.seconds, context.remaining))
-    if job.labelled is not None:
-        task = task.trained_on(job.labelled.to(task.device))
+        context = context.lasting(min(job.seconds, context.deadline.remaining))
+    if job.examples is not None:
+        task = task.trained_on(job.examples)
     if isinstance(design, BoostingConfig):
         outcome = boost(design, task, training, job.seed, context, on_epoch)
     else:
         if job.operators:
             design = one_path_search(task, design, training, job.operators, job.seed, context.share(0.6))
-        network = Network(design, task.inputs.n_features, task.n_classes, job.seed).to(task.device)
+        network = Network(design, task.inputs.n_features, task.target.width, job.seed).to(task.device)
         if job.start:
             network.load_state_dict(job.start)
         outcome = train(network, task, training, job.seed, context, on_epoch, job.prune_threshold)
 
     trial = replace(job.failed(outcome.status).trial, architecture=design, best_epoch=outcome.epoch)
     weights = outcome.weights and {name: x.cpu() for name, x in outcome.weights.items()}
-    likelihoods = probabilities = None
-    if weights and len(task.validation.rows):
-        predictor = predictor_with(design, weights)
-        logits = task.logits(predictor.to(task.device), task.validation)
-        by_loss = training.keep == "loss"
-        inverse_temperature = best_inverse_temperature(logits, task.validation.labels) if by_loss else 1.0
-        logits = inverse_temperature * logits
-        trial = replace(
-            trial,
-            validation_score=task.validation_score(logits, by_loss),
-            scores=task.feedback(logits),
-            inverse_temperature=inverse_temperature,
-        )
-        likelihoods = logits.softmax(1).gather(1, task.validation.labels[:, None])[:, 0].cpu()
-        if task.selection_loss:
-            probabilities = logits[task.selection_loss.sample].softmax(1).cpu()
-    trial = replace(trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3))
-    return TrialOutput(trial, weights, likelihoods, probabilities)
+    output = TrialOutput(trial, weights)
+    if weights and len(task.validation):
+        output = _validated(trial, weights, task)
+    trial = replace(output.trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3))
+    return output._replace(trial=trial)
+
+
+def _validated(trial: Trial, weights: dict[str, Tensor], task: Task) -> TrialOutput:
+    """Score the kept weights on validation. Those that were kept by their loss are calibrated first."""
+    target, calibrated = task.target, trial.training.keep == "loss"
+    outputs = outputs_of(predictor_with(trial.architecture, weights).to(task.device), task, task.validation)
+    inverse_temperature = target.calibrate(outputs, task.tensor(task.validation.y)) if calibrated else 1.0
+    outputs = inverse_temperature * outputs
+    predictions = target.link(outputs).cpu()
+    trial = replace(
+        trial,
+        validation_score=score_outputs(outputs, task, calibrated),
+        scores=target.feedback(task.validation.y, predictions.numpy()),
+        inverse_temperature=inverse_temperature,
+    )
+    return TrialOutput(trial, weights, task.selection_loss.needed(predictions))

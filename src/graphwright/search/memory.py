@@ -46,7 +46,7 @@ class MemoryBudget:
         allowed = limit or _USABLE * usable_memory()
         used = psutil.Process().memory_info().rss + _SLACK
         working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in designs)
-        adjacency, answers = max(adjacency_bytes(x, shape) for x in designs), 48 * shape.nodes * shape.classes
+        adjacency, answers = max(adjacency_bytes(x, shape) for x in designs), 48 * shape.nodes * shape.outputs
         if (needed := used + adjacency + working + answers) > allowed:
             remedy = "Raise --memory-limit" if limit else "Use a larger machine, or set --memory-limit to try anyway"
             raise InputError(
@@ -66,7 +66,7 @@ class MemoryBudget:
         return self.free / 4
 
     def given_to(self, task: Task, sharing_gpu: int = 1) -> Task:
-        task.inputs.allowance = self.for_hop_sets
+        task.inputs.cache.allowance = self.for_hop_sets
         return replace(task, memory=min(self.free - self.adjacency, usable_bytes(task.device) / sharing_gpu))
 
 

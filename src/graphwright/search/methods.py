@@ -35,7 +35,7 @@ from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
 from graphwright.training.loop import TrainConfig
 from graphwright.training.task import Task
-from graphwright.training.trees import MANY_CLASSES
+from graphwright.training.trees import MANY_TREES
 
 DEFAULT_METHOD = "auto"
 _SANE: dict[str, Any] = {"hops": 1, "gumbel": False, "shrink_rounds": 0, "selection": "argmax", "recheck": 0}
@@ -53,7 +53,7 @@ _DEFAULTS: dict[str, Any] = {
     "lightgbm": TreeSettings(),
 }
 METHODS = tuple(_DEFAULTS)
-_FEW_LABELS = 200  # in an average class
+_FEW_LABELS = 200  # for each tree of a round
 
 
 @record
@@ -120,7 +120,7 @@ class Method:
         if isinstance(recipe.architecture, Architecture):
             train_and_tune(trials, [recipe.architecture], recipe.training, settings.trials, context)
             return {}
-        with context.timed("training"):
+        with context.phases.timed("training"):
             trial = trials.run("training", 0, 1, recipe.architecture, recipe.training, context.at_least_briefly())
         if trial.status == "cut short":
             context.shortened("the training")
@@ -141,14 +141,14 @@ class Method:
                 "labels": "summary" if settings.labels else "none",
             }
             if isinstance(settings, TreeSettings):
-                return _suited_to_classes(boosting_recipe(meta_features, **aggregates), task.shape)
+                return _for_many_trees(boosting_recipe(meta_features, **aggregates), task.shape)
         architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)
         return Recipe(replace(architecture, **aggregates), settings.training)
 
 
-def _suited_to_classes(trees: Recipe, shape: Shape) -> Recipe:
+def _for_many_trees(trees: Recipe, shape: Shape) -> Recipe:
     """A round grows a tree for each class. Many small classes get small trees, in fewer and longer steps."""
-    if shape.classes <= MANY_CLASSES or shape.labelled >= _FEW_LABELS * shape.classes:
+    if shape.trees <= MANY_TREES or shape.labelled >= _FEW_LABELS * shape.trees:
         return trees
     design: Any = trees.architecture
     return Recipe(replace(design, leaves=4, random_cuts=True), replace(trees.training, learning_rate=0.25, patience=10))

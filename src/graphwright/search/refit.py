@@ -3,13 +3,13 @@
 import math
 from dataclasses import replace
 
+from graphwright.graph.examples import Examples
 from graphwright.nn.architecture import BoostingConfig
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
 from graphwright.search.executors import Executor
 from graphwright.search.jobs import FAILED, Job, Recipe, Trial, TrialOutput
 from graphwright.search.result import SearchResult
-from graphwright.training.task import Labelled
 
 _WITHOUT_VALIDATION = 0.8  # the cost of an epoch of the refit, against a trial's
 
@@ -19,7 +19,7 @@ def _seconds_afresh(trial: Trial) -> float:
     return trial.seconds / trial.epochs * trial.best_epoch * _WITHOUT_VALIDATION * growth
 
 
-def _job(result: TrialOutput, labelled: Labelled, seed: int, afresh: bool, seconds: float) -> Job:
+def _job(result: TrialOutput, examples: Examples, seed: int, afresh: bool, seconds: float) -> Job:
     """Return a job for as many epochs as did best on validation, or for a short spell from the scored weights."""
     trial = result.trial
     training = replace(trial.training, epochs=trial.best_epoch)
@@ -32,27 +32,27 @@ def _job(result: TrialOutput, labelled: Labelled, seed: int, afresh: bool, secon
         derive_seed(seed, trial.stage, trial.number),
         seconds=seconds if math.isfinite(seconds) else None,
         start=None if afresh else result.weights,
-        labelled=labelled,
+        examples=examples,
     )
 
 
 def refit(
-    found: SearchResult, labelled: Labelled, executor: Executor, seed: int, context: RunContext
+    found: SearchResult, examples: Examples, executor: Executor, seed: int, context: RunContext
 ) -> SearchResult | None:
     """Return the members refitted, the heaviest first and as far as the time allows, or None if none was."""
     chosen = {result.trial.number: result for _, result in (*found.members, *found.fallback_members)}
     waiting, again, resumed = list(chosen.values()), dict[int, TrialOutput](), set[int]()
-    why = "was interrupted" if context.interrupt.is_set() else "ran out of time"
-    while (waiting and not context.expired) or executor.running:
-        while waiting and executor.idle and not context.expired:
+    why = "was interrupted" if context.deadline.interrupted else "ran out of time"
+    while (waiting and not context.deadline.expired) or executor.running:
+        while waiting and executor.idle and not context.deadline.expired:
             result = waiting.pop(0)
             # The others must still get their short spells.
-            spare = context.remaining - sum(_seconds_afresh(x.trial) for x in waiting) / 4 / executor.capacity
+            spare = context.deadline.remaining - sum(_seconds_afresh(x.trial) for x in waiting) / 4 / executor.capacity
             afresh = spare > _seconds_afresh(result.trial) or isinstance(result.trial.architecture, BoostingConfig)
             resumed |= set() if afresh else {result.trial.number}
-            seconds = context.remaining * (1.0 if afresh else 0.6 / (1 + len(waiting) // executor.capacity))
-            if _seconds_afresh(result.trial) < context.remaining or not afresh:
-                executor.submit(_job(result, labelled, seed, afresh, seconds))
+            seconds = context.deadline.remaining * (1.0 if afresh else 0.6 / (1 + len(waiting) // executor.capacity))
+            if _seconds_afresh(result.trial) < context.deadline.remaining or not afresh:
+                executor.submit(_job(result, examples, seed, afresh, seconds))
         executor.abandon_if_late(context)
         for trial, weights, *_ in executor.collect():
             why = trial.status if trial.status.startswith(("diverged", FAILED)) else why

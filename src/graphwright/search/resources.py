@@ -58,6 +58,6 @@ class Resources:
                     '--cluster needs Dask.\nRun pip install distributed, or pip install ".[dask]" in a clone.'
                 ) from error
             return Cluster(self.task, cluster, self.slots * self.threads, self.may_use_gpu, context.notes)
-        if context.remaining < _WORTH_A_WORKER:
+        if context.deadline.remaining < _WORTH_A_WORKER:
             return Local(self.task, 1, self.slots * self.threads)
         return Local(self.task, self.slots, self.threads)

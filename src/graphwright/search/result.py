@@ -5,13 +5,15 @@ from typing import Any
 
 from graphwright.search.jobs import Trial, TrialOutput
 
+Mixture = list[tuple[float, TrialOutput]]  # with weights that add up to 1, the heaviest first
+
 
 @dataclass(frozen=True)
 class SearchResult:
-    """Each list of results has weights that add up to 1, the heaviest first. No members means that all diverged."""
+    """Every trial, and those that were chosen. No members means that all diverged."""
 
     trials: list[Trial]
-    members: list[tuple[float, TrialOutput]]
+    members: Mixture
     record: dict[str, Any]  # whatever else belongs in search.json
-    fallback_members: list[tuple[float, TrialOutput]] = field(default_factory=list)  # see `Model`
-    without_graph: list[tuple[float, TrialOutput]] = field(default_factory=list)  # the baseline
+    fallback_members: Mixture = field(default_factory=list)  # see `Pipeline`
+    without_graph: Mixture = field(default_factory=list)  # the baseline

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from graphwright.nn.supernet import Supernet
 from graphwright.runtime.context import RunContext
+from graphwright.training.passes import outputs_of, validate
 from graphwright.training.task import Task
 
 Badness = Callable[[Supernet], float]
@@ -31,15 +32,16 @@ def heterophily_distance(task: Task, edges: np.ndarray) -> Badness | None:
     Only edges whose two ends have training or validation labels count. Without any, there is no such distance.
     """
     position = np.full(task.inputs.n_nodes, -1)
-    position[task.known.rows.numpy(force=True)] = np.arange(len(task.known.rows))
+    known = task.train_and_validation
+    position[known.nodes] = np.arange(len(known))
     ends = position[edges]
     known_edges = torch.tensor(ends[:, (ends >= 0).all(0)], device=task.device)
     if not known_edges.numel():
         return None
-    true = class_connections(known_edges, F.one_hot(task.known.labels, task.n_classes).float())
+    true = class_connections(known_edges, task.target.as_features(task.tensor(known.y)))
 
     def distance(supernet: Supernet) -> float:
-        predicted = class_connections(known_edges, task.logits(supernet, task.known).softmax(1))
+        predicted = class_connections(known_edges, task.target.link(outputs_of(supernet, task, known)))
         return float((predicted - true).square().sum())
 
     return distance
@@ -55,12 +57,12 @@ def discretise(supernet: Supernet, task: Task, criterion: str, context: RunConte
                 "No edge joins two labelled nodes, so the architecture was selected by validation loss."
             )
     if badness is None and criterion != "argmax":
-        badness = lambda supernet: -task.validate(supernet).negative_loss  # noqa: E731
+        badness = lambda supernet: validate(supernet, task).loss  # noqa: E731
 
     merits = {}
     skips = [place for place in supernet.active if place.startswith("skip")]
     for place, options in supernet.active.items():
-        if badness is not None and context.expired:
+        if badness is not None and context.deadline.expired:
             context.shortened("the selection: the remaining choices took the option of largest weight")
             badness = None
         if skips[-1:] == [place] and all(supernet.active[other] == ["zero"] for other in skips[:-1]):

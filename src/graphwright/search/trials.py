@@ -33,7 +33,7 @@ class Trials:
         return _best([trial for trial in self.done if trial.stage == stage])
 
     def network(self, architecture: Architecture, seed: int = 0) -> Network:
-        return Network(architecture, self.task.inputs.n_features, self.task.n_classes, seed).to(self.task.device)
+        return Network(architecture, self.task.inputs.n_features, self.task.target.width, seed).to(self.task.device)
 
     def run(
         self,
@@ -51,7 +51,7 @@ class Trials:
                 return trial
         job = Job(stage, number, Recipe(architecture, training), derive_seed(self.seed, stage, number), origin)
         trial, weights, *_ = perform(job, self.task, context, partial(context.report_part, stage, number, total))
-        trial = replace(trial, finished=context.elapsed)
+        trial = replace(trial, finished=context.phases.elapsed)
         self.done.append(trial)
         if self.best is trial:
             self.weights = weights

@@ -12,6 +12,7 @@ from graphwright.nn.architecture import Architecture
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
 from graphwright.search.trials import Trials
+from graphwright.targets.metrics import ValidationScore
 from graphwright.training.loop import TrainConfig
 
 _STAGE = "tuning"
@@ -63,18 +64,14 @@ def _tune(trials: Trials, architecture: Architecture, training: TrainConfig, cou
     """Run ``count`` trials that TPE proposes, or as many as the time allows."""
     study = quiet_study("maximize", optuna.samplers.TPESampler(seed=derive_seed(trials.seed)))
     for number in range(count):
-        if context.expired:
+        if context.deadline.expired:
             context.shortened(f"the tuning to {number} of {count} trials")
             return
         asked = study.ask(_SPACE)
-        validation_score = trials.run(
-            _STAGE, number, count, *_apply(asked.params, architecture, training), context
-        ).validation_score
+        trial = trials.run(_STAGE, number, count, *_apply(asked.params, architecture, training), context)
         # A diverged trial counts as the worst, so that TPE steers away from it. The loss only breaks ties.
-        study.tell(
-            asked,
-            validation_score.score + 1e-6 * max(validation_score.negative_loss, -100) if validation_score else -1.0,
-        )
+        score, negative_loss = trial.validation_score or ValidationScore.diverged(trials.task.metric)
+        study.tell(asked, score + 1e-6 * max(negative_loss, -100))
 
 
 def train_and_tune(
@@ -94,19 +91,21 @@ def train_and_tune(
             among, key=lambda architecture: tuple(np.mean(validation_scores[architecture], axis=0)), reverse=True
         )
 
-    with context.timed("training"):
+    with context.phases.timed("training"):
         comparing = context.share(0.5 if count else 1.0)
         for number in range(total):
-            if number and comparing.expired:
+            if number and comparing.deadline.expired:
                 context.shortened(f"the comparison of architectures to {number} of {total} trainings")
                 break
             if number == len(architectures):
                 plan += ranked(validation_scores)[:_LEADERS] * (seeds - 1)
             share = comparing if number else context.at_least_briefly()
             trial = trials.run("training", number, total, plan[number], training, share)
-            validation_scores[plan[number]].append(trial.validation_score or (-1.0, 0.0))
+            validation_scores[plan[number]].append(
+                trial.validation_score or ValidationScore.diverged(trials.task.metric)
+            )
             if trial.status == "cut short":
                 context.shortened("the training")
     if count:
-        with context.timed("tuning"):
+        with context.phases.timed("tuning"):
             _tune(trials, ranked(plan[len(architectures) :] or validation_scores)[0], training, count, context)

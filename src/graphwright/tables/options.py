@@ -101,14 +101,3 @@ class TableOptions:
         for column, kind in self.kinds.items():
             if kind not in KINDS:
                 raise InputError(f"--kind {column}={kind}: unknown kind. Choose from {', '.join(KINDS)}.")
-
-
-def parse_kinds(pairs: Sequence[str]) -> dict[str, str]:
-    """Turn the values of ``--kind COLUMN=KIND`` into ``TableOptions.kinds``."""
-    kinds = {}
-    for pair in pairs:
-        column, _, kind = pair.rpartition("=")
-        if not column:
-            raise InputError(f"--kind {pair!r} is not COLUMN=KIND. Write, say, --kind zip=category.")
-        kinds[column] = kind.strip().lower()
-    return kinds

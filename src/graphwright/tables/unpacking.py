@@ -23,7 +23,7 @@ COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda path: pa.input_stream(path, compression="zstd"),
 }
-_DAMAGED: tuple[type[Exception], ...] = (
+_DAMAGED: tuple[Any, ...] = (  # zlib-ng's stubs declare its error as an instance
     *(OSError, EOFError, KeyError, SyntaxError),
     *(zlib.error, zlib_ng.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException),
 )

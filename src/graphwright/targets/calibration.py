@@ -1,5 +1,6 @@
 """Temperature scaling (Guo et al. 2017)."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,3 +22,11 @@ def best_inverse_temperature(logits: Tensor, labels: Tensor) -> float:
         1
     ) - _INVERSE_TEMPERATURES * target
     return float(_INVERSE_TEMPERATURES[losses.argmin()])
+
+
+def temperature_scale(probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
+    """Return the probabilities that logits times this factor would give."""
+    if inverse_temperature == 1:
+        return probabilities
+    powers = probabilities**inverse_temperature
+    return powers / powers.sum(1, keepdims=True)

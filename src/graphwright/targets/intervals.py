@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphwright.targets.metrics import RANKING, Metric
+from graphwright.targets.metrics import Metric, RankingMetric
 
 Z = 1.96
 RESAMPLES = 200
+_MOST_RESAMPLED = 5000  # nodes; a larger set's spread is scaled from a sample of this size
 FEW = 30  # nodes of a class
 
 
@@ -16,6 +17,12 @@ def wilson(share: float, count: float) -> list[float]:
     """Return the 95% interval of a proportion."""
     middle, half = (share + Z**2 / (2 * count), Z * math.sqrt(share * (1 - share) / count + (Z / count) ** 2 / 4))
     return [min(1.0, max(0.0, (middle + side * half) / (1 + Z**2 / count))) for side in (-1, 1)]
+
+
+def bootstrap_samples(n_examples: int) -> tuple[np.ndarray, float]:
+    """Return the positions in each sample, and the factor on the samples' spread."""
+    size = min(n_examples, _MOST_RESAMPLED)
+    return np.random.default_rng(0).integers(0, n_examples, (RESAMPLES, size)), math.sqrt(size / n_examples)
 
 
 def from_bootstrap(
@@ -28,13 +35,17 @@ def from_bootstrap(
 
     Args:
         counts: The scored nodes of each class.
-        scale: The factor on the spread, if the samples were smaller than the scored set.
+        scale: The factor on the spread, from `bootstrap_samples`.
     """
     low, middle, high = np.quantile([x for x in resampled if x is not None], [0.025, 0.5, 0.975])
-    ends = [max(0.0, value - scale * float(middle - low)), min(1.0, value + scale * float(high - middle))]
+    ends = np.clip([value - scale * (middle - low), value + scale * (high - middle)], *metric.bounds).tolist()
     counts = counts[counts > 0]
     if counts.min() >= FEW and low < high:
         return ends
-    nodes = counts.min() if metric in RANKING and len(counts) == 2 else len(counts) ** 2 / (1 / counts).sum()
+    nodes = (
+        counts.min()
+        if isinstance(metric, RankingMetric) and len(counts) == 2
+        else len(counts) ** 2 / (1 / counts).sum()
+    )
     least = wilson(value, float(nodes))
     return [min(ends[0], least[0]), max(ends[1], least[1])]

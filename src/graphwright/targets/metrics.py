@@ -1,86 +1,120 @@
-"""Scores of class probabilities. They equal scikit-learn's, whose input checks cost more than a small epoch."""
+"""The metrics. They equal scikit-learn's, whose input checks cost more than a small epoch."""
 
-from typing import Literal, get_args
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision"]
-METRICS: tuple[Metric, ...] = get_args(Metric)
-RANKING = ("roc_auc", "average_precision")
-DOMINANT = 0.8  # the share of the labels above which one class makes any model's accuracy look good
+from graphwright.targets import formulas
+from graphwright.targets.decision import Decision
+from graphwright.targets.metric_state import MetricState
+
+MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision"]
 
 
-def positive_class(class_counts: np.ndarray) -> int | None:
-    """Return the rarer of two classes, or None with more classes."""
-    return int(class_counts[1] <= class_counts[0]) if len(class_counts) == 2 else None
+@dataclass(frozen=True)
+class Metric(ABC):
+    """A score of predictions: exactly from the examples, or from a `MetricState`, which adds up across sites."""
+
+    greater_is_better: ClassVar[bool] = True
+    bounds: ClassVar[tuple[float, float]] = (0.0, 1.0)
+
+    name: MetricName
+
+    @abstractmethod
+    def of_examples(self, y: np.ndarray, predictions: np.ndarray, decision: Decision) -> float | None:
+        """Return the score, or None where these examples do not define it."""
+
+    @abstractmethod
+    def of_state(self, state: MetricState, decision: Decision) -> float | None:
+        """Return the same from counts."""
+
+    def signed(self, value: float) -> float:
+        """Turn a score into one of which more is better, or back."""
+        return value if self.greater_is_better else -value
+
+    def or_worst(self, value: float | None) -> float:
+        """Return a score, with the worst possible in place of an undefined one."""
+        return min(self.bounds, key=self.signed) if value is None else value
+
+    def shortfall(self, signed_score: float) -> float:
+        """Return how far a signed score is from the best possible."""
+        return max(map(self.signed, self.bounds)) - signed_score
+
+    def standard_error(self, signed_score: float, n_examples: int) -> float:
+        """Return the largest standard error that a mean within the bounds can have."""
+        value, (low, high) = self.signed(signed_score), self.bounds
+        return math.sqrt((value - low) * (high - value) / n_examples)
 
 
-def default_metric(class_counts: np.ndarray) -> Metric:
-    """Return accuracy, unless a class is so rare that never predicting it would hardly lower that.
+@dataclass(frozen=True)
+class ConfusionMetric(Metric):
+    """A score of the predicted classes."""
 
-    A class is rare if it has under a fifth of an even share, or if another dominates. With several classes, one of
-    under ten nodes is too small to score.
+    formula: Callable[[np.ndarray], float]
+
+    def of_examples(self, y: np.ndarray, predictions: np.ndarray, decision: Decision) -> float | None:
+        if not len(y):
+            return None
+        return self.formula(formulas.confusion(y, decision(predictions), max(predictions.shape[1], y.max() + 1)))
+
+    def of_state(self, state: MetricState, decision: Decision) -> float | None:
+        return self.formula(state.confusion.numpy()) if state.nodes else None
+
+
+@dataclass(frozen=True)
+class RankingMetric(Metric):
+    """A score of how the positive class is ranked or, with more than two classes, the mean over them.
+
+    From a state, it has the resolution of that state's histogram.
     """
-    rare = class_counts < class_counts.mean() / 5
-    if class_counts.max() > DOMINANT * class_counts.sum():
-        rare = class_counts < class_counts.max()
-    if len(class_counts) == 2:
-        return "average_precision" if rare.any() else "accuracy"
-    return "macro_f1" if (rare & (class_counts >= 10)).any() else "accuracy"
+
+    formula: Callable[[np.ndarray, np.ndarray], float]
+
+    def of_examples(self, y: np.ndarray, predictions: np.ndarray, decision: Decision) -> float | None:
+        counts = np.bincount(y, minlength=predictions.shape[1])
+        ranked = range(len(counts)) if decision.positive is None else [decision.positive]
+        scores = []
+        for label in (label for label in ranked if 0 < counts[label] < len(y)):
+            column = predictions[:, label] if label < predictions.shape[1] else np.zeros(len(y))  # never learned
+            _, hits, misses = formulas.curve(y == label, column)
+            scores.append(self.formula(hits, misses))
+        return float(np.mean(scores)) if scores else None
+
+    def of_state(self, state: MetricState, decision: Decision) -> float | None:
+        curves = state.histogram.numpy().cumsum(2)
+        curves = curves if decision.positive is None else curves[[decision.positive]]
+        scores = [self.formula(hits, misses) for misses, hits in curves if hits[-1] and misses[-1]]
+        return float(np.mean(scores)) if scores else None
 
 
-def confusion(labels: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return the counts of true classes (rows) against predicted ones."""
-    return np.bincount(labels * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes)
+ACCURACY = ConfusionMetric("accuracy", formulas.accuracy)
+BALANCED_ACCURACY = ConfusionMetric("balanced_accuracy", formulas.balanced_accuracy)
+MACRO_F1 = ConfusionMetric("macro_f1", formulas.macro_f1)
+ROC_AUC = RankingMetric("roc_auc", formulas.roc_auc)
+AVERAGE_PRECISION = RankingMetric("average_precision", formulas.average_precision)
+METRICS: dict[str, Metric] = {x.name: x for x in (ACCURACY, BALANCED_ACCURACY, MACRO_F1, ROC_AUC, AVERAGE_PRECISION)}
+RANKING = tuple(name for name, metric in METRICS.items() if isinstance(metric, RankingMetric))
 
 
-def from_confusion(metric: Metric, counts: np.ndarray) -> float:
-    right, true, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)
-    if metric == "accuracy":
-        return float(right.sum() / true.sum())
-    if metric == "balanced_accuracy":
-        return float(np.mean(right[true > 0] / true[true > 0]))
-    seen = true + predicted > 0
-    return float(np.mean(2 * right[seen] / (true + predicted)[seen]))
+class ValidationScore(NamedTuple):
+    """A result that compares as a tuple: the signed score decides, and the loss breaks ties. Greater is better."""
 
+    score: float
+    negative_loss: float
 
-def flagged(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct scores, highest first, and the positives and negatives that reach each."""
-    cuts, counts = np.unique(scores, return_counts=True)  # sorting values is several times quicker than argsort
-    hits = np.bincount(np.searchsorted(cuts, np.sort(scores[positive])), minlength=len(cuts))[::-1].cumsum()
-    return cuts[::-1], hits, counts[::-1].cumsum() - hits
+    @classmethod
+    def of(cls, metric: Metric, value: float | None, loss: float) -> Self:
+        return cls(metric.signed(metric.or_worst(value)), -loss)
 
+    @classmethod
+    def diverged(cls, metric: Metric) -> Self:
+        """Return what ranks below every real result."""
+        return cls(metric.signed(metric.or_worst(None)) - 1, 0.0)
 
-def from_curve(metric: Metric, hits: np.ndarray, misses: np.ndarray) -> float:
-    """Return the ROC AUC or the average precision, from the positives and negatives that reach each falling score."""
-    if metric == "roc_auc":
-        # Counting pairs is exact. A sum of shares can round to more than 1.
-        pairs = np.trapezoid(np.append(0, hits), np.append(0, misses))
-        return float(pairs) / (int(hits[-1]) * int(misses[-1]))
-    return float(np.diff(hits, prepend=0) @ (hits / np.maximum(hits + misses, 1)) / hits[-1])
-
-
-def ranking(metric: Metric, positive: np.ndarray, scores: np.ndarray) -> float:
-    return from_curve(metric, *flagged(positive, scores)[1:])
-
-
-def score(
-    metric: Metric, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray, positive: int | None
-) -> float | None:
-    """Return one metric, or None where the labels do not define it.
-
-    ROC AUC and average precision are those of the class ``positive`` or, without one, the mean over the classes.
-    """
-    if not len(labels):
-        return None
-    if metric not in RANKING:
-        return from_confusion(metric, confusion(labels, predicted, probabilities.shape[1]))
-    counts = np.bincount(labels, minlength=probabilities.shape[1])
-    classes = [c for c in (range(len(counts)) if positive is None else [positive]) if 0 < counts[c] < len(labels)]
-    return float(np.mean([ranking(metric, labels == c, probabilities[:, c]) for c in classes])) if classes else None
-
-
-def micro_auc(labels: np.ndarray, probabilities: np.ndarray) -> float | None:
-    """Return the ROC AUC over all pairs of a node and a class."""
-    true = labels[:, None] == np.arange(probabilities.shape[1])
-    return ranking("roc_auc", true.ravel(), probabilities.ravel()) if len(labels) else None
+    @property
+    def loss(self) -> float:
+        return -self.negative_loss

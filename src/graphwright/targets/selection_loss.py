@@ -1,13 +1,18 @@
-"""The validation loss by which the default search chooses, under a metric other than accuracy."""
+"""The validation losses by which the default search keeps, refines and ensembles its trials."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from graphwright.targets.decision import provisional_classes
-from graphwright.targets.metrics import Metric, positive_class, score
+from graphwright.targets.metrics import Metric
+from graphwright.targets.thresholds import provisional_decision
 
 # A class is weighted by its size to this negative power. Precision still depends on the sizes, so it gets a half.
 _POWERS = {"balanced_accuracy": 1.0, "roc_auc": 1.0, "macro_f1": 0.5, "average_precision": 0.5}
@@ -15,37 +20,102 @@ _PADDING = 10  # nodes added to each class, so that one or two cannot carry the 
 _HALF_TRUST = 100  # effective nodes
 _MOST_TRUST = 0.9  # a metric is flat in places, where the cross-entropy still shows progress
 _MOST_CELLS, _LEAST_ROWS = 400_000, 2000  # of a trial's probabilities, kept for choosing an ensemble
+_STEPS = 12  # of a greedy selection
+_SCORED = 3  # trials at each step
+MOST_ROWS = 20_000
+
+# Greedy ensemble selection (Caruana et al. 2004): from some trials and some nodes to how often each trial was taken.
+Selector = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
 
 
 @dataclass(frozen=True)
-class SelectionLoss:
-    """A mean of a class-weighted cross-entropy and of 1 minus the metric, which counts more with more nodes.
+class SelectionLoss(ABC):
+    """A loss of calibrated models on the validation examples, whose labels are ``y``."""
+
+    y: np.ndarray
+
+    @abstractmethod
+    def value(self, outputs: Tensor, signed_score: float) -> float:
+        """Return the loss of a model with these outputs and this score."""
+
+    @abstractmethod
+    def needed(self, predictions: Tensor) -> Tensor:
+        """Return as much of a trial's predictions as `selector` reads."""
+
+    @abstractmethod
+    def selector(self, predictions: Sequence[Tensor], signed_scores: Sequence[float]) -> tuple[Selector, int]:
+        """Return the selection among these trials, and the number of nodes that it reads."""
+
+
+class CrossEntropy(SelectionLoss):
+    """The loss under accuracy. It needs only each node's probability of its own class."""
+
+    def value(self, outputs: Tensor, signed_score: float) -> float:
+        return float(F.cross_entropy(outputs, torch.as_tensor(self.y, device=outputs.device)))
+
+    def needed(self, predictions: Tensor) -> Tensor:
+        return predictions.gather(1, torch.as_tensor(self.y)[:, None])[:, 0]
+
+    def selector(self, predictions: Sequence[Tensor], signed_scores: Sequence[float]) -> tuple[Selector, int]:
+        likelihoods = np.stack([x.numpy() for x in predictions])
+        likelihoods = likelihoods[:, :: -(-likelihoods.shape[1] // MOST_ROWS)]
+
+        def greedy(trials: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+            offered = likelihoods[trials][:, rows]
+            counts, total = np.zeros(len(offered)), np.float32(1e-7)
+            for _ in range(_STEPS):
+                best = np.log(total + offered).sum(1).argmax()
+                counts[best] += 1
+                total = total + offered[best]
+            return counts
+
+        return greedy, likelihoods.shape[1]
+
+
+@dataclass(frozen=True)
+class MetricLoss(SelectionLoss):
+    """A mean of a class-weighted cross-entropy and of the metric's shortfall, which counts more with more nodes.
 
     The metric alone follows the luck of a few nodes, and the plain cross-entropy hardly sees a rare class.
     """
 
     metric: Metric
-    class_counts: np.ndarray
-    labels: np.ndarray  # of the validation nodes
+    counts: np.ndarray  # of each class
+
+    def value(self, outputs: Tensor, signed_score: float) -> float:
+        probabilities = outputs.softmax(1).numpy(force=True)
+        return float(self.cross_entropy(self.parts(probabilities))) + self._penalty(signed_score)
+
+    def needed(self, predictions: Tensor) -> Tensor:
+        return predictions[self.sample].clone()
+
+    def selector(self, predictions: Sequence[Tensor], signed_scores: Sequence[float]) -> tuple[Selector, int]:
+        probabilities, sampled = np.stack([x.numpy() for x in predictions]), self.on(self.sample)
+        penalties = np.array([sampled._penalty(score) for score in signed_scores])
+
+        def greedy(trials: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+            return sampled.on(rows)._greedy(probabilities[trials][:, rows], penalties[trials])
+
+        return greedy, len(sampled.y)
 
     def on(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, labels=self.labels[rows])
+        return replace(self, y=self.y[rows])
 
     @property
     def sample(self) -> slice:
         """The nodes whose probabilities a trial hands in."""
-        most = max(_LEAST_ROWS, _MOST_CELLS // len(self.class_counts))
-        return slice(None, None, -(-len(self.labels) // most))
+        most = max(_LEAST_ROWS, _MOST_CELLS // len(self.counts))
+        return slice(None, None, -(-len(self.y) // most))
 
     @cached_property
     def class_weights(self) -> np.ndarray:
-        weights = (self.class_counts + _PADDING) ** -_POWERS[self.metric]
+        weights = (self.counts + _PADDING) ** -_POWERS[self.metric.name]
         return (weights / weights.min()).astype(np.float32)
 
     @cached_property
     def trust(self) -> float:
         """The weight of the metric: low on a few nodes, and high when the rarer classes too have many."""
-        weights = 1 / (self.class_counts[self.labels] + _PADDING)
+        weights = 1 / (self.counts[self.y] + _PADDING)
         effective = weights.sum() ** 2 / (weights**2).sum()  # Kish's sample size
         return min(_MOST_TRUST, float(effective / (effective + _HALF_TRUST)))
 
@@ -55,20 +125,34 @@ class SelectionLoss:
         Their ratio is the probability under the weighted class sizes, so honest probabilities still do best. Both
         are linear, so an ensemble's are the sums of its members'.
         """
-        own = probabilities[np.arange(len(self.labels)), self.labels] * self.class_weights[self.labels]
+        own = probabilities[np.arange(len(self.y)), self.y] * self.class_weights[self.y]
         return np.stack([own, probabilities @ self.class_weights])
 
     def cross_entropy(self, parts: np.ndarray) -> np.ndarray:
         """Return what the cross-entropy adds to the loss, for each ``(2, n_nodes)`` in ``parts``."""
-        weights = self.class_weights[self.labels]
+        weights = self.class_weights[self.y]
         losses = -np.log(parts[..., 0, :] / parts[..., 1, :] + 1e-7)
         return (1 - self.trust) * (losses @ weights) / weights.sum()
 
-    def shortfall(self, probabilities: np.ndarray) -> float:
-        predicted = provisional_classes(self.metric, self.class_counts, probabilities)
-        value = score(self.metric, self.labels, probabilities, predicted, positive_class(self.class_counts))
-        return self.penalty(value or 0.0)
+    def _penalty(self, signed_score: float) -> float:
+        return self.trust * self.metric.shortfall(signed_score)
 
-    def penalty(self, value: float) -> float:
-        """Return what a score of this value adds to the loss."""
-        return self.trust * (1 - value)
+    def _greedy(self, probabilities: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """The metric is slow to take, so at each step only the most promising trials are scored.
+
+        Args:
+            probabilities: ``(n_trials, n_nodes, n_classes)``.
+            penalties: What each trial's own score adds to its loss.
+        """
+        metric, decision = self.metric, provisional_decision(self.metric, self.counts)
+        parts = np.stack([self.parts(x) for x in probabilities])
+        counts, total, total_parts = np.zeros(len(parts)), np.zeros_like(probabilities[0]), np.zeros_like(parts[0])
+        for size in range(1, _STEPS + 1):
+            losses = self.cross_entropy(total_parts + parts)
+            promising = np.argsort(losses + penalties / size, kind="stable")[:_SCORED]
+            scores = [metric.of_examples(self.y, (total + probabilities[k]) / size, decision) for k in promising]
+            shortfalls = [self._penalty(metric.signed(metric.or_worst(score))) for score in scores]
+            best = promising[(losses[promising] + shortfalls).argmin()]
+            counts[best] += 1
+            total, total_parts = total + probabilities[best], total_parts + parts[best]
+        return counts

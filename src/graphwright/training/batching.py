@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
-from graphwright.nn.costs import Shape, training_bytes
+from graphwright.nn.costs import training_bytes
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.network import Network
 from graphwright.nn.views import Batch, Sample, View
+from graphwright.training.task import Task
 
 ROWS = 1024
 MOST_NODES = 100_000  # in a sample
@@ -16,12 +17,15 @@ _MOST_STEPS = 32  # between two validations
 
 
 class Batching(NamedTuple):
+    """The size of a network's mini-batches."""
+
     rows: int  # labelled nodes in a batch
     nodes: int  # in its sample
 
     @classmethod
-    def suiting(cls, network: Network, shape: Shape, memory: float, rows: int | None) -> Self | None:
-        """Return None if full batches fit in ``memory`` bytes, unless a batch's ``rows`` are given."""
+    def suiting(cls, network: Network, task: Task) -> Self | None:
+        """Return None if full batches fit in the task's memory, unless it asks for batches."""
+        shape, memory, rows = task.shape, task.memory, task.batch
         operators = [list(block.operators) for block in network.layers]  # type: ignore[arg-type]
         needed = training_bytes(network.architecture, shape, operators)
         if rows is None and needed <= memory:

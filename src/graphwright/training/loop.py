@@ -10,11 +10,15 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from graphwright.base.records import record
+from graphwright.graph.examples import Examples
 from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser, weights_of
 from graphwright.runtime.context import RunContext
-from graphwright.training.task import Labelled, Task, ValidationScore
+from graphwright.targets.metrics import ValidationScore
+from graphwright.training.batching import Batching
+from graphwright.training.passes import training_loss, validate
+from graphwright.training.task import Task
 
 _FIRST_LOOK = 24  # steps; a trial's progress is looked at each time they double
 _EXTRAPOLATION_FACTOR = 3  # a trial may yet gain this many times what it gained in the latter half of its steps
@@ -53,12 +57,12 @@ class Outcome:
     status: Literal["done", "cut short", "diverged", "stopped early"] = "done"
 
 
-def step(network: nn.Module, optimiser: torch.optim.Optimizer, task: Task, part: Labelled) -> float:
+def step(network: nn.Module, optimiser: torch.optim.Optimizer, task: Task, examples: Examples) -> float:
     """Take one step, and return the loss before it."""
     if not network.training:
         network.train()
     optimiser.zero_grad()
-    loss = task.loss(network, part)
+    loss = training_loss(network, task, examples)
     loss.backward()
     optimiser.step()
     return loss.item()
@@ -79,13 +83,13 @@ def train(
         prune_threshold: A validation loss. Training stops early when its progress shows that it will stay above this.
     """
     task = replace(task, batch=training.batch)
-    batching, by_loss = task.batching(network), training.keep == "loss"
-    steps, halfway_loss, next_look = batching.steps(len(task.train.rows)) if batching else 1, math.inf, _FIRST_LOOK
+    batching, by_loss = Batching.suiting(network, task), training.keep == "loss"
+    steps, halfway_loss, next_look = batching.steps(len(task.train)) if batching else 1, math.inf, _FIRST_LOOK
     every = 1 if batching else training.validate_every
     patience = min(training.patience, max(_LEAST_PATIENCE, training.patience // steps))
     optimiser = training.build(network.parameters())
     best, lowest_loss, improved, first = Outcome(), math.inf, 0, 1
-    name = f"training {derive_seed(network.architecture, training, seed, len(task.train.rows))}"
+    name = f"training {derive_seed(network.architecture, training, seed, len(task.train))}"
     if saved := context.checkpoint.get(name):
         network.load_state_dict(saved["weights"])
         restore_optimiser(optimiser, saved["optimiser"])
@@ -97,16 +101,16 @@ def train(
         network.noise.random.seed(derive_seed(seed, epoch))
         for _ in range(steps):
             loss = step(network, optimiser, task, task.train)
-            if steps > 1 and context.expired:
+            if steps > 1 and context.deadline.expired:
                 break
-        expired = context.expired
+        expired = context.deadline.expired
         if epoch % every and epoch < training.epochs and not expired:
             continue
-        validation_score = task.validate(network, by_loss) if len(task.validation.rows) else None
+        validation_score = validate(network, task, by_loss) if len(task.validation) else None
         if not math.isfinite(loss + (validation_score.negative_loss if validation_score else 0)):
             best.status = "diverged"
             break
-        lower = validation_score is not None and -validation_score.negative_loss < lowest_loss
+        lower = validation_score is not None and validation_score.loss < lowest_loss
         if (
             validation_score is None
             or best.validation_score is None
@@ -114,7 +118,7 @@ def train(
         ):
             best, improved = Outcome(weights_of(network), validation_score, epoch), epoch
         if validation_score is not None and lower:
-            lowest_loss, improved = -validation_score.negative_loss, epoch
+            lowest_loss, improved = validation_score.loss, epoch
         on_epoch(epoch / training.epochs)
         if epoch - improved >= patience or epoch == training.epochs:
             break

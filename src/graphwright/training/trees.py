@@ -12,6 +12,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from graphwright.graph.examples import Examples
 from graphwright.kernels.threads import lock_across_forks, openmp_threads
 from graphwright.nn.aggregates import degrees, label_summary, neighbour_means, side_by_side
 from graphwright.nn.architecture import BoostingConfig
@@ -21,7 +22,7 @@ from graphwright.runtime.context import RunContext
 from graphwright.training.loop import Outcome, TrainConfig
 from graphwright.training.task import Task
 
-MANY_CLASSES = 20
+MANY_TREES = 20  # in a round
 _LEAST_GAIN = 5e-5  # in the loss. Every round that is kept costs time in every prediction
 _MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
 
@@ -47,27 +48,27 @@ def _lightgbm() -> Iterator[Any]:
             library.LGBM_SetMaxThreads(earlier)
 
 
-def _table(design: BoostingConfig, columns: np.ndarray, n_classes: int, inputs: Inputs, rows: np.ndarray) -> Any:
+def _table(design: BoostingConfig, columns: np.ndarray, n_outputs: int, inputs: Inputs, rows: np.ndarray) -> Any:
     few = np.sort(columns[:TREE_MEAN_COLUMNS])
-    name, shared = ("as-given", inputs.raw) if len(few) == inputs.n_features else (few.tobytes(), inputs.raw[:, few])
-    parts = [inputs.raw[rows][:, columns], *neighbour_means(inputs, design, shared, name, rows)]
+    name, shared = (
+        ("as-given", inputs.store.features)
+        if len(few) == inputs.n_features
+        else (few.tobytes(), inputs.store.features[:, few])
+    )
+    parts = [inputs.store.features[rows][:, columns], *neighbour_means(inputs, design, shared, name, rows)]
     if design.degrees:
         parts.append(degrees(inputs, design)[rows])
     if design.labels == "summary":
-        summary = label_summary(inputs, design, n_classes, rows)
+        summary = label_summary(inputs, design, n_outputs, rows)
         parts.append(summary.toarray() if summary.shape[1] <= _MOST_DENSE_COLUMNS else summary)
     table = side_by_side(parts)
     return scipy.sparse.csr_matrix(table) if scipy.sparse.issparse(table) else table
 
 
 def telling_columns(task: Task) -> np.ndarray:
-    """Return the features whose class means differ most on the training nodes, the most telling first."""
-    rows, labels = (x.numpy(force=True) for x in task.train)
-    x, sizes = task.inputs.raw[rows], np.bincount(labels, minlength=task.n_classes)
-    members = scipy.sparse.csr_array((np.ones(len(rows)), (labels, np.arange(len(rows)))), (len(sizes), len(rows)))
-    sums, chance = members @ x, np.asarray(x.sum(0), np.float64) ** 2 / max(1, len(rows))
-    between = (1 / sizes.clip(1)) @ (sums * sums) - chance
-    return np.argsort(-between / ((x * x).sum(0) - chance + 1e-6), kind="stable")[:TREE_COLUMNS]
+    """Return the features that say most of the training labels, the most telling first."""
+    relevance = task.target.feature_relevance(task.inputs.store.features[task.train.nodes], task.train.y)
+    return np.argsort(-relevance, kind="stable")[:TREE_COLUMNS]
 
 
 class Trees:
@@ -93,11 +94,13 @@ class Trees:
     def __call__(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
         index = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
         booster = self._booster
-        n_classes = max(2, booster.num_model_per_iteration())
-        table = _table(self.architecture, self._weights["columns"].numpy(), n_classes, inputs, index)
+        n_outputs = max(2, booster.num_model_per_iteration())
+        table = _table(self.architecture, self._weights["columns"].numpy(), n_outputs, inputs, index)
         with _lightgbm():
             scores = booster.predict(table, raw_score=True, num_threads=openmp_threads())
-        return torch.tensor(np.column_stack([-scores / 2, scores / 2]) if n_classes == 2 else scores).float()
+        if scores.ndim == 1:  # LightGBM's binary objective gives the difference of two outputs
+            scores = np.column_stack([-scores / 2, scores / 2])
+        return torch.tensor(scores).float()
 
 
 def boost(
@@ -111,9 +114,7 @@ def boost(
     """Boost for at least one round, and until patience, rounds or time run out. The round of lowest loss is kept."""
     columns = telling_columns(task)
     parameters = {
-        **(
-            {"objective": "binary"} if task.n_classes == 2 else {"objective": "multiclass", "num_class": task.n_classes}
-        ),
+        **task.target.tree_objective,
         "learning_rate": training.learning_rate,
         "lambda_l2": training.weight_decay,
         "num_leaves": design.leaves,
@@ -121,7 +122,7 @@ def boost(
         "feature_fraction": design.column_share,
         "extra_trees": design.random_cuts,
         "bagging_fraction": 0.8,
-        "bagging_freq": int(len(task.train.rows) >= 20),
+        "bagging_freq": int(len(task.train) >= 20),
         "max_bin": 63,
         "max_delta_step": 5.0,  # a rare class has a flat loss, on which a Newton step is huge
         "seed": seed % 2**31,
@@ -132,19 +133,19 @@ def boost(
     }
 
     least_gain = _LEAST_GAIN
-    if task.n_classes > MANY_CLASSES and design.random_cuts:
+    if task.shape.trees > MANY_TREES and design.random_cuts:
         # Random cuts vary the trees enough, and a bag would thin out small classes. Each class's tree must pay its way.
         parameters |= {"bagging_freq": 0, "max_delta_step": 2.0}
-        least_gain *= task.n_classes
+        least_gain *= task.target.width
 
-    def dataset(rows: Tensor, labels: Tensor, reference: Any = None) -> Any:
-        table = _table(design, columns, task.n_classes, task.inputs, rows.numpy(force=True))
-        return lightgbm.Dataset(table, labels.numpy(force=True), reference=reference, params=parameters)
+    def dataset(examples: Examples, reference: Any = None) -> Any:
+        table = _table(design, columns, task.target.width, task.inputs, examples.nodes)
+        return lightgbm.Dataset(table, examples.y, reference=reference, params=parameters)
 
     with _lightgbm() as lightgbm:
-        booster = lightgbm.Booster(parameters, trained := dataset(*task.train))
-        if validating := len(task.validation.rows) > 0:
-            booster.add_valid(dataset(*task.validation, trained), "validation")
+        booster = lightgbm.Booster(parameters, trained := dataset(task.train))
+        if validating := len(task.validation) > 0:
+            booster.add_valid(dataset(task.validation, trained), "validation")
     outcome, lowest_loss = Outcome(), math.inf
     for number in range(1, training.epochs + 1):
         with _lightgbm():
@@ -155,7 +156,7 @@ def boost(
         on_epoch(number / training.epochs)
         if number - outcome.epoch >= training.patience or number == training.epochs:
             break
-        if context.expired:
+        if context.deadline.expired:
             outcome.status = "cut short"
             break
     with _lightgbm():

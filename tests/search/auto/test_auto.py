@@ -94,7 +94,7 @@ def test_the_default_limit_grows_with_the_graph_and_is_announced(monkeypatch):
     assert limits == [20, 140, 450, 1800]
     monkeypatch.setattr(fitting, "default_time_limit", lambda nodes, edges: 1.0)
     told = []
-    model = NodeClassifier(jobs=1)._fit(small_graph(), 0, fitting.Session(tell=told.append))
+    model = NodeClassifier(jobs=1).fit(small_graph(), 0, log=told.append)
     assert model.result_["time_limit"] == 1 and "The time limit is 1 s" in told[0]
 
 
@@ -132,7 +132,7 @@ def test_another_graph_is_predicted_without_this_ones_labels():
     order = np.random.default_rng(0).permutation(400)
     other = replace(other.subgraph(order), ids=graph.ids)  # the same row numbers, for other nodes
     model = auto(10).fit(graph)
-    assert (model.inputs(graph).known >= 0).all() and not (model.inputs(other).known >= 0).any()
+    assert (model.inputs(graph).visible_labels >= 0).all() and not (model.inputs(other).visible_labels >= 0).any()
     with pytest.warns(UserWarning, match="stand in"):
         assert np.mean(model.predict(other) == other.labels) > 0.85
 
@@ -142,14 +142,14 @@ def test_a_table_with_the_same_ids_for_other_nodes_gets_none_of_the_labels(colum
     first, other = (Graph.from_tables(x.loc[:, columns], y) for x, y in (payment_network(400, k) for k in (0, 1)))
     assert set(first.ids) == set(other.ids)
     model = NodeClassifier("linear", jobs=1, settings={"epochs": 2}).fit(first)
-    assert (model.inputs(first).known >= 0).any() and not (model.inputs(other).known >= 0).any()
+    assert (model.inputs(first).visible_labels >= 0).any() and not (model.inputs(other).visible_labels >= 0).any()
 
 
 def test_known_labels_follow_their_ids_into_a_changed_table():
     nodes, edges = payment_network(300)
     model = NodeClassifier("linear", jobs=1, settings={"epochs": 5}).fit(Graph.from_tables(nodes, edges))
     later = nodes.iloc[::-1].drop(columns="label").assign(balance=1.0)
-    known = model.inputs(Graph.from_tables(later, edges)).known[::-1]
+    known = model.inputs(Graph.from_tables(later, edges)).visible_labels[::-1]
     assert list(np.array(["fraud", "honest", ""])[known]) == list(nodes["label"])
     with pytest.warns(UserWarning, match="labels=false"):
         model.predict(Graph.from_tables(nodes.assign(id="x" + nodes["id"]), "x" + edges))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from builders import small_graph, tangled_graph, task_of
+from builders import classes_of, small_graph, tangled_graph, task_of
 
 from graphwright.features.encoding import Encoder
+from graphwright.graph.examples import Examples
 from graphwright.nn.architecture import BoostingConfig
 from graphwright.runtime.context import RunContext
 from graphwright.search.auto.ensemble import greedy_ensemble
@@ -20,8 +21,10 @@ from graphwright.search.executors.base import Inline
 from graphwright.search.jobs import Job, Recipe, TrialOutput, perform
 from graphwright.search.settings import AutoSettings
 from graphwright.targets.calibration import best_inverse_temperature
-from graphwright.targets.metrics import METRICS
-from graphwright.training.task import Labelled, Task, ValidationScore
+from graphwright.targets.metrics import METRICS, ValidationScore
+from graphwright.targets.selection_loss import CrossEntropy
+from graphwright.training.passes import score_outputs
+from graphwright.training.task import Task
 
 
 def measured(graph):
@@ -102,7 +105,7 @@ def test_a_weak_trial_is_stopped_early_and_a_strong_one_is_not():
 def test_the_ensemble_joins_trials_whose_errors_differ():
     left, right = [0.9] * 500 + [0.2] * 500, [0.2] * 500 + [0.9] * 500
     pool = [result(k, 1.0, likelihoods=x) for k, x in enumerate([left, [0.3] * 1000, right, left])]
-    weights = {found.trial.number: weight for weight, found in greedy_ensemble(pool, 10, 0)}
+    weights = {found.trial.number: weight for weight, found in greedy_ensemble(pool, 10, 0, TASK.selection_loss)}
     assert weights.keys() == {0, 2} and weights[2] == pytest.approx(0.5, abs=0.1)
 
 
@@ -125,25 +128,31 @@ def test_calibration_undoes_a_factor_on_the_logits(factor):
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_metric_decides_between_a_model_of_the_common_classes_and_one_of_the_rare(metric):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [950, 950, 50, 50]))
-    part = Labelled.of(np.arange(2000), labels, torch.device("cpu"))
-    task, pool = Task(TASK.inputs, 4, part, part, metric), []
+    part, counts = Examples(np.arange(2000), labels), 2 * np.bincount(labels)
+    task, pool, predictions = (
+        Task(TASK.inputs, classes_of(counts, METRICS[metric]), METRICS[metric], part, part),
+        [],
+        [],
+    )
     for number, strengths in enumerate([[2.0, 2.0, 0.0, 0.0], [0.5, 0.5, 3.0, 3.0]]):
         # Each class's own cue is Gaussian, so these are the exact log-odds.
         cues = np.eye(4)[labels] * strengths + np.random.default_rng(number).standard_normal((2000, 4))
-        logits = torch.tensor(cues * strengths - np.square(strengths) / 2 + np.log(task.class_counts)).float()
-        trial = replace(result(number, 0).trial, validation_score=task.validation_score(logits, calibrated=True))
-        pool.append(TrialOutput(trial, {}, logits.softmax(1)[np.arange(2000), labels], logits.softmax(1)))
+        logits = torch.tensor(cues * strengths - np.square(strengths) / 2 + np.log(counts)).float()
+        trial = replace(result(number, 0).trial, validation_score=score_outputs(logits, task, calibrated=True))
+        predictions.append(logits.softmax(1))
+        pool.append(TrialOutput(trial, {}, task.selection_loss.needed(predictions[-1])))
     scores = [x.trial.validation_score.score for x in pool]
     ((_, single),) = greedy_ensemble(pool, 1, 0, task.selection_loss)
     assert single.trial.number == np.argmax(scores) == (0 if metric in ("accuracy", "roc_auc") else 1)
 
     def merit(mixture):
-        return task.validation_score(sum(weight * x.probabilities for weight, x in mixture).log()).score
+        return score_outputs(sum(weight * predictions[x.trial.number] for weight, x in mixture).log(), task).score
 
-    if task.selection_loss:
-        assert merit(greedy_ensemble(pool, 10, 0, task.selection_loss)) > max(
-            *scores, merit(greedy_ensemble(pool, 10, 0))
-        )
+    if metric != "accuracy":
+        plain = CrossEntropy(labels)
+        plain_pool = [x._replace(predictions=plain.needed(predictions[x.trial.number])) for x in pool]
+        by_plain_loss = merit(greedy_ensemble(plain_pool, 10, 0, plain))
+        assert merit(greedy_ensemble(pool, 10, 0, task.selection_loss)) > max(*scores, by_plain_loss)
 
 
 def test_a_search_with_a_gap_in_its_numbers_goes_on_to_its_count_of_trials():

@@ -55,7 +55,7 @@ def test_a_worker_gives_the_same_result_and_its_death_costs_only_its_trial():
 def test_a_worker_gets_the_task_as_it_was_before_any_trial():
     task = task_of(small_graph())
     with closing(Local(task, 2, 1)) as executor:
-        task.inputs.raw *= np.nan
+        task.inputs.store.features[:] = np.nan
         executor._start_worker()
         until(lambda: executor.capacity == 3)
         assert [worker.call(pickle.dumps(job(0, 2))).trial.status for worker in executor._ready] == ["done"] * 2

@@ -29,20 +29,24 @@ class MetaFeatures:
     @classmethod
     def of(cls, task: Task, encoder: Encoder) -> Self:
         inputs = task.inputs
-        ends = inputs.known[inputs.edges[:, inputs.edges[0] != inputs.edges[1]]]
+        ends = inputs.visible_labels[inputs.store.edges[:, inputs.store.edges[0] != inputs.store.edges[1]]]
         ends, homophily = ends[:, (ends >= 0).all(0)], 0.0
         if ends.size:
             chance = float(((np.bincount(ends.ravel()) / ends.size) ** 2).sum())
             homophily = (float(np.mean(ends[0] == ends[1])) - chance) / (1 - chance) if chance < 1 else 0.0
-        directed = inputs.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
-        weights, types, relations = inputs.edge_weights, inputs.edge_types, []
+        directed = inputs.store.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
+        weights, types, relations = inputs.store.edge_weights, inputs.store.edge_types, []
         if types is not None:
             counts = np.bincount(types[types >= 0])
             common = [k for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]
-            relations = [inputs.edge_type_names[k] for k in common] if counts.max(initial=0) < len(types) else []
+            relations = [inputs.store.edge_type_names[k] for k in common] if counts.max(initial=0) < len(types) else []
         weighted = weights is not None and len(weights) > 0 and bool(np.ptp(np.abs(weights)))
         unscaled = bool(encoder.matrix and encoder.sparse)
-        length = math.sqrt(float(np.square(inputs.raw.data, dtype=float).sum()) / inputs.n_nodes) if unscaled else 1.0
+        length = (
+            math.sqrt(float(np.square(inputs.store.features.data, dtype=float).sum()) / inputs.n_nodes)
+            if unscaled
+            else 1.0
+        )
         return cls(task.shape, homophily, directed, weighted, tuple(relations), unscaled, length)
 
     def usual_decay(self, scaling: str) -> float:

@@ -47,12 +47,12 @@ class Planner:
         entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, BoostingConfig)]
         self._portfolio = entries[:1] if settings.search == "random" else entries
         self._slowness = 1.0
-        self.for_prediction = max(2.0, _PREDICTION_SHARE * (context.deadline - context.origin))
+        self.for_prediction = max(2.0, _PREDICTION_SHARE * (context.deadline.end - context.phases.origin))
 
     def _measure(self, trials: Sequence[Trial]) -> None:
         """Correct the estimates by how this machine does. Without a time limit nothing may depend on that."""
         shape, ratios = self._meta_features.shape, [1.0]
-        for trial in trials if math.isfinite(self._context.deadline) else ():
+        for trial in trials if self._context.deadline.is_limited else ():
             recipe = Recipe(trial.architecture, trial.training)
             if (steps := trial.epochs * steps_per_epoch(recipe, shape)) >= 10 and trial.stage != SUPERNET:
                 ratios.append(trial.seconds / steps / step_seconds(recipe, shape))
@@ -99,7 +99,7 @@ class Planner:
 
         if not begun:  # a model soon, whatever the time
             return replace(job("portfolio", *self._portfolio[0][:2], max(1.5, seconds / 8)), warm_up=True)
-        if self._context.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
+        if self._context.deadline.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
             for name, recipe, _ in self._portfolio:
                 if name not in begun and self._fits(recipe, seconds):
                     return job("portfolio", name, recipe)

@@ -20,7 +20,7 @@ class Pool:
         self.kept = [TrialOutput(numbered[number], *rest) for number, *rest in saved["kept"]]
 
     def add(self, result: TrialOutput) -> None:
-        result = result._replace(trial=replace(result.trial, finished=self._context.elapsed))
+        result = result._replace(trial=replace(result.trial, finished=self._context.phases.elapsed))
         self.trials.append(result.trial)
         self._saved.append(to_json(result.trial))
         if result.trial.validation_score:

@@ -69,7 +69,7 @@ def network(
     few_labels = shape.labelled < 5000
     settings = NetworkSettings(
         scaling="unit-length" if meta_features.unscaled else "as-given",
-        width=(32 if is_linear else 64) if shape.classes <= 32 else (64 if is_linear else 96),
+        width=(32 if is_linear else 64) if shape.outputs <= 32 else (64 if is_linear else 96),
         dropout=0.0 if is_linear else 0.4 if meta_features.sparse_and_wide or few_labels else 0.2,
         input_dropout=(0.6 if meta_features.unscaled else 0.1) if meta_features.sparse_and_wide and few_labels else 0.0,
     )

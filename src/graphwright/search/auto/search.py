@@ -7,14 +7,15 @@ from graphwright.base.wording import counted
 from graphwright.features.encoding import Encoder
 from graphwright.nn.architecture import Architecture
 from graphwright.runtime.context import RunContext
-from graphwright.search.auto.ensemble import Mixture, greedy_ensemble
+from graphwright.search.auto.ensemble import greedy_ensemble
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.planner import Planner
 from graphwright.search.auto.pool import Pool
 from graphwright.search.executors import Executor
 from graphwright.search.jobs import FAILED, Job, TrialOutput
-from graphwright.search.result import SearchResult
+from graphwright.search.result import Mixture, SearchResult
 from graphwright.search.settings import AutoSettings
+from graphwright.targets.selection_loss import MetricLoss
 from graphwright.training.task import Task
 
 _MOST_MEMBERS, _MOST_FALLBACK_MEMBERS = 24, 6
@@ -29,22 +30,24 @@ def default_time_limit(n_nodes: int, n_edges: int) -> float:
 
 
 def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, context: RunContext) -> None:
-    timed, early = math.isfinite(context.deadline), dict[int, TrialOutput]()
+    timed, early = context.deadline.is_limited, dict[int, TrialOutput]()
     number = 1 + max((trial.number for trial in pool.trials), default=-1)
     gaps = number - len(pool.trials)  # the numbers of trials that were running when a timed search was killed
 
     def next_job() -> Job | None:
         count = number - gaps
         visible = len(pool.trials) if timed else max(0, count - _LAG + 1)
-        if visible > len(pool.trials) or ((pool.kept or executor.running) and (count >= most or context.expired)):
+        if visible > len(pool.trials) or (
+            (pool.kept or executor.running) and (count >= most or context.deadline.expired)
+        ):
             return None
-        if context.expired or count >= most:  # every run ends with a model
+        if context.deadline.expired or count >= most:  # every run ends with a model
             return planner.next(number, [], set(), 0.0) if len(pool.trials) < 2 else None
         begun = {trial.origin for trial in (*pool.trials, *(result.trial for result in early.values()))}
         begun |= {job.origin for job in executor.running}
-        job = planner.next(number, pool.trials[:visible], begun, context.remaining)
+        job = planner.next(number, pool.trials[:visible], begun, context.deadline.remaining)
         if job is None and not timed and not executor.running:  # the portfolio was shorter than the lag
-            return planner.next(number, pool.trials, begun, context.remaining)
+            return planner.next(number, pool.trials, begun, context.deadline.remaining)
         return job
 
     while True:
@@ -57,7 +60,7 @@ def _run_trials(pool: Pool, planner: Planner, executor: Executor, most: int, con
             executor.abandon_if_late(context)
         early |= {result.trial.number: result for result in executor.collect()}
         for key in sorted(early):
-            if timed or context.expired or key - gaps == len(pool.trials):
+            if timed or context.deadline.expired or key - gaps == len(pool.trials):
                 pool.add(early.pop(key))
         if context.checkpoint.due:
             context.checkpoint.write()
@@ -78,12 +81,16 @@ def auto(
     task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, context: RunContext
 ) -> SearchResult:
     meta_features, pool = MetaFeatures.of(task, encoder), Pool(context)
-    searching = context.lasting(max(0.94 * context.remaining, context.remaining - _closing_seconds(task)))
+    searching = context.lasting(
+        max(0.94 * context.deadline.remaining, context.deadline.remaining - _closing_seconds(task))
+    )
     planner = Planner(meta_features, settings, seed, task.memory, searching)
-    with context.timed("search"):
+    with context.phases.timed("search"):
         _run_trials(pool, planner, executor, settings.trials or _MOST_TRIALS, searching)
     context.report("search", 1.0)
-    if context.interrupt.is_set() or (settings.trials and context.expired and len(pool.trials) < settings.trials):
+    if context.deadline.interrupted or (
+        settings.trials and context.deadline.expired and len(pool.trials) < settings.trials
+    ):
         context.shortened(f"the search to {len(pool.trials)} trials")
     if lost := sum(trial.status == "lost" for trial in pool.trials):
         context.notes.append(f"Trials that were lost with their worker: {lost}.")
@@ -97,14 +104,14 @@ def auto(
             return []
         return _affordable(lambda most: greedy_ensemble(results, most, seed, task.selection_loss), most, planner)
 
-    with context.timed("ensemble"):
+    with context.phases.timed("ensemble"):
         members = mixture(pool.kept, _MOST_MEMBERS)
         unlabelled = [result for result in pool.kept if result.trial.architecture.labels == "none"]
         reads_labels = any(result.trial.architecture.labels != "none" for _, result in members)
         fallback_members = mixture(unlabelled, _MOST_FALLBACK_MEMBERS) if reads_labels else []
         tried = sum(trial.architecture.reads_graph for trial in pool.trials if trial.validation_score)
         alone = mixture([x for x in pool.kept if tried and not x.trial.architecture.reads_graph], _MOST_MEMBERS)
-    if meta_features.shape.edges and tried < _FAIR_TRY and not context.interrupt.is_set():
+    if meta_features.shape.edges and tried < _FAIR_TRY and not context.deadline.interrupted:
         remedy = "--set trials" if len(pool.trials) == settings.trials else "--time-limit or --memory-limit"
         count = f"Only {tried} of the trials" if tried else "No trial"
         context.notes.append(f"{count} read the graph, which may hold more than this run shows. Raise {remedy}.")
@@ -120,5 +127,5 @@ def auto(
 
 def _closing_seconds(task: Task) -> float:
     """Return the time to leave for choosing the ensembles, which is slower by a metric, and for predicting."""
-    shape, choosing = task.shape, 0.7 if task.selection_loss else 0.2
-    return choosing + 2e-5 * (shape.nodes * (1 + shape.classes / 10) + shape.edges / 10)
+    shape, choosing = task.shape, 0.7 if isinstance(task.selection_loss, MetricLoss) else 0.2
+    return choosing + 2e-5 * (shape.nodes * (1 + shape.outputs / 10) + shape.edges / 10)

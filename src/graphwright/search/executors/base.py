@@ -67,7 +67,7 @@ class Executor(ABC):
         self._abandoned.set()
 
     def abandon_if_late(self, context: RunContext) -> None:
-        if context.interrupt.is_set() or time.monotonic() > context.deadline + _GRACE:
+        if context.deadline.interrupted or time.monotonic() > context.deadline.end + _GRACE:
             self.abandon()
 
     def close(self) -> None:

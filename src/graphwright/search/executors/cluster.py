@@ -15,6 +15,7 @@ import torch
 from graphwright.base.errors import InputError
 from graphwright.kernels.threads import cores
 from graphwright.runtime.context import RunContext
+from graphwright.runtime.deadline import Deadline
 from graphwright.search.executors import dask_worker
 from graphwright.search.executors.base import Executor
 from graphwright.search.jobs import Job, TrialOutput, perform
@@ -161,7 +162,7 @@ class Cluster(Executor):
             if not self._usable():
                 self._notes.append("For some of the time the cluster had no worker, so trials ran on this machine.")
             with cores(self._cores):
-                return perform(job, self._task, RunContext(interrupt=abandoned))
+                return perform(job, self._task, RunContext(Deadline(interrupt=abandoned)))
         finally:
             self._busy.remove(worker.address)
 

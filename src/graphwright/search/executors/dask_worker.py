@@ -11,6 +11,7 @@ import distributed
 from graphwright.base.machine import usable_memory
 from graphwright.kernels.threads import cores
 from graphwright.runtime.context import RunContext
+from graphwright.runtime.deadline import Deadline
 from graphwright.runtime.devices import Placement, usable_bytes
 from graphwright.search.jobs import perform
 from graphwright.training.task import Task
@@ -64,4 +65,4 @@ def run(pickled: bytes) -> bytes | None:
     if holder is None or holder.missing:
         return None
     with cores(worker.state.nthreads):
-        return pickle.dumps(perform(job, holder.task, RunContext(interrupt=_Cancellation(worker))))
+        return pickle.dumps(perform(job, holder.task, RunContext(Deadline(interrupt=_Cancellation(worker)))))

@@ -12,6 +12,7 @@ from typing import Any
 
 from graphwright.kernels.threads import cores
 from graphwright.runtime.context import RunContext
+from graphwright.runtime.deadline import Deadline
 from graphwright.search.executors.base import Executor
 from graphwright.search.jobs import Job, TrialOutput, perform
 from graphwright.training.task import Task
@@ -85,7 +86,7 @@ class Local(Executor):
         if worker is None:
             try:
                 with cores(self._cores):
-                    return perform(job, self._task, RunContext(interrupt=abandoned))
+                    return perform(job, self._task, RunContext(Deadline(interrupt=abandoned)))
             finally:
                 self._free.put(None)
         reply = self._pipes.submit(worker.call, pickle.dumps(job))

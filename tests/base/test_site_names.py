@@ -1,6 +1,6 @@
 import pytest
 
-from graphwright.runs.site_names import check_site_names, site_names
+from graphwright.base.site_names import check_site_names, site_names
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,64 @@
+"""Trained networks and trees, and the weighted mean of several on the same inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphwright.nn.aggregates import n_means
+from graphwright.nn.architecture import Architecture, BoostingConfig, ModelConfig
+from graphwright.nn.inputs import Inputs
+from graphwright.nn.network import Network
+from graphwright.targets.target import Target
+from graphwright.training.loop import TrainConfig
+from graphwright.training.trees import Trees
+
+_CELLS_AT_ONCE = 4_000_000  # of features, for members that read a node's row alone
+
+
+class EnsembleMember(NamedTuple):
+    """A predictor with its weight, how it was trained, and the factor that calibrates its outputs."""
+
+    weight: float
+    predictor: Network | Trees
+    training: TrainConfig
+    inverse_temperature: float = 1.0
+
+
+def network_with(architecture: Architecture, weights: Mapping[str, Tensor]) -> Network:
+    """Return a network on the CPU, ready to predict."""
+    n_features = len(weights["input.weight"]) // (1 + n_means(architecture))
+    network = Network(architecture, n_features, weights["classifier.weight"].shape[1])
+    network.load_state_dict(weights)
+    return network.eval()
+
+
+def predictor_with(design: ModelConfig, weights: Mapping[str, Tensor]) -> Network | Trees:
+    return Trees(design, weights) if isinstance(design, BoostingConfig) else network_with(design, weights)
+
+
+def blend(
+    members: Sequence[EnsembleMember], target: Target, inputs: Inputs, rows: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the members' weighted mean predictions, for some rows or for every node."""
+    index = torch.arange(inputs.n_nodes) if rows is None else torch.tensor(rows)
+
+    def part(member: EnsembleMember, rows: Tensor | None) -> Tensor:
+        with torch.no_grad():
+            outputs = member.predictor.eval()(inputs, rows).double().cpu()
+        return member.weight * target.link(member.inverse_temperature * outputs)
+
+    total: Any = 0
+    flat = [member for member in members if not getattr(member.predictor.architecture, "layers", ())]
+    if flat:  # chunks outermost, so that the members share each chunk's tables
+        chunks = index.split(max(4096, _CELLS_AT_ONCE // min(inputs.n_features, 256)))
+        total = torch.cat([torch.stack([part(member, chunk) for member in flat]).sum(0) for chunk in chunks])
+    for member in members:
+        if getattr(member.predictor.architecture, "layers", ()):
+            inputs.make_room()
+            # Rows that are asked for together are hidden together, so known ones must go fold by fold.
+            together = rows is not None and not (inputs.visible_labels[rows] >= 0).any()
+            total = total + (part(member, index) if together else part(member, None)[index])
+    return total.numpy()

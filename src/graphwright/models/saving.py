@@ -1,0 +1,85 @@
+"""A pipeline as ``model.json`` and ``weights.safetensors``."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import torch
+from torch import Tensor
+
+from graphwright.base.records import from_json, record, stored_as, to_json
+from graphwright.features.encoding import Encoder
+from graphwright.models.known_labels import KnownLabels
+from graphwright.models.members import EnsembleMember, predictor_with
+from graphwright.models.pipeline import Pipeline
+from graphwright.nn.architecture import ModelConfig
+from graphwright.targets.classes import Classes
+from graphwright.targets.decision import Decision
+from graphwright.training.loop import TrainConfig
+from graphwright.training.trees import Trees
+
+
+@record
+class _SavedMember:
+    kind: Literal["network", "trees"]
+    weight: float
+    architecture: ModelConfig
+    training: TrainConfig
+    inverse_temperature: Annotated[float, stored_as("sharpness")] = 1.0
+
+
+@record
+class _SavedPipeline:
+    classes: tuple[str, ...]
+    learned: tuple[int, ...]
+    decision: Decision
+    reading: dict[str, Any]
+    encoder: dict[str, Any]
+    members: tuple[_SavedMember, ...]
+    inverse_temperature: Annotated[float, stored_as("sharpness")] = 1.0
+    fallback_members: Annotated[tuple[_SavedMember, ...], stored_as("stand_ins")] = ()
+
+
+def to_parts(model: Pipeline) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Return JSON values and tensors. Member k's tensors are named ``k.<name>``."""
+
+    def saved(member: EnsembleMember) -> _SavedMember:
+        kind: Any = "trees" if isinstance(member.predictor, Trees) else "network"
+        architecture = member.predictor.architecture
+        return _SavedMember(kind, member.weight, architecture, member.training, member.inverse_temperature)
+
+    described = _SavedPipeline(
+        classes=model.target.names,
+        learned=model.target.learned,
+        decision=model.target.decision,
+        reading=dict(model.reading),
+        encoder=model.encoder.to_json(),
+        members=tuple(map(saved, model.members)),
+        inverse_temperature=model.inverse_temperature,
+        fallback_members=tuple(map(saved, model.fallback_members)),
+    )
+    tensors = {
+        f"{number}.{name}": tensor.cpu().clone()
+        for number, member in enumerate((*model.members, *model.fallback_members))
+        for name, tensor in member.predictor.state_dict().items()
+    }
+    if model.known_labels is not None:
+        tensors |= {f"known.{name}": torch.tensor(array) for name, array in model.known_labels._asdict().items()}
+    return to_json(described), tensors
+
+
+def from_parts(described: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Pipeline:
+    saved, members = from_json(_SavedPipeline, described, "the saved"), []
+    for number, member in enumerate((*saved.members, *saved.fallback_members)):
+        weights = {name.partition(".")[2]: x for name, x in tensors.items() if name.startswith(f"{number}.")}
+        predictor = predictor_with(member.architecture, weights)
+        members.append(EnsembleMember(member.weight, predictor, member.training, member.inverse_temperature))
+    known = [tensors[f"known.{name}"].numpy() for name in KnownLabels._fields if "known.keys" in tensors]
+    return Pipeline(
+        encoder=Encoder.from_json(saved.encoder),
+        reading=saved.reading,
+        target=Classes(saved.classes, saved.learned, saved.decision),
+        members=tuple(members[: len(saved.members)]),
+        inverse_temperature=saved.inverse_temperature,
+        known_labels=KnownLabels(*known) if known else None,
+        fallback_members=tuple(members[len(saved.members) :]),
+    )

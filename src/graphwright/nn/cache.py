@@ -1,0 +1,79 @@
+"""The matrices that are built from a graph on first use, and kept as far as the memory allows."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+_RECENT_TABLES = 12
+
+T = TypeVar("T")
+
+
+@dataclass
+class Cache:
+    """Entries grow after they are stored and share arrays, so their sizes are measured only when room is needed.
+
+    Attributes:
+        allowance: The bytes that `make_room` leaves built.
+    """
+
+    allowance: float = math.inf
+    _kept: dict[Any, Any] = field(default_factory=dict)
+    _recent: dict[Any, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return Cache, (self.allowance,)  # another process builds its own
+
+    def kept(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return something that depends on no label, and build it only once."""
+        value = self._kept.pop(key) if key in self._kept else build()
+        self._kept[key] = value
+        return value
+
+    def recent(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return a table of some rows, and keep the last few of them."""
+        table = self._recent.pop(key) if key in self._recent else build()
+        self._recent[key] = table
+        if len(self._recent) > _RECENT_TABLES:
+            del self._recent[next(iter(self._recent))]
+        return table
+
+    def for_other_labels(self) -> "Cache":
+        return Cache(self.allowance, self._kept)
+
+    def for_other_features(self) -> "Cache":
+        def of_the_edges(entries: dict[Any, Any]) -> dict[Any, Any]:
+            return {key: value for key, value in entries.items() if key[0] not in ("matrix", "features")}
+
+        return Cache(self.allowance, of_the_edges(self._kept), of_the_edges(self._recent))
+
+    def make_room(self, spare: float, held: object) -> None:
+        """Free what was used longest ago, until the rest takes no more than the allowance or ``spare`` bytes.
+
+        Args:
+            held: An array that stays in memory anyway, and so does not count.
+        """
+        room, seen = min(self.allowance, spare), {id(held)}
+        for entries in () if math.isinf(room) else (self._kept, self._recent):
+            for key in reversed(list(entries)):
+                room -= _bytes_in(entries[key], seen)
+                if room < 0:
+                    del entries[key]
+
+
+def _bytes_in(value: Any, seen: set[int]) -> int:
+    if id(value) in seen:
+        return 0
+    seen.add(id(value))
+    if isinstance(value, np.ndarray | Tensor):
+        return value.nbytes
+    parts = (
+        value
+        if isinstance(value, list | tuple)
+        else (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    )
+    return sum(_bytes_in(part, seen) for part in parts)

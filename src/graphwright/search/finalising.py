@@ -1,0 +1,50 @@
+"""From the trials that a search chose to a calibrated model. Only validation labels take part."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from graphwright.models.known_labels import KnownLabels
+from graphwright.models.members import EnsembleMember
+from graphwright.models.pipeline import Pipeline, Predicted
+from graphwright.nn.aggregates import within_reach
+from graphwright.nn.costs import prediction_seconds
+from graphwright.search.result import Mixture, SearchResult
+from graphwright.training.task import Task
+
+
+def members_of(mixture: Mixture) -> tuple[EnsembleMember, ...]:
+    return tuple(output.member(weight) for weight, output in mixture)
+
+
+def with_members(model: Pipeline, found: SearchResult, task: Task) -> Pipeline:
+    """Return the model with a search's members, and with the task's labels if they read those."""
+    reads_labels = any(output.trial.architecture.labels != "none" for _, output in found.members)
+    return replace(
+        model,
+        members=members_of(found.members),
+        fallback_members=members_of(found.fallback_members),
+        known_labels=KnownLabels.of(task.inputs) if reads_labels else None,
+    )
+
+
+def finalise(model: Pipeline, task: Task, nodes: np.ndarray | None) -> Predicted:
+    """Calibrate a model and choose its decision rule. Predict ``nodes``, which include those for validation, or all."""
+    target, validation = model.target, task.validation
+    nodes = np.arange(task.inputs.n_nodes) if nodes is None else nodes
+    predictions = np.zeros((task.inputs.n_nodes, target.width))
+    predictions[nodes] = model.predict_from(task.inputs, nodes)
+    if len(model.members) > 1:
+        factor = target.calibrate_mean(predictions[validation.nodes], validation.y)
+        model = replace(model, inverse_temperature=factor)
+        predictions[nodes] = target.scale(predictions[nodes], factor)
+    decided = target.decided(task.metric, validation.y, predictions[validation.nodes])
+    return Predicted(replace(model, target=decided), predictions)
+
+
+def seconds_to_predict(found: SearchResult, task: Task) -> float:
+    """Return an estimate for every node, with the writing."""
+    needs_fallback = found.fallback_members and not within_reach(task.inputs).all()
+    trials = [output.trial for _, output in (*found.members, *(found.fallback_members if needs_fallback else ()))]
+    writing = 2e-7 * task.inputs.n_nodes * (10 + task.target.width)
+    return writing + 1.5 * sum(prediction_seconds(x.architecture, task.shape, x.best_epoch) for x in trials)
