@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphwright.features.columns import feature_columns
 from graphwright.graph.examples import Examples
 from graphwright.graph.store import GraphStore
 from graphwright.nn.inputs import Inputs
@@ -76,3 +77,7 @@ def write(folder, nodes, edges):
     folder.mkdir(parents=True)
     nodes.to_csv(folder / "nodes.csv", index=False, lineterminator="\r\n")
     edges.to_csv(folder / "edges.csv", index=False, lineterminator="\r\n")
+
+
+def column_of(graph, name):
+    return next(feature_columns(graph, [other for other in graph.features if other != name]))

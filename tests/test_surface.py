@@ -6,48 +6,56 @@ import inspect
 import pytest
 import typer.main
 
-import graphwright
+import graphwright.consortium
 from graphwright import FederatedClassifier, InputError, NodeClassifier
 from graphwright.cli import app
 
-EXPORTS = "FederatedClassifier Graph InputError NodeClassifier TableOptions"
+EXPORTS = "FederatedClassifier Graph InputError NodeClassifier TableOptions describe write_report"
 ATTRIBUTES = {
     "Graph": "ids features labels classes edges directed edge_weights edge_types edge_type_names n_nodes n_edges "
-    "splits notes reading",
-    "NodeClassifier": "classes_ result_ architecture_ network_",
+    "splits notes reading warnings",
+    "NodeClassifier": "classes_ result_ architecture_ network_ reading_",
     "FederatedClassifier": "sites_ result_",
 }
 # The parameters before the star may be passed by position.
 CALLS = {
     "Graph.load": "source * label directed options reading",
-    "Graph.from_tables": "nodes edges * label id source target weight relation ignore kinds directed options reading",
+    "Graph.from_tables": "nodes edges * labels label id source target weight relation ignore kinds directed options "
+    "reading",
     "Graph.from_pyg": "data *",
     "Graph.from_networkx": "graph label * options",
     "Graph.from_scipy": "adjacency features labels *",
     "Graph.subgraph": "self rows *",
     "TableOptions": "* id source target label ignore kinds weight relation directed unknown_nodes duplicate_ids "
-    "decimal date_order separator encoding sheet node_header edge_header",
+    "decimal date_order separator encoding sheet node_header edge_header labels unlabelled",
     "NodeClassifier": "method * time_limit metric seed jobs device settings architecture llm memory_limit cluster",
-    "NodeClassifier.fit": "self graph split * out resume overwrite progress",
+    "NodeClassifier.fit": "self graph split * out resume overwrite progress log started",
     "NodeClassifier.predict": "self graph *",
     "NodeClassifier.predict_proba": "self graph *",
+    "NodeClassifier.save_predictions": "self path graph * overwrite log",
     "NodeClassifier.inputs": "self graph *",
     "NodeClassifier.leaderboard": "self *",
     "NodeClassifier.save": "self path * overwrite",
     "NodeClassifier.load": "path * jobs memory_limit",
     "FederatedClassifier": "controller * llm clients partition time_limit metric seed jobs device settings "
     "memory_limit",
-    "FederatedClassifier.fit": "self graphs split * out resume overwrite progress",
+    "FederatedClassifier.fit": "self graphs split * out resume overwrite progress log started",
     "FederatedClassifier.predict": "self graph site *",
     "FederatedClassifier.predict_proba": "self graph site *",
     "FederatedClassifier.leaderboard": "self *",
     "FederatedClassifier.save": "self path * overwrite",
     "FederatedClassifier.load": "path * jobs memory_limit",
+    "describe": "graph *",
+    "write_report": "run *",
+    "consortium.create": "sites address out *",
+    "consortium.coordinate": "kit * log",
+    "consortium.connect": "kit * min_sites site_timeout",
+    "consortium.join": "kit graph out * jobs device memory_limit overwrite log",
 }
 
 READING = (
     "nodes edges id label ignore kind source target weight relation directed undirected duplicate-ids unknown-nodes "
-    "decimal date-order separator encoding sheet node-header edge-header"
+    "decimal date-order separator encoding sheet node-header edge-header labels unlabelled"
 )
 WRITING = f"{READING} out overwrite jobs memory-limit"
 SEARCHING = f"{WRITING} resume json time-limit split metric set llm seed device"
@@ -105,7 +113,7 @@ def unknown_settings(names, build):
 
 def test_the_exports():
     assert missing(EXPORTS, graphwright.__all__) == []
-    assert all(inspect.isclass(getattr(graphwright, name)) for name in EXPORTS.split()) and graphwright.__version__
+    assert all(callable(getattr(graphwright, name)) for name in EXPORTS.split()) and graphwright.__version__
 
 
 @pytest.mark.parametrize("name", ATTRIBUTES)

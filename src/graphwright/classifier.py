@@ -22,7 +22,7 @@ from graphwright.kernels.threads import cores
 from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Predicted
 from graphwright.nn.inputs import Inputs
-from graphwright.readers.arrays import check_consistent
+from graphwright.readers.arrays import check_graph
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predict_within, predictions_csv, recipe_of
@@ -34,15 +34,6 @@ from graphwright.search.options import Options
 from graphwright.targets.metrics import METRICS
 
 PathLike = str | os.PathLike[str]
-
-
-def check_graph(graph: object) -> None:
-    if not isinstance(graph, Graph):
-        raise InputError(
-            f"expected a Graph, not a {type(graph).__name__}.\n"
-            "Make one with Graph.from_tables, Graph.from_pyg, Graph.from_networkx, Graph.from_scipy or Graph.load."
-        )
-    check_consistent(graph)
 
 
 def loaded_from(source: object) -> Any:
@@ -234,12 +225,12 @@ class NodeClassifier:
     @property
     def classes_(self) -> np.ndarray:
         """The class names: integers or booleans if the labels came so in an array or a DataFrame, and else text."""
-        return typed_classes(self._run.model.target.names, self._run.model.reading)
+        return typed_classes(self._run.model.target.names, self._run.model.schema)
 
     @property
     def reading_(self) -> dict[str, Any]:
         """How the training graph was read. Pass it to `Graph.load` as ``reading``, to read another graph alike."""
-        return dict(self._run.model.reading)
+        return self._run.model.schema.to_json()
 
     @property
     def result_(self) -> dict[str, Any]:

@@ -13,13 +13,14 @@ from pydantic import Field
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.base.site_names import check_site_names
-from graphwright.classifier import NodeClassifier, PathLike, check_graph, loaded_from, ranked, warn_of
+from graphwright.classifier import NodeClassifier, PathLike, loaded_from, ranked, warn_of
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.remote import RemoteSites
 from graphwright.federation.settings import FederationSettings
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split, make_split, with_validation
+from graphwright.readers.arrays import check_graph
 from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import claimed, write_folder
 from graphwright.runs.leading import lead

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from builders import column_of
 
 from graphwright.base.wording import summarised_columns
-from graphwright.features.columns import column_of
 
 VECTORS = np.array([[0.5, -1.25, 0.0], [0.0, 0.0, 2.0], [3.0, 0.125, 1.0]])
 

@@ -116,7 +116,7 @@ def test_a_saved_encoder_of_format_1_keeps_its_meaning(table):
     np.testing.assert_allclose(encoder.transform(graph), [expected], atol=1e-6)
     with pytest.raises(InputError, match="newer"):
         Encoder.from_json({"format": 3})
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match="saved encoder's columns is not valid"):
         Encoder.from_json({"format": 1})
 
 

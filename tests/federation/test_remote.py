@@ -23,6 +23,10 @@ from graphwright.runtime.devices import CPU, Placement
 from graphwright.targets.metric_state import MetricState
 
 GRAPHS = {name: small_graph(80 + 40 * draw, draw=draw) for draw, name in enumerate("abc")}
+BRIEF = 5  # seconds to wait for a dead site. A live one must answer within them, on a busy machine too
+
+# The run in one process also compiles the kernels, for which no site has time.
+pytestmark = pytest.mark.usefixtures("alone")
 
 
 class Killed(BaseException):
@@ -152,7 +156,7 @@ def test_a_dead_site_is_left_out_and_gets_its_model_when_it_returns(tmp_path):
             lines.start("b")
 
     lines.before = before
-    result = run(lines, None, timeout=2).result_
+    result = run(lines, None, timeout=BRIEF).result_
     missed = {entry["job"]: entry["rounds"] for entry in result["consortium"]["missed"]}
     assert {entry["site"] for entry in result["consortium"]["missed"]} == {"b"}
     assert (missed["candidate 0"], missed["candidate 3"], missed["finalist 1"][0]) == ([1, 2], [0, 1, 2], 0)
@@ -173,7 +177,7 @@ def test_a_candidate_that_a_site_missed_is_no_finalist_once_it_is_back(tmp_path)
             lines.start("b")
 
     lines.before = before
-    search = run(lines, timeout=1, baselines="none")._run.search
+    search = run(lines, timeout=BRIEF, baselines="none")._run.search
     whole = [x["architectures"] for x in search["candidates"] if None not in x["site_accuracy"]]
     assert len(whole) == 2 and sorted(x["architectures"] for x in search["finalists"]) == sorted(whole)
 
@@ -181,7 +185,7 @@ def test_a_candidate_that_a_site_missed_is_no_finalist_once_it_is_back(tmp_path)
 def test_a_site_that_never_returns_is_named(tmp_path):
     lines = FakeLines(tmp_path)
     lines.before = lambda site, request: is_round(request, "fedpub", 0) and lines.stop("c")
-    result = run(lines, timeout=1, baselines="fedpub").result_
+    result = run(lines, timeout=BRIEF, baselines="fedpub").result_
     assert result["consortium"]["without_model"] == result["consortium"]["not_in_pooled_scores"] == ["c"]
     sites = [result["sites"][name] for name in "ab"]
     accuracies, sizes = zip(*((x["scores"]["test"]["accuracy"], x["nodes"]["test"]) for x in sites), strict=True)
@@ -199,7 +203,7 @@ def test_a_slow_site_is_not_waited_for_again_until_it_has_answered(tmp_path):
             released.set()
 
     lines.before = before
-    result = run(lines, timeout=2).result_
+    result = run(lines, timeout=BRIEF).result_
     assert sum(site == "c" and isinstance(x, messages.TrainMany) for site, x, _ in lines.replies) == 5 + 1  # FedAvg's
     assert {entry["cause"] for entry in result["consortium"]["missed"]} == {"it did not answer in time"}
     assert result["consortium"]["without_model"] == []
@@ -335,7 +339,7 @@ def test_a_site_that_returns_with_other_data_stays_out(tmp_path):
 def test_a_site_that_has_not_joined_takes_no_part(tmp_path):
     lines = FakeLines(tmp_path)
     lines.stop("a")
-    result = run(lines, timeout=1, iterations=1).result_
+    result = run(lines, timeout=BRIEF, iterations=1).result_
     assert list(result["sites"]) == ["b", "c"] and result["warnings"] == ["Site a did not join."]
     assert result["consortium"]["did_not_join"] == ["a"]
 

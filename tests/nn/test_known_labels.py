@@ -1,5 +1,7 @@
 """Known labels are input, but never a node's own: not by a self-loop, a mutual edge or any longer way round."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -51,12 +53,12 @@ def test_a_training_step_hides_the_labels_that_it_is_scored_on(batch, monkeypatc
     network, shown = predictor("masked"), []
     embed = network._embed
     monkeypatch.setattr(network, "_embed", lambda view, tape: shown.append(view) or embed(view, tape))
-    task = TASK if batch is None else type(TASK)(TASK.inputs, 4, TASK.train, TASK.validation, batch=batch)
+    task = TASK if batch is None else replace(TASK, batch=batch)
     training_loss(network, task, task.train)
     (view,) = shown
     visible = np.arange(60)[view.nodes][view.shown_labels() >= 0]
     assert len(visible) and len(view.scored) and not set(visible) & set(view.scored)
-    assert {*visible, *view.scored} <= set(TASK.train.rows.tolist())
+    assert {*visible, *view.scored} <= set(TASK.train.nodes.tolist())
 
 
 def test_around_a_hub_the_summary_does_not_tell_a_nodes_class():

@@ -17,6 +17,7 @@ from graphwright.nn.network import Network
 from graphwright.nn.supernet import Supernet
 from graphwright.search.autoheg import options_of
 from graphwright.search.settings import AutoHegSettings
+from graphwright.training.passes import training_loss
 
 SETTINGS = AutoHegSettings(width=16, scaling="as-given")
 TASK = task_of(small_graph(80))
@@ -30,7 +31,7 @@ def supernet():
 
 
 def gradients(model, parameters):
-    loss = TASK.loss(model, TASK.train)
+    loss = training_loss(model, TASK, TASK.train)
     return [loss.detach(), *torch.autograd.grad(loss, list(parameters))]
 
 
@@ -61,7 +62,7 @@ def test_the_plain_path_trains_with_dropout_on_sparse_features():
 
 
 def test_scoring_some_rows_equals_scoring_all():
-    model, rows = supernet(), TASK.validation.rows
+    model, rows = supernet(), TASK.tensor(TASK.validation.nodes)
     torch.testing.assert_close(model(TASK.inputs, rows), model(TASK.inputs)[rows])
 
 

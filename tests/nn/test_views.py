@@ -23,7 +23,7 @@ def sample(network, inputs, rows, most, seed=0, **rest):
 def test_a_sample_of_every_neighbour_gives_the_full_batch_result(name, labels):
     layers = Layer(name, self_loops=labels == "masked", residual=True), Layer(name, hop=1 + (labels == "summary"))
     network = Network(Architecture(layers, labels=labels, **EVERYTHING), 16, 4).eval()
-    rows = TASK.train.rows[3:6]
+    rows = TASK.tensor(TASK.train.nodes)[3:6]
     outputs = network(sample(network, TASK.inputs, rows, 200, fan_out=200)), network(TASK.inputs, rows)
     found, expected = (
         [out, *torch.autograd.grad(out.sin().sum(), [*network.parameters()], materialize_grads=True)] for out in outputs
@@ -53,7 +53,7 @@ def test_a_sample_stays_small_around_a_hub_and_stops_when_full():
 
 def test_without_layers_rows_and_batches_give_what_the_whole_graph_does():
     network = Network(Architecture((), aggregates=2, labels="summary", **EVERYTHING), 16, 4).eval()
-    rows, chosen = TASK.train.rows, np.array([7, 2, 30])
+    rows, chosen = TASK.tensor(TASK.train.nodes), np.array([7, 2, 30])
     whole = network(TASK.inputs)
     torch.testing.assert_close(network(TASK.inputs, rows), whole[rows])
     torch.testing.assert_close(network(Batch(TASK.inputs, network.architecture, rows, chosen)), whole[rows[chosen]])

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from builders import column_of
 from torch_geometric.data import Batch, Data
 
 from graphwright import Graph, InputError
-from graphwright.features.columns import column_of
 from graphwright.readers.arrays import check_consistent
 
 PATH = torch.tensor([[0, 1, 2], [1, 2, 3]])

@@ -4,10 +4,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from builders import column_of
 
 from graphwright.base.errors import InputError
 from graphwright.cli.flags import parse_kinds
-from graphwright.features.columns import column_of
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
 from graphwright.tables import limits

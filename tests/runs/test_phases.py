@@ -69,6 +69,13 @@ def test_partition_and_agreement_count_against_the_limit(costs):
     assert all(any(words in note for note in result["notes"]) for words in ("the uncut graph", "the local stage"))
 
 
+@pytest.mark.parametrize(("seconds", "noted"), [(61, False), (70, True)])
+def test_a_run_that_passes_its_limit_says_so(costs, seconds, noted):
+    costs(federating, "agree", seconds)
+    notes = federation(60).fit(GRAPH, 0).result_["notes"]
+    assert any("passed its time limit" in note for note in notes) == noted
+
+
 def test_training_leaves_time_for_the_closing(costs, monkeypatch):
     monkeypatch.setattr(federating, "seconds_to_finish", lambda *_: 30.0)
     costs(Site, "_train", 0.5)

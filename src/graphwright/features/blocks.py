@@ -6,8 +6,9 @@ A saved model holds these blocks' fields, so what ``transform`` does with them m
 import zlib
 from array import array
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
@@ -91,6 +92,7 @@ class Number:
     deviation: float
     log: bool
     flag: bool
+    block: Literal["number"] = "number"
 
     @classmethod
     def fit(cls, column: Column) -> "Number":
@@ -115,6 +117,7 @@ class Boolean:
     """One for yes, and a flag for a missing value if any was seen."""
 
     flag: bool
+    block: Literal["boolean"] = "boolean"
 
     @classmethod
     def fit(cls, column: Column) -> "Boolean":
@@ -136,6 +139,7 @@ class Date:
     mean: float
     deviation: float
     flag: bool
+    block: Literal["date"] = "date"
 
     @classmethod
     def fit(cls, column: Column) -> "Date":
@@ -160,6 +164,7 @@ class Category:
 
     levels: list[str]
     buckets: int = 0
+    block: Literal["category"] = "category"
 
     @classmethod
     def fit(cls, column: Column) -> "Category":
@@ -191,6 +196,7 @@ class Terms:
     terms: list[str]
     weights: list[float]
     buckets: int = 0
+    block: Literal["terms"] = "terms"
 
     @classmethod
     def fit(cls, column: Column, kind: str) -> "Terms":
@@ -207,10 +213,11 @@ class Terms:
 
     def transform(self, column: Column) -> scipy.sparse.csr_matrix:
         index = {term: feature for feature, term in enumerate(self.terms)}
+        bucket = cache(partial(_bucket, buckets=self.buckets))
         features, ends = array("i"), array("q", [0])
         for terms in column.terms(self.kind):
             if self.buckets:
-                features.extend([_bucket(term, self.buckets) for term in terms])
+                features.extend(map(bucket, terms))
             else:
                 features.extend([index[term] for term in terms if term in index])
             ends.append(len(features))
@@ -231,6 +238,7 @@ class Vectors:
 
     means: list[float]
     deviations: list[float]
+    block: Literal["vectors"] = "vectors"
 
     @classmethod
     def fit(cls, matrix: np.ndarray) -> "Vectors":
@@ -258,6 +266,7 @@ class Unscaled:
     """A sparse matrix as it is, but for NaN and infinity."""
 
     width: int
+    block: Literal["unscaled"] = field(default="unscaled", kw_only=True)
 
     def scale(self, matrix: Any) -> scipy.sparse.csr_matrix:
         with np.errstate(over="ignore"):
@@ -273,6 +282,7 @@ class Clipped(Unscaled):
     """A sparse matrix with outliers, which are cut to the largest magnitude among the other entries."""
 
     limit: float
+    block: Literal["clipped"] = field(default="clipped", kw_only=True)  # type: ignore[assignment]
 
     def scale(self, matrix: Any) -> scipy.sparse.csr_matrix:
         sparse = as_sparse(matrix).astype(np.float64)
@@ -282,7 +292,7 @@ class Clipped(Unscaled):
 
 
 ColumnBlock = Number | Boolean | Date | Category | Terms | Vectors
-MatrixBlock = Vectors | Unscaled
+MatrixBlock = Vectors | Unscaled | Clipped
 
 
 def fit_column(column: Column, kind: str) -> ColumnBlock:

@@ -19,6 +19,7 @@ from graphwright.tables.cells import as_mask, as_text, distinct, fold, folded, h
 from graphwright.tables.dates import parse_dates
 from graphwright.tables.names import Names
 from graphwright.tables.numbers import Parsed, gap_words, holds_values, is_typed_number, parse_numbers, plain_numbers
+from graphwright.tables.schema import Schema
 from graphwright.tables.vectors import common_width, embedding_width, parse_vector
 
 IGNORED, EMPTY = "ignored", "empty"  # what a guess says of a column that gives no features
@@ -218,12 +219,6 @@ def _guess_words(cells: list[str]) -> tuple[str, str]:
     return "category", "names"
 
 
-def column_of(graph: Graph, name: str) -> Column:
-    """Return one feature column, with what loading found out about it."""
-    notation, kinds = graph.reading.get("notation", {}), graph.reading.get("kinds", {})
-    return Column(name, graph.features[name], notation.get(name), kinds.get(name))
-
-
 def feature_columns(graph: Graph, exclude: Collection[str | None] = ()) -> Iterator[Column]:
     """Yield the columns of a graph whose features are a table, but for the excluded ones.
 
@@ -231,7 +226,9 @@ def feature_columns(graph: Graph, exclude: Collection[str | None] = ()) -> Itera
     """
     names = Names(graph.features.columns, "the node table")
     excluded = {names.find(name) for name in ([exclude] if isinstance(exclude, str) else exclude)}
-    for name, problem in graph.reading.get("unsettled", {}).items():
+    schema = Schema.of(graph.reading)
+    for name, problem in schema.unsettled.items():
         if name in graph.features and name not in excluded:
             raise InputError(problem)
-    return (column_of(graph, name) for name in names.names if name not in excluded)
+    kept = (name for name in names.names if name not in excluded)
+    return (Column(name, graph.features[name], schema.notation.get(name), schema.kinds.get(name)) for name in kept)

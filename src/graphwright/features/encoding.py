@@ -1,14 +1,16 @@
 """From a graph's raw features to the matrix that a network reads."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from pydantic import Discriminator
 
 from graphwright.base.errors import InputError
+from graphwright.base.records import from_json, record, to_json
 from graphwright.base.wording import counted, quote_list
 from graphwright.features import blocks
 from graphwright.features.agreement import agree_columns, agree_matrix
@@ -20,20 +22,21 @@ from graphwright.graph.edges import merged
 from graphwright.graph.graph import Graph
 from graphwright.tables.names import Names, name_key
 from graphwright.tables.notation import trained_notation
+from graphwright.tables.schema import Schema
 
 FORMAT = 2  # 1 has no clipping, and is still written where that suffices
-_BLOCKS = {
-    "number": blocks.Number,
-    "boolean": blocks.Boolean,
-    "date": blocks.Date,
-    "category": blocks.Category,
-    "terms": blocks.Terms,
-    "vectors": blocks.Vectors,
-    "unscaled": blocks.Unscaled,
-    "clipped": blocks.Clipped,
-}
-_BLOCK_NAMES = {block: name for name, block in _BLOCKS.items()}
 _DEGREES = Guess("(degrees)", "number", "no column gives a feature, so in- and out-degrees stand in")
+
+
+@record
+class _SavedEncoder:
+    format: int
+    columns: list[tuple[str, Annotated[blocks.ColumnBlock, Discriminator("block")]]]
+    matrix: Annotated[blocks.MatrixBlock, Discriminator("block")] | None
+    guesses: tuple[Guess, ...]
+    sparse: bool
+    profiles: tuple[tuple[str, ColumnProfile], ...] = ()
+    weight_limit: float | None = None
 
 
 @dataclass(frozen=True)
@@ -156,10 +159,11 @@ class Encoder:
                 f"The node table lacks {counted(len(missing), 'column')} that the model was trained on: "
                 f"{quote_list(missing)}. Add what is missing, blank if unknown, or train again with --ignore."
             )
+        schema = Schema.of(graph.reading)
         for name, own in found.items():
             cells, trained = graph.features[own], self.profiles.get(name, ColumnProfile())
             kind = written_kind(self.columns[name])
-            notation = trained_notation(cells, own, kind, trained.notation, graph.reading) if kind else None
+            notation = trained_notation(cells, own, kind, trained.notation, schema) if kind else None
             yield name, Column(own, cells, notation, gaps=trained.gaps)
 
     def _matrix_of(self, graph: Graph) -> Any:
@@ -174,42 +178,20 @@ class Encoder:
 
     def to_json(self) -> dict[str, Any]:
         """Return the encoder as plain JSON values."""
-
-        def saved(block: blocks.ColumnBlock | blocks.MatrixBlock) -> dict[str, Any]:
-            return {"block": _BLOCK_NAMES[type(block)], **asdict(block)}
-
-        return {
-            "format": FORMAT if self.weight_limit is not None or isinstance(self.matrix, blocks.Clipped) else 1,
-            "columns": [[name, saved(block)] for name, block in self.columns.items()],
-            "matrix": saved(self.matrix) if self.matrix else None,
-            "guesses": [list(guess) for guess in self.guesses],
-            "sparse": self.sparse,
-            "profiles": [[name, asdict(trained)] for name, trained in self.profiles.items()],
-            **({} if self.weight_limit is None else {"weight_limit": self.weight_limit}),
-        }
+        version = FORMAT if self.weight_limit is not None or isinstance(self.matrix, blocks.Clipped) else 1
+        columns, profiles = list(self.columns.items()), tuple(self.profiles.items())
+        saved = to_json(_SavedEncoder(version, columns, self.matrix, self.guesses, self.sparse, profiles))
+        del saved["weight_limit"]
+        return saved if self.weight_limit is None else saved | {"weight_limit": self.weight_limit}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Encoder":
         """Rebuild an encoder from ``to_json``."""
-
-        def restored(saved: Mapping[str, Any]) -> Any:
-            return _BLOCKS[saved["block"]](**{key: value for key, value in saved.items() if key != "block"})
-
-        try:
-            if data["format"] > FORMAT:
-                raise InputError("The encoder was saved by a newer Graphwright. Upgrade to read it.")
-            return cls(
-                {name: restored(saved) for name, saved in data["columns"]},
-                restored(data["matrix"]) if data["matrix"] else None,
-                tuple(Guess(*guess) for guess in data["guesses"]),
-                data["sparse"],
-                {name: ColumnProfile(**saved) for name, saved in data.get("profiles", ())},
-                data.get("weight_limit"),
-            )
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"The saved encoder is damaged ({error!r}). Restore it, or fit again.") from error
+        if data.get("format", 0) > FORMAT:
+            raise InputError("The encoder was saved by a newer Graphwright. Upgrade to read it.")
+        saved = from_json(_SavedEncoder, data, "the saved encoder's")
+        profiles = dict(saved.profiles)
+        return cls(dict(saved.columns), saved.matrix, saved.guesses, saved.sparse, profiles, saved.weight_limit)
 
 
 def _fitted(column: Column, kind: str) -> tuple[blocks.ColumnBlock, list[Outliers]]:

@@ -17,6 +17,7 @@ from graphwright.features.leaks import FEWEST_NODES, MAX_ERRORS, Leak, LeakTests
 from graphwright.features.outliers import as_sparse
 from graphwright.graph.graph import Graph
 from graphwright.tables.names import name_key
+from graphwright.tables.schema import Schema
 
 _MAX_ROWS = 5_000
 _ROWS_OF_A_CLASS = 50  # in the sample however rare the class is
@@ -141,7 +142,7 @@ def _edge_warnings(graph: Graph, known: _Known) -> Iterator[str]:
         if values is None or not len(values) or (values == values[0]).all():
             continue
         if finding := _edge_finding(graph, known, values, test):
-            yield _edge_warning(graph.reading.get(role), role, finding)
+            yield _edge_warning(getattr(Schema.of(graph.reading), role), role, finding)
 
 
 def _edge_finding(graph: Graph, known: _Known, values: np.ndarray, test: Callable[..., Leak | None]) -> str | None:

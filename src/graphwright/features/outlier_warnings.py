@@ -13,6 +13,7 @@ from graphwright.features.columns import Column, feature_columns
 from graphwright.features.outliers import as_sparse, outliers, sparse_limit, weight_limit
 from graphwright.graph.graph import Graph
 from graphwright.tables.cells import cell_text
+from graphwright.tables.schema import Schema
 
 _MOST_WARNINGS = 3
 
@@ -50,7 +51,7 @@ def _example(count: int, value: str) -> str:
 
 
 def _weight_warnings(graph: Graph) -> Iterator[str]:
-    weights, name = graph.edge_weights, graph.reading.get("weight")
+    weights, name = graph.edge_weights, Schema.of(graph.reading).weight
     if weights is None or (limit := weight_limit(weights)) is None:
         return
     far = np.flatnonzero(np.isfinite(weights) & (np.abs(weights) > limit))

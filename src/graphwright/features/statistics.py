@@ -10,6 +10,8 @@ from graphwright.features.encoding import Encoder
 from graphwright.graph.edges import count_repeats, count_self_loops, merged
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import remedy_for_no_labels
+from graphwright.readers.arrays import check_graph
+from graphwright.tables.schema import Schema
 
 _PATH_SOURCES = 16
 
@@ -20,6 +22,7 @@ def describe(graph: Graph) -> dict[str, Any]:
     Homophily and class connections count the edges whose two ends have labels: as listed if the graph is
     directed, else once in each direction.
     """
+    check_graph(graph)
     n_nodes, n_classes = graph.n_nodes, len(graph.classes)
     links = graph.edges[:, graph.edges[0] != graph.edges[1]]
     n_components, component = csgraph.connected_components(_adjacency(links, n_nodes), directed=False)
@@ -52,7 +55,9 @@ def describe(graph: Graph) -> dict[str, Any]:
         "notes": list(graph.notes),
         "warnings": list(graph.warnings),
     }
-    unlabelled = f"No node has a label, so there is nothing to learn from. {remedy_for_no_labels(graph.reading)}"
+    unlabelled = (
+        f"No node has a label, so there is nothing to learn from. {remedy_for_no_labels(Schema.of(graph.reading))}"
+    )
     return figures | {"reading": _reading(figures, counts) if figures["labelled"] else unlabelled}
 
 

@@ -25,6 +25,7 @@ from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
 from graphwright.runtime.context import RunContext
 from graphwright.search.controlled import profile_of
+from graphwright.tables.schema import Schema
 from graphwright.targets.classes import Classes
 from graphwright.targets.metric_state import MetricState
 from graphwright.targets.metrics import METRICS, ValidationScore
@@ -218,7 +219,7 @@ class Site:
         validation, members = self.task.validation, _members(networks, request.training)
         predictions = blend(members, self.task.target, self.task.inputs)
         target = self.scorer.decided_at_site(validation, predictions[validation.nodes], request.decision)
-        return Predicted(Pipeline(self._encoder, self.graph.reading, target, members), predictions)
+        return Predicted(Pipeline(self._encoder, Schema.of(self.graph.reading), target, members), predictions)
 
     def _state(self, predicted: Predicted, index: np.ndarray) -> MetricState:
         examples = self.examples.take(index)

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from graphwright.graph.graph import Graph
 from graphwright.tables.cells import as_text, cell_text, holds_lists
+from graphwright.tables.schema import Schema
 
 
 def fingerprint(graph: Graph) -> str:
@@ -24,7 +25,8 @@ def fingerprint(graph: Graph) -> str:
             digest.update(json.dumps(part, sort_keys=True).encode())
 
     add([graph.ids.tolist(), graph.classes, graph.directed, graph.edge_type_names])
-    add([graph.reading.get("kinds", {}), graph.reading.get("notation", {})])
+    schema = Schema.of(graph.reading)
+    add([schema.kinds, schema.notation])
     for array in (graph.edges, graph.labels, graph.edge_weights, graph.edge_types, *(graph.splits or ())):
         add(array)
     if isinstance(graph.features, pd.DataFrame):

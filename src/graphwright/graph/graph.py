@@ -12,6 +12,7 @@ import pandas as pd
 
 from graphwright.base.errors import InputError
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +126,7 @@ class Graph:
 
         given = {"label": label, "id": id, "source": source, "target": target, "directed": directed}
         options = _override(options, given | {"weight": weight, "relation": relation, "ignore": ignore, "kinds": kinds})
-        return read_tables(nodes, edges, options, reading or {}, labels)
+        return read_tables(nodes, edges, options, Schema.of(reading), labels)
 
     @staticmethod
     def load(
@@ -142,7 +143,7 @@ class Graph:
         """
         from graphwright.readers.sources import load
 
-        return load(source, _override(options, {"label": label, "directed": directed}), reading or {})
+        return load(source, _override(options, {"label": label, "directed": directed}), Schema.of(reading))
 
     @staticmethod
     def from_pyg(data: Any) -> Graph:

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from graphwright.graph.label_checks import check_classes, example_of_a_set
 from graphwright.tables.cells import as_text, distinct, fold, matches
 from graphwright.tables.limits import LIMITS, check_limit
 from graphwright.tables.notes import Notes
+from graphwright.tables.schema import Schema
 
 
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
@@ -61,17 +61,17 @@ def label_types(labels: object) -> dict[str, bool]:
     return {"integer_labels": _are_whole(values), "boolean_labels": pd.api.types.infer_dtype(values) == "boolean"}
 
 
-def typed_classes(classes: Sequence[str], reading: Mapping[str, Any]) -> np.ndarray:
+def typed_classes(classes: Sequence[str], schema: Schema) -> np.ndarray:
     """Return the classes in the type that the labels had, unless another site of a federation added names."""
-    if reading.get("boolean_labels") and (set(classes) <= {"False", "True"} or set(classes) <= {"0", "1"}):
+    if schema.boolean_labels and (set(classes) <= {"False", "True"} or set(classes) <= {"0", "1"}):
         return np.isin(classes, ["True", "1"])
-    whole = reading.get("integer_labels") and all(re.fullmatch("-?[0-9]+", name) for name in classes)
+    whole = schema.integer_labels and all(re.fullmatch("-?[0-9]+", name) for name in classes)
     return np.array(classes, np.int64 if whole else object)
 
 
-def remedy_for_no_labels(reading: Mapping[str, Any]) -> str:
+def remedy_for_no_labels(schema: Schema) -> str:
     """Return what to do about a graph in which no node has a label."""
-    if label := reading.get("label"):
+    if label := schema.label:
         return f"Column {quoted(label)} is blank: see any warning above, fill it in, or name another with --label."
     return "Name the column to predict with --label, or a file of ids and labels with --labels."
 

@@ -10,6 +10,7 @@ from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.graph.graph import Graph
 from graphwright.tables.cells import as_text, distinct, folded
 from graphwright.tables.names import Names
+from graphwright.tables.schema import Schema
 
 PART_NAMES = {
     "train": 0,
@@ -63,7 +64,7 @@ def masks_of_column(column: pd.Series) -> np.ndarray:
 
 def own_split(graph: Graph) -> str | None:
     """Return the split to use when none is asked for: that of a node table's mask columns, if it has them."""
-    return "0" if graph.splits and graph.reading.get("masks") else None
+    return "0" if graph.splits and Schema.of(graph.reading).masks else None
 
 
 def with_validation(graph: Graph, split: Split, seed: int) -> Split:
@@ -90,11 +91,12 @@ def make_split(graph: Graph, spec: int | str | tuple[float, float, float] | None
         return _given(graph, int(spec))
     if column := Names(columns, "the node table").find(spec):
         return _from_column(graph, column)
-    if graph.splits and Names(graph.reading.get("masks", ()), "the node table").find(spec):
+    schema = Schema.of(graph.reading)
+    if graph.splits and Names(schema.masks, "the node table").find(spec):
         return _given(graph, 0)
-    if graph.splits and spec in graph.reading.get("split_names", ()):
-        return _given(graph, graph.reading["split_names"].index(spec))
-    if Names(graph.reading.get("ignore", ()), "the node table").find(spec):
+    if graph.splits and spec in schema.split_names:
+        return _given(graph, schema.split_names.index(spec))
+    if Names(schema.ignore, "the node table").find(spec):
         raise InputError(f"{quoted(spec)} is ignored. Leave out --ignore: a split column is never a feature.")
     try:
         fractions = tuple(float(part.replace(",", ".")) for part in spec.split("/"))

@@ -1,8 +1,7 @@
 """A model that encodes a graph and predicts from that: all that a run folder needs for prediction."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from graphwright.models.members import EnsembleMember, blend
 from graphwright.models.model import Encodings
 from graphwright.nn.aggregates import within_reach
 from graphwright.nn.inputs import Inputs
+from graphwright.tables.schema import Schema
 from graphwright.targets.classes import Classes
 
 
@@ -21,14 +21,14 @@ class Pipeline:
     """An encoder, and the calibrated mean of the members that read its features.
 
     Attributes:
-        reading: How the graph was read, for reading others alike.
+        schema: How the graph was read, for reading others alike.
         inverse_temperature: The factor that calibrates the members' mean.
         known_labels: The labels that members take as input, if any does.
         fallback_members: Members that read no labels. They predict the nodes that have no known label within reach.
     """
 
     encoder: Encoder
-    reading: Mapping[str, Any]
+    schema: Schema
     target: Classes
     members: tuple[EnsembleMember, ...] = ()
     inverse_temperature: float = 1.0

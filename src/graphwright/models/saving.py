@@ -12,6 +12,7 @@ from graphwright.models.known_labels import KnownLabels
 from graphwright.models.members import EnsembleMember, predictor_with
 from graphwright.models.pipeline import Pipeline
 from graphwright.nn.architecture import ModelConfig
+from graphwright.tables.schema import Schema
 from graphwright.targets.classes import Classes
 from graphwright.targets.decision import Decision
 from graphwright.training.loop import TrainConfig
@@ -51,7 +52,7 @@ def to_parts(model: Pipeline) -> tuple[dict[str, Any], dict[str, Tensor]]:
         classes=model.target.names,
         learned=model.target.learned,
         decision=model.target.decision,
-        reading=dict(model.reading),
+        reading=model.schema.to_json(),
         encoder=model.encoder.to_json(),
         members=tuple(map(saved, model.members)),
         inverse_temperature=model.inverse_temperature,
@@ -76,7 +77,7 @@ def from_parts(described: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> P
     known = [tensors[f"known.{name}"].numpy() for name in KnownLabels._fields if "known.keys" in tensors]
     return Pipeline(
         encoder=Encoder.from_json(saved.encoder),
-        reading=saved.reading,
+        schema=Schema.of(saved.reading),
         target=Classes(saved.classes, saved.learned, saved.decision),
         members=tuple(members[: len(saved.members)]),
         inverse_temperature=saved.inverse_temperature,

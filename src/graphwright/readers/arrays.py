@@ -99,6 +99,15 @@ def noting(graph: Graph, *sentences: str) -> Graph:
     return replace(graph, notes=(*graph.notes, *sentences))
 
 
+def check_graph(graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"expected a Graph, not a {type(graph).__name__}.\n"
+            "Make one with Graph.from_tables, Graph.from_pyg, Graph.from_networkx, Graph.from_scipy or Graph.load."
+        )
+    check_consistent(graph)
+
+
 def check_consistent(graph: Graph) -> None:
     """Refuse a graph whose fields do not fit together, as those given to its constructor may not."""
     where, n_nodes = "The graph", graph.n_nodes

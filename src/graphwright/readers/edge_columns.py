@@ -1,7 +1,6 @@
 """What an edge table says of its edges beside their ends: weights, types and directions."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,6 +15,7 @@ from graphwright.tables.notation import settle_notation
 from graphwright.tables.notes import Notes
 from graphwright.tables.numbers import parse_numbers
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 _DIRECTIONS = {"directed", "undirected", "mutual"}
 
@@ -29,14 +29,12 @@ class EdgeColumns(NamedTuple):
     unread: list[str]
 
 
-def choose_edge_columns(
-    links: Table, taken: list[str], options: TableOptions, stored: Mapping[str, Any]
-) -> EdgeColumns:
+def choose_edge_columns(links: Table, taken: list[str], options: TableOptions, stored: Schema) -> EdgeColumns:
     """Give roles to the columns that are not ``taken``. Gephi's column Type holds directions, and not types."""
     free = [name for name in links.frame.columns if name not in taken]
     names = Names(free, links.name)
-    weight = layout.choose(names, options.weight, "--weight", stored.get("weight"), "weight")
-    relation = layout.choose(names, options.relation, "--relation", stored.get("relation"))
+    weight = layout.choose(names, options.weight, "--weight", stored.weight, "weight")
+    relation = layout.choose(names, options.relation, "--relation", stored.relation)
     direction = next((x for x in free if x.lower() == "type" and x != relation and _holds_directions(links, x)), None)
     if relation is None:
         relation = Names([name for name in free if name != direction], links.name).find("relation", "type", "label")

@@ -1,7 +1,6 @@
 """GML, GraphML and GEXF files, which networkx reads."""
 
 import io
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,13 @@ from graphwright.readers.objects import from_networkx
 from graphwright.tables.decoding import as_utf8
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 from graphwright.tables.unpacking import format_of, naming_damage, read_bytes
 
 _DRAWING = ("graphics", "LabelGraphics", "viz")
 
 
-def read_graph_file(path: Path, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+def read_graph_file(path: Path, options: TableOptions, stored: Schema) -> Graph:
     """Read a file's nodes with their attributes as columns, and its edges."""
     import networkx as nx
 

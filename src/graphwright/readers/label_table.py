@@ -1,8 +1,6 @@
 """Labels in a table of their own."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,10 +23,11 @@ from graphwright.tables.limits import check_limit
 from graphwright.tables.names import Names
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 
 def with_label_table(
-    graph: Graph, source: TableSource, options: TableOptions, stored: Mapping[str, Any], policy: str | None
+    graph: Graph, source: TableSource, options: TableOptions, stored: Schema, policy: str | None
 ) -> Graph:
     """Return the graph with the labels, and any split columns, of a table that has a row for each labelled node.
 
@@ -36,7 +35,7 @@ def with_label_table(
         policy: what to do with the label of a node that the graph lacks: ``add``, ``drop``, or else refuse.
     """
     notes, ids = Notes(list(graph.notes), list(graph.warnings)), pa.array(graph.ids, pa.large_string())
-    known = layout.known_names("labels", options, {**stored, "id": graph.reading.get("id")})
+    known = layout.known_names("labels", options, stored.replace(id=Schema.of(graph.reading).id))
     table = layout.node_table(open_table(source, "labels", known, options), known, None, lambda: ids)
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows. It needs one for each labelled node.")
@@ -67,7 +66,7 @@ def with_label_table(
         classes=classes,
         notes=tuple(notes.sentences),
         warnings=tuple(notes.warnings),
-        reading={**graph.reading, "label": label, **label_types(table.frame[label])},
+        reading=Schema.of(graph.reading).replace(label=label, **label_types(table.frame[label])).to_json(),
     )
 
 
@@ -76,7 +75,8 @@ def _id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions)
     names = Names(table.frame.columns, table.name)
     if len([name for name in names.names if name != INDEX]) < 2 and INDEX not in names.names:
         raise InputError(f"{table.name} has one column. It needs the nodes' ids in one, and their labels in another.")
-    if found := names.find("id", graph.reading.get("id") if graph.reading.get("id") != INDEX else None):
+    in_node_table = Schema.of(graph.reading).id
+    if found := names.find("id", in_node_table if in_node_table != INDEX else None):
         return found
     label = names.find(options.label, "label")
     saved_index = [name for name in names.names if name in (INDEX, UNNAMED.format(0))]
@@ -103,10 +103,8 @@ def _one_row_each(table: Table, column: str, policy: str | None, notes: Notes) -
     raise InputError(f"{problem} ({count}). Keep one for each node, or pass --duplicate-ids drop to keep the first.")
 
 
-def _label_column(
-    table: Table, names: list[str], options: TableOptions, stored: Mapping[str, Any], notes: Notes
-) -> str:
-    label = layout.choose(Names(names, table.name), options.label, "--label", stored.get("label"), "label")
+def _label_column(table: Table, names: list[str], options: TableOptions, stored: Schema, notes: Notes) -> str:
+    label = layout.choose(Names(names, table.name), options.label, "--label", stored.label, "label")
     if label is None and len(names) != 1:
         raise InputError(f"{table.name} has no column called label. Pass --label one of: {quote_list(names)}.")
     label = label or names[0]
@@ -147,7 +145,7 @@ def _with_splits(graph: Graph, splits: pd.DataFrame, notes: Notes) -> Graph:
         return graph
     if not isinstance(graph.features, pd.DataFrame):
         masks = np.stack([masks_of_column(splits[name]) for name in splits], axis=1)
-        reading = {**graph.reading, "split_names": list(splits.columns)}
+        reading = Schema.of(graph.reading).replace(split_names=list(splits.columns)).to_json()
         return replace(graph, splits=(masks[0], masks[1], masks[2]), reading=reading)
     if twice := [name for name in splits if name in graph.features]:
         differs = any(pc.not_equal(as_text(splits[x]), as_text(graph.features[x])).true_count for x in twice)

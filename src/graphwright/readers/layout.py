@@ -1,9 +1,8 @@
 """Working out which row of a table is the header and which column plays which part."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -17,15 +16,16 @@ from graphwright.tables.grid import INDEX, UNNAMED, Grid, Table, count_known
 from graphwright.tables.names import END_NAMES, Names, looks_like_id, name_key
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 _FRACTION_OR_LIST = r"-?\d*[.,]\d+(?:e.*)?|\[.*\]"
 _ORDINAL = re.compile(r"(?i)(?<![a-z])(rank(ing)?|position|place|score|count|degree|priority|size|age|level|step)$")
 
 
-def known_names(role: str, options: TableOptions, stored: Mapping[str, Any]) -> set[str]:
+def known_names(role: str, options: TableOptions, stored: Schema) -> set[str]:
     """Return the keys of the column names that would show a row to be the header."""
     parts = ("id", "label") if role != "edges" else ("source", "target", "weight", "relation")
-    names = [*parts, *(getattr(options, part) for part in parts), *(stored.get(part) for part in parts)]
+    names = [*parts, *(getattr(options, part) for part in parts), *(getattr(stored, part) for part in parts)]
     if role == "edges":
         names += [name for pair in END_NAMES for name in pair]
     # The columns of a file without a header are called 1, 2, 3, and those are common ids too.
@@ -87,22 +87,20 @@ def choose(names: Names, given: str | None, flag: str, *defaults: str | None) ->
     return names.find(*defaults) if given is None else names.require(given, flag)
 
 
-def id_column(
-    table: Table, options: TableOptions, stored: Mapping[str, Any], ends: Callable[[pa.Array], pa.Array]
-) -> str:
+def id_column(table: Table, options: TableOptions, stored: Schema, ends: Callable[[pa.Array], pa.Array]) -> str:
     """Return the column of node ids. ``ends`` gives the edges' ends, from a guess at the ids."""
     names = Names(table.frame.columns, table.name)
-    found = choose(names, options.id, "--id", stored.get("id"), "id")
+    found = choose(names, options.id, "--id", stored.id, "id")
     if found is not None:
         return found
     first, *others = (name for name in names.names if name != INDEX or len(names.names) == 1)
     if first != INDEX and INDEX in names.names:
-        is_label = first == names.find(options.label, stored.get("label"), "label")
+        is_label = first == names.find(options.label, stored.label, "label")
         return _first_column_or_index(table, first, is_label, ends)
     if not others or first != UNNAMED.format(0):
         return first
     # The first column is a saved index, which may or may not be the ids.
-    taken = {names.find(options.label, stored.get("label"), "label"), *map(names.find, options.ignore)}
+    taken = {names.find(options.label, stored.label, "label"), *map(names.find, options.ignore)}
     rivals = [name for name in others if name not in taken and could_be_ids(table.frame[name])]
     fallback = [name for name in others[:1] if name not in (*taken, *rivals)]  # perhaps ids with a repeat or a blank
     texts = {name: as_text(table.frame[name]) for name in (first, *rivals, *fallback)}
@@ -159,10 +157,10 @@ def could_be_ids(column: pd.Series) -> bool:
     return len(as_text(column).unique()) == len(column)
 
 
-def end_columns(table: Table, options: TableOptions, stored: Mapping[str, Any]) -> tuple[str, str]:
+def end_columns(table: Table, options: TableOptions, stored: Schema) -> tuple[str, str]:
     """Return the columns of an edge's two ends."""
     names = Names(table.frame.columns, table.name)
-    pairs = [(stored.get("source"), stored.get("target")), *END_NAMES]
+    pairs = [(stored.source, stored.target), *END_NAMES]
     usual = next((pair for pair in pairs if all(map(names.find, pair))), END_NAMES[0])
     source = choose(names, options.source, "--source", usual[0])
     target = choose(names, options.target, "--target", usual[1])

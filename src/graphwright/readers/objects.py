@@ -1,7 +1,6 @@
 """A graph from another library's objects: PyTorch Geometric, networkx and scipy."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +15,7 @@ from graphwright.readers.arrays import from_arrays, noting
 from graphwright.readers.tables import read_tables
 from graphwright.tables.limits import check_limit
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 _ID, _SOURCE, _TARGET = "(node)", "(from node)", "(to node)"  # names that no attribute is likely to have
 _PYG_NAMES = ("x", "y", "edge_index", "adj_t", "edge_weight", "edge_type", "train_mask", "val_mask", "test_mask")
@@ -101,7 +101,7 @@ def _array(data: Any, name: str) -> Any:
     return scipy.sparse.csr_matrix((tensor.values().numpy(), tensor.indices().numpy()), shape=tensor.shape)
 
 
-def from_networkx(graph: Any, options: TableOptions, stored: Mapping[str, Any] | None = None) -> Graph:
+def from_networkx(graph: Any, options: TableOptions, stored: Schema | None = None) -> Graph:
     """Convert a networkx graph by way of its tables."""
     if not hasattr(graph, "is_directed") or not hasattr(graph, "nodes"):
         raise InputError(f"Expected a networkx graph, and got {type(graph).__name__}.")
@@ -111,7 +111,7 @@ def from_networkx(graph: Any, options: TableOptions, stored: Mapping[str, Any] |
     edges = pd.DataFrame(rows, dtype=object) if rows else pd.DataFrame(columns=[_SOURCE, _TARGET])
     directed = graph.is_directed() if options.directed is None else options.directed
     options = replace(options, id=_ID, source=_SOURCE, target=_TARGET, directed=directed)
-    return read_tables(nodes, edges, options, stored or {})
+    return read_tables(nodes, edges, options, stored or Schema())
 
 
 def from_scipy(adjacency: Any, features: Any, labels: Any) -> Graph:

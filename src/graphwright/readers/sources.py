@@ -2,10 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import quote_list
@@ -19,13 +17,14 @@ from graphwright.readers.tables import read_tables
 from graphwright.tables.files import GRAPH_FORMATS, UNREAD_FORMATS, is_neo4j_export
 from graphwright.tables.frames import PARQUET
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 from graphwright.tables.unpacking import format_of, naming_damage
 
 _WHOLE_GRAPHS = (".npz", *GRAPH_FORMATS)
 _DATA_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".mtx", *PARQUET, *_WHOLE_GRAPHS, *UNREAD_FORMATS)
 
 
-def load(source: str | os.PathLike[str], options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+def load(source: str | os.PathLike[str], options: TableOptions, stored: Schema) -> Graph:
     """Load a graph. A folder of tables beats a benchmark of the same name."""
     path = Path(source).expanduser()
     name = str(source).lower().replace("-", "_")
@@ -39,7 +38,7 @@ def load(source: str | os.PathLike[str], options: TableOptions, stored: Mapping[
             f"({', '.join(_WHOLE_GRAPHS)}), or a benchmark: {', '.join(BENCHMARKS)}."
         )
     if path.suffix.lower() == ".npz":
-        directed = stored.get("directed", False) if options.directed is None else options.directed
+        directed = bool(stored.directed) if options.directed is None else options.directed
         with naming_damage(path):
             return _with_options(read_npz(path, directed), options, stored)
     if format_of(path) in GRAPH_FORMATS:
@@ -52,10 +51,10 @@ def load(source: str | os.PathLike[str], options: TableOptions, stored: Mapping[
     )
 
 
-def _read_folder(folder: Path, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+def _read_folder(folder: Path, options: TableOptions, stored: Schema) -> Graph:
     nodes, edges = _only_table(folder, "nodes"), _only_table(folder, "edges")
     if edges is None and (raw := raw_folder(folder)):
-        directed = stored.get("directed") if options.directed is None else options.directed
+        directed = stored.directed if options.directed is None else options.directed
         return _with_options(read_ogb(raw, directed), options, stored)
     if edges is None:
         lacking = "edges.csv or other edges.* file" if nodes else "nodes.csv and no edges.csv, in any format"
@@ -68,7 +67,7 @@ def _read_folder(folder: Path, options: TableOptions, stored: Mapping[str, Any])
     # A model's graph needs no labels, so there a file that nobody named is not worth an error.
     spare_labels = readable[0] if len(readable) == 1 and not stored else None
     graph = read_tables(nodes, edges, options, stored, spare_labels=spare_labels)
-    labels = Path(options.labels) if options.labels else spare_labels if graph.reading["label_table"] else None
+    labels = Path(options.labels) if options.labels else spare_labels if Schema.of(graph.reading).label_table else None
     read = {path.resolve() for path in (nodes, edges, labels) if path}
     if unread := [path.name for path in _data_in(folder) if path.resolve() not in read]:
         advice = "Features must be columns of the node table." if nodes else "Name a node table with --nodes FILE."
@@ -102,7 +101,7 @@ def _data_in(folder: Path) -> list[Path]:
     return [path for path in paths if not re.search(r"^[.~]|readme|licen[cs]e", path.name, re.IGNORECASE)]
 
 
-def _with_options(graph: Graph, options: TableOptions, stored: Mapping[str, Any]) -> Graph:
+def _with_options(graph: Graph, options: TableOptions, stored: Schema) -> Graph:
     """Apply the options that mean something for a graph from arrays, and note the others."""
     used = {"directed", "unlabelled"}
     if options.labels:

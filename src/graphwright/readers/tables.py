@@ -1,6 +1,5 @@
 """A graph from a node table and an edge table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,32 +26,29 @@ from graphwright.tables.names import Names
 from graphwright.tables.notation import flagged_ways, settle_notation
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
-
-# Of `Graph.reading`. A model whose reading has no version was trained on cells read verbatim (see `open_table`),
-# and perhaps on mask columns, so its graphs are still read that way.
-READING_VERSION = 2
+from graphwright.tables.schema import VERSION, Schema
 
 
 def read_tables(
     node_source: TableSource | None,
     edge_source: TableSource,
     options: TableOptions,
-    stored: Mapping[str, Any],
+    stored: Schema,
     label_source: TableSource | None = None,
     spare_labels: TableSource | None = None,
 ) -> Graph:
     """Read a graph.
 
     Args:
-        stored: the reading of an earlier graph. It supplies defaults, and demands no column.
+        stored: the schema of an earlier graph. It supplies defaults, and demands no column.
         label_source: a table of labels, in place of the node table's column.
         spare_labels: a table of labels to read only if there is neither.
     """
     options = replace(
         options,
-        unknown_nodes=options.unknown_nodes or stored.get("unknown_nodes"),
-        duplicate_ids=options.duplicate_ids or stored.get("duplicate_ids"),
-        unlabelled=options.unlabelled or stored.get("unlabelled", ()),
+        unknown_nodes=options.unknown_nodes or stored.unknown_nodes,
+        duplicate_ids=options.duplicate_ids or stored.duplicate_ids,
+        unlabelled=options.unlabelled or tuple(stored.unlabelled),
     )
     label_source = options.labels if label_source is None else label_source
     return _Reader(edge_source, label_source, spare_labels, options, stored).read(node_source)
@@ -67,15 +63,15 @@ class _Nodes(NamedTuple):
 
 @dataclass
 class _Reader:
-    """One reading of a pair of tables. Each step adds to the notes, and to what ``Graph.reading`` will hold."""
+    """One reading of a pair of tables. Each step adds to the notes, and to the schema."""
 
     edge_source: TableSource
     label_source: TableSource | None
     spare_labels: TableSource | None
     options: TableOptions
-    stored: Mapping[str, Any]
+    stored: Schema
     notes: Notes = field(default_factory=Notes)
-    reading: dict[str, Any] = field(default_factory=dict)
+    schema: Schema = field(default_factory=Schema)
 
     def read(self, node_source: TableSource | None) -> Graph:
         nodes = None if node_source is None else self._nodes(node_source)
@@ -91,6 +87,17 @@ class _Reader:
         ids, edge_fields = self._edges(nodes, links, ignored)
         features = features if len(features) == len(ids) else features.reindex(range(len(ids)))
         options = self.options
+        self._record(
+            version=self._version,
+            id=nodes and nodes.id_column,
+            label=nodes and nodes.label_column,
+            ignore=ignored,
+            unknown_nodes=options.unknown_nodes,
+            duplicate_ids=options.duplicate_ids,
+            unlabelled=options.unlabelled,
+            flagged=flagged_ways(options),
+            label_table=self.label_source is not None,
+        )
         graph = Graph(
             ids=ids.to_numpy(zero_copy_only=False),
             labels=np.pad(labels, (0, len(ids) - len(labels)), constant_values=-1),
@@ -100,18 +107,7 @@ class _Reader:
             **edge_fields,
             notes=tuple(self.notes.sentences),
             warnings=tuple(self.notes.warnings),
-            reading={
-                "version": self._version,
-                "id": nodes and nodes.id_column,
-                "label": nodes and nodes.label_column,
-                "ignore": ignored,
-                "unknown_nodes": options.unknown_nodes,
-                "duplicate_ids": options.duplicate_ids,
-                "unlabelled": list(options.unlabelled),
-                "flagged": flagged_ways(options),
-                "label_table": self.label_source is not None,
-                **self.reading,
-            },
+            reading=self.schema.to_json(),
         )
         if self.label_source is None:
             return graph
@@ -124,9 +120,12 @@ class _Reader:
             doubt = f"The folder's labels were not read. {error}".replace("\n", " ")
             return replace(graph, notes=(*graph.notes, doubt), warnings=(*graph.warnings, doubt))
 
+    def _record(self, **found: Any) -> None:
+        self.schema = self.schema.replace(**found)
+
     @property
     def _version(self) -> int:
-        return self.stored.get("version", 1) if self.stored else READING_VERSION
+        return self.stored.version if self.stored else VERSION
 
     def _known(self, role: Role) -> set[str]:
         return layout.known_names(role, self.options, self.stored)
@@ -142,13 +141,13 @@ class _Reader:
     def _edge_table(self, ids: pa.Array) -> Table:
         return layout.edge_table(self._opened_edges, self._known("edges"), self.options, ids)
 
-    def _defaults(self, table: Table) -> dict[str, Any]:
-        """Return the stored reading, with what the format fixes in place of the columns that this table lacks."""
-        defaults = dict(self.stored)
+    def _defaults(self, table: Table) -> Schema:
+        """Return the stored schema, with what the format fixes in place of the columns that this table lacks."""
+        defaults = self.stored.to_json()
         for part, fixed in table.defaults.items():
             if part not in defaults or (isinstance(defaults[part], str) and defaults[part] not in table.frame):
                 defaults[part] = fixed
-        return defaults
+        return Schema.of(defaults)
 
     def _end_columns(self, links: Table) -> tuple[str, str]:
         return layout.end_columns(links, self.options, self._defaults(links))
@@ -187,13 +186,13 @@ class _Reader:
 
     def _label_column(self, names: Names) -> str | None:
         if self.label_source is not None or self.spare_labels is not None:
-            label = names.find(self.options.label or self.stored.get("label") or "label")
+            label = names.find(self.options.label or self.stored.label or "label")
             if label and self.label_source is not None:
                 self.notes.add(
                     f"{names.table}: column {quoted(label)} is left out, as the labels have their own table."
                 )
             return label
-        label = layout.choose(names, self.options.label, "--label", self.stored.get("label"), "label")
+        label = layout.choose(names, self.options.label, "--label", self.stored.label, "label")
         if label is None and not self.stored:
             self.notes.add(
                 f"{names.table} has no column called label. Pass --label one of: {quote_list(names.names)}. "
@@ -205,10 +204,10 @@ class _Reader:
         if nodes is None and self.options.label and self.label_source is None:
             raise InputError("--label names a column, and there is no node table. Pass --labels FILE or --nodes FILE.")
         if nodes is None or nodes.label_column is None or self.label_source is not None:
-            self.reading |= label_types(None)
+            self._record(**label_types(None))
             return np.zeros(0, np.int64), ()
         column = nodes.table.frame[nodes.label_column]
-        self.reading |= label_types(column)
+        self._record(**label_types(column))
         return text_labels(column, f"Column {quoted(nodes.label_column)}", self.notes, self.options.unlabelled)
 
     def _ignored(self, nodes: _Nodes | None, links: Table) -> list[str]:
@@ -221,34 +220,29 @@ class _Reader:
             is_label = nodes is not None and found == nodes.label_column
             return (edge_names.find(name) if found is None or is_label else None) or found
 
-        found = [find(name) for name in self.stored.get("ignore", ())]
+        found = [find(name) for name in self.stored.ignore]
         found += [find(name) or node_names.require(name, "--ignore") for name in self.options.ignore]
         return list(dict.fromkeys(name for name in found if name))
 
     def _features(self, nodes: _Nodes | None, ignored: list[str]) -> tuple[pd.DataFrame, dict[int, str]]:
         """Return the feature columns with any masks, and the masks' names."""
         if nodes is None:
-            self.reading |= {"notation": {}, "unsettled": {}, "kinds": {}}
+            self._record(notation={}, unsettled={}, kinds={})
             return pd.DataFrame(), {}
         table, stored = nodes.table, self.stored
         features = feature_names(table, nodes.ids, {nodes.id_column, nodes.label_column, *ignored}, self.notes)
         names = Names(features, table.name)
-        kinds = {found: kind for name, kind in stored.get("kinds", {}).items() if (found := names.find(name))}
+        kinds = {found: kind for name, kind in stored.kinds.items() if (found := names.find(name))}
         kinds |= {names.require(name, "--kind"): kind for name, kind in self.options.kinds.items()}
         masks = mask_columns(table.frame, [name for name in features if name not in kinds])
-        if stored and not stored.get("masks"):
+        if stored and not stored.masks:
             masks = {}
         if masks:
             self.notes.add(f"{table.name}: the columns {quote_list(masks.values())} are a split, and not features.")
-        earlier = {found: way for name, way in stored.get("notation", {}).items() if (found := names.find(name))}
+        earlier = {found: way for name, way in stored.notation.items() if (found := names.find(name))}
         notation = settle_notation(table, {name: kinds.get(name) for name in features}, self.options, earlier)
         self.notes.add(*notation.notes)
-        self.reading |= {
-            "notation": notation.ways,
-            "unsettled": notation.unsettled,
-            "kinds": kinds,
-            "masks": list(masks.values()),
-        }
+        self._record(notation=notation.ways, unsettled=notation.unsettled, kinds=kinds, masks=list(masks.values()))
         return table.frame[features], masks
 
     def _edges(self, nodes: _Nodes | None, links: Table, ignored: list[str]) -> tuple[pa.Array, dict[str, Any]]:
@@ -278,14 +272,14 @@ class _Reader:
         found: dict[str, Any] = {"edges": edges, "directed": directed}
         weight_mark = None
         if columns.weight:
-            weights, weight_mark = read_weights(links, columns.weight, options, stored.get("weight_mark"), notes)
+            weights, weight_mark = read_weights(links, columns.weight, options, stored.weight_mark, notes)
             found["edge_weights"] = np.append(weights, weights[both_ways])
         if columns.relation:
             types, found["edge_type_names"] = code_text(as_text(links.frame[columns.relation]))
             found["edge_types"] = np.append(types, types[both_ways])
         notes.add(*edge_notes(edges, len(ids)))
-        self.reading |= {"source": ends[0], "target": ends[1], "directed": directed, "relation": columns.relation}
-        self.reading |= {"weight": columns.weight, "weight_mark": weight_mark}
+        self._record(source=ends[0], target=ends[1], directed=directed, relation=columns.relation)
+        self._record(weight=columns.weight, weight_mark=weight_mark)
         return ids, found
 
     def _check_layout(self, links: Table, ends: tuple[str, str], unread: list[str], nodes: _Nodes | None) -> None:
@@ -299,9 +293,9 @@ class _Reader:
             else:
                 raise InputError(f"{doubt} If each row is one edge, name its ends with --source and --target.")
 
-    def _directions(self, links: Table, column: str | None, stored: Mapping[str, Any]) -> tuple[bool, np.ndarray]:
+    def _directions(self, links: Table, column: str | None, stored: Schema) -> tuple[bool, np.ndarray]:
         """Return whether the graph is directed, and the rows of its edges that run both ways all the same."""
-        directed = stored.get("directed") if self.options.directed is None else self.options.directed
+        directed = stored.directed if self.options.directed is None else self.options.directed
         no_rows = np.zeros(0, np.int64)
         if column is None:
             return directed is not False, no_rows

@@ -56,7 +56,7 @@ def model_page(
         "model.html",
         result,
         insights=insights,
-        label=model.reading.get("label"),
+        label=model.schema.label,
         members=len(model.members),
         boxes=figures.boxes(model.members[0].predictor.architecture),
         chart=figures.progress(points),

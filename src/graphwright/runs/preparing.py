@@ -11,6 +11,7 @@ from graphwright.graph.splits import make_split, with_validation
 from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Pipeline
 from graphwright.search.options import Options
+from graphwright.tables.schema import Schema
 from graphwright.targets.classes import fit_classes
 from graphwright.training.task import Task
 
@@ -43,4 +44,6 @@ def prepare(graph: Graph, split_spec: str | None, options: Options, note: Callab
     examples = target.encode(graph)
     inputs = Encodings(graph).by(encoder)
     task = Task(inputs, target, metric, examples.take(split.train), examples.take(split.validation)).showing_labels()
-    return Prepared(task, Pipeline(encoder, graph.reading, target), Evaluation(examples, split, metric), warnings)
+    return Prepared(
+        task, Pipeline(encoder, Schema.of(graph.reading), target), Evaluation(examples, split, metric), warnings
+    )

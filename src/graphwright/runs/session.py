@@ -35,6 +35,11 @@ from graphwright.runtime.phases import Phases
 from graphwright.search.options import Options
 
 _STOPPING = "Stopping with the best model so far, if any. A second Ctrl-C stops at once. --resume goes on from either."
+_OVERRUN = (
+    "The run passed its time limit, as loading, encoding, a first model and its scoring are never cut short. "
+    "A longer limit leaves more for the search."
+)
+_UNNOTICED_SECONDS = 3.0
 
 SplitSpec = int | str | tuple[float, float, float] | None
 
@@ -157,8 +162,12 @@ class Session:
             run = work(context)
         checkpoint.write()
         context.phases.end("saving")
+        seconds = context.phases.with_total()
+        used = seconds["total"] - seconds.get("waiting", 0.0)
+        if options.time_limit and used > options.time_limit + _UNNOTICED_SECONDS:
+            context.notes.append(_OVERRUN)
         return run.with_result(
-            seconds=context.phases.with_total(),
+            seconds=seconds,
             time_limit=options.time_limit,
             interrupted=interrupt.is_set(),
             notes=list(dict.fromkeys(context.notes)),

@@ -37,11 +37,11 @@ def read_matrix_market(data: bytes, name: str) -> Table:
     except (ValueError, OverflowError) as error:
         raise InputError(f"{name} is not a Matrix Market file ({error}). Correct it.") from error
     undirected = symmetry == "symmetric"
-    quote_list = matrix.row >= matrix.col if undirected else slice(None)  # SciPy adds the reverse edges
-    frame = pd.DataFrame({"1": matrix.row[quote_list] + 1, "2": matrix.col[quote_list] + 1})
+    stored = matrix.row >= matrix.col if undirected else slice(None)  # SciPy adds the reverse edges
+    frame = pd.DataFrame({"1": matrix.row[stored] + 1, "2": matrix.col[stored] + 1})
     defaults: dict[str, Any] = {"directed": not undirected, "numbered_nodes": True}
     if field != "pattern":
-        frame["3"] = matrix.data[quote_list]
+        frame["3"] = matrix.data[stored]
         defaults["weight"] = "3"
     return _table(name, frame, defaults, range(1, n_rows + 1))
 

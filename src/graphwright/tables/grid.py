@@ -32,7 +32,7 @@ class Provenance:
     Attributes:
         lines: each row's line in its file. Those of part files count on from one part to the next.
         parts: for a folder of part files, each one's name and the number of lines before it.
-        defaults: the columns' roles and the edges' direction, keyed as in ``Graph.reading``, if the format fixes them.
+        defaults: the columns' roles and the edges' direction, keyed as in a `Schema`, if the format fixes them.
     """
 
     name: str

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from graphwright.tables.dates import order_evidence, parse_dates
 from graphwright.tables.grid import Table
 from graphwright.tables.numbers import decimal_evidence, holds_values, is_typed_number, parse_numbers, plain_evidence
 from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 _WAYS = {"number": (".", ","), "date": ("dmy", "mdy")}
 _REMEDIES = {
@@ -93,9 +94,7 @@ def settle_notation(
     return Notation(ways, unsettled, notes)
 
 
-def trained_notation(
-    column: pd.Series, name: str, kind: str, trained: str | None, reading: Mapping[str, Any]
-) -> str | None:
+def trained_notation(column: pd.Series, name: str, kind: str, trained: str | None, schema: Schema) -> str | None:
     """Return the notation of a column that was a ``number`` or a ``date`` in training.
 
     Its own cells decide, then the user's flag, then the ``trained`` notation, then what loading chose.
@@ -103,10 +102,10 @@ def trained_notation(
     if _is_typed(column):
         return None
     proved, doubtful = _evidence(column, kind)
-    way = _first(kind, [_only(proved), *reading.get("flagged", ()), trained, reading.get("notation", {}).get(name)])
+    way = _first(kind, [_only(proved), *schema.flagged, trained, schema.notation.get(name)])
     if way is None and doubtful is not None:
         way = _customary(kind, _cell(column, doubtful), None)
-        if (problem := reading.get("unsettled", {}).get(name)) or way is None:
+        if (problem := schema.unsettled.get(name)) or way is None:
             raise InputError(problem or f"Row {doubtful + 1}: {_doubt(column, name, doubtful, kind)}")
     return way
 

@@ -17,15 +17,17 @@ from graphwright.graph.examples import Examples
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import remedy_for_no_labels
 from graphwright.graph.splits import Split
+from graphwright.tables.schema import Schema
 from graphwright.targets.calibration import best_inverse_temperature, temperature_scale
 from graphwright.targets.decision import Decision
-from graphwright.targets.formulas import micro_auc
+from graphwright.targets.formulas import confusion, micro_auc
 from graphwright.targets.intervals import bootstrap_samples, from_bootstrap, wilson
 from graphwright.targets.metrics import (
     ACCURACY,
     AVERAGE_PRECISION,
     MACRO_F1,
     METRICS,
+    ConfusionMetric,
     Metric,
     MetricName,
     RankingMetric,
@@ -54,7 +56,7 @@ def default_metric(counts: np.ndarray) -> Metric:
 def fit_classes(graph: Graph, split: Split, asked: MetricName | None) -> tuple["Classes", Metric]:
     """Return a graph's target and its metric, or refuse labels from which nothing can be learned or chosen."""
     if not (graph.labels >= 0).any():
-        raise InputError(f"no node has a label.\n{remedy_for_no_labels(graph.reading)}")
+        raise InputError(f"no node has a label.\n{remedy_for_no_labels(Schema.of(graph.reading))}")
     trained = np.unique(graph.labels[split.train])
     if len(trained) < 2:
         found = f"only one class, {quoted(graph.classes[trained[0]])}" if len(trained) else "no labels"
@@ -189,7 +191,12 @@ class Classes(Target):
         if value is None or metric == ACCURACY:
             return None if value is None else wilson(value, len(y))
         samples, scale = bootstrap_samples(len(y))
-        resampled = [self.score(metric, y[rows], predictions[rows]) for rows in samples]
+        resampled: list[float | None]
+        if isinstance(metric, ConfusionMetric):  # deciding once is much quicker with many classes
+            decided, size = self.decision(predictions), max(self.width, y.max() + 1)
+            resampled = [metric.formula(confusion(y[rows], decided[rows], size)) for rows in samples]
+        else:
+            resampled = [self.score(metric, y[rows], predictions[rows]) for rows in samples]
         return from_bootstrap(metric, value, resampled, np.bincount(y), scale)
 
     def notes_on_scoring(self, y: np.ndarray) -> list[str]:

@@ -1,0 +1,63 @@
+"""How a graph was read. A model keeps this, to read later graphs alike."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pydantic
+
+from graphwright.base.records import from_json
+
+# A model of version 1 was trained on cells read verbatim (see `open_table`), and perhaps on mask columns, so its
+# graphs are still read that way.
+VERSION = 2
+
+
+class Schema(pydantic.BaseModel, frozen=True, extra="allow"):
+    """The columns' roles and notations, and the reader's choices. As JSON it is the public ``Graph.reading``.
+
+    Attributes:
+        notation: Each column's decimal mark or date order, if one was settled.
+        unsettled: Each column that can be read two ways, with the error to raise if it is used.
+        flagged: The decimal mark and date order that the user named.
+        masks: The columns that held a split.
+        split_names: The columns of a label table that did.
+    """
+
+    version: int = 1
+    id: str | None = None
+    label: str | None = None
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    relation: str | None = None
+    ignore: list[str] = []
+    masks: list[str] = []
+    split_names: list[str] = []
+    kinds: dict[str, str] = {}
+
+    notation: dict[str, str] = {}
+    unsettled: dict[str, str] = {}
+    flagged: list[str | None] = []
+    weight_mark: str | None = None
+
+    directed: bool | None = None
+    unknown_nodes: str | None = None
+    duplicate_ids: str | None = None
+    unlabelled: list[str] = []
+    label_table: bool = False
+    integer_labels: bool = False
+    boolean_labels: bool = False
+
+    @classmethod
+    def of(cls, reading: Mapping[str, Any] | None) -> Self:
+        return from_json(cls, dict(reading or {}), "the reading's")
+
+    def __bool__(self) -> bool:
+        """Say whether anything was read. An empty schema stands for no earlier graph."""
+        return bool(self.model_fields_set)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.of(self.to_json() | changes)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
