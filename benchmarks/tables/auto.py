@@ -7,18 +7,18 @@ from benchmarks import results
 from benchmarks.graphs import SEVEN
 from benchmarks.tables.markdown import spread, table
 
-AUTO_RIVALS = {
-    "cornell_2020": "Auto-HeG 83.51",
-    "texas": "Auto-HeG 86.76",
-    "wisconsin": "Auto-HeG 87.84",
-    "actor": "Auto-HeG 37.43",
-    "cora": "Auto-HeG 86.88",
-    "citeseer": "Auto-HeG 75.81",
-    "pubmed": "Auto-HeG 89.29",
-    "chameleon_filtered": "Tuned GCN 46.29",
-    "minesweeper": "Tuned GCN 97.86",
-    **dict.fromkeys(("airports", "reddit_banned", "wordnet"), ""),
+# Published. docs/papers.md holds these figures, so the table gives the distance from them.
+AUTO_HEG = {
+    "cornell_2020": 83.51,
+    "texas": 86.76,
+    "wisconsin": 87.84,
+    "actor": 37.43,
+    "cora": 86.88,
+    "citeseer": 75.81,
+    "pubmed": 89.29,
 }
+TUNED_GCN = {"chameleon_filtered": 46.29, "minesweeper": 97.86}
+_GRAPHS = (*AUTO_HEG, *TUNED_GCN, "airports", "reddit_banned", "wordnet")
 
 
 def _by_name(file: str, position: int = 0) -> dict[str, list[dict]]:
@@ -32,11 +32,21 @@ def _average(runs: list[dict], figure: str) -> float:
     return statistics.mean(run[figure] for run in runs)
 
 
+def _beside(name: str, test: float) -> str:
+    if name in AUTO_HEG:
+        lead = test - AUTO_HEG[name]
+        return f"{abs(lead):.2f} {'above' if lead > 0 else 'below'} Auto-HeG"
+    if name in TUNED_GCN:
+        return f"Tuned GCN {TUNED_GCN[name]}"
+    by_hand = _by_name("by_hand").get(name)
+    return f"By hand {_average(by_hand, 'test'):.2f}" if by_hand else ""
+
+
 def accuracy() -> str:
-    measured, by_hand, rows = _by_name("auto"), _by_name("by_hand"), []
-    for name in filter(measured.__contains__, AUTO_RIVALS):
+    measured, rows = _by_name("auto"), []
+    for name in filter(measured.__contains__, _GRAPHS):
         runs = measured[name]
-        rival = f"By hand {_average(by_hand[name], 'test'):.2f}" if name in by_hand else AUTO_RIVALS[name]
+        rival = _beside(name, _average(runs, "test"))
         cost = [round(max(run["seconds"] for run in runs)), round(_average(runs, "trials")), runs[0]["jobs"]]
         alone = f"{_average(runs, 'without_graph'):.2f}"
         rows.append([name, len(runs), spread([run["test"] for run in runs], "**"), rival, alone, *cost])

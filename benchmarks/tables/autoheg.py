@@ -4,29 +4,31 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from benchmarks import results
-from benchmarks.autoheg import TABLES
+from benchmarks.autoheg import TABLES, Row
 from benchmarks.graphs import HETEROPHILIC, HOMOPHILIC, SEVEN, WEBKB
 from benchmarks.tables.markdown import NOT_RUN, spread, table
 
 
-def _grid(
-    name: str, sets: Sequence[str], cell: Callable[[dict], object] = lambda found: spread(found["test"]["splits"])
-) -> str:
+def _accuracy(found: dict) -> str:
+    return spread(found["test"]["splits"])
+
+
+def _grid(planned: dict[str, Row], sets: Sequence[str], cell: Callable[[dict], object] = _accuracy) -> str:
     found = results.read("autoheg")
     rows = [
         [title, *(cell(found[row.key(x)]) if row.key(x) in found else NOT_RUN for x in sets)]
-        for title, row in TABLES[name].items()
-        if sets[0] in row.sets
+        for title, row in planned.items()
+        if set(sets) & set(row.sets)
     ]
     return table(["", *sets], rows)
 
 
 def heterophilic() -> str:
-    return _grid("accuracy", HETEROPHILIC)
+    return _grid(TABLES["accuracy"], HETEROPHILIC)
 
 
 def homophilic() -> str:
-    return _grid("accuracy", HOMOPHILIC)
+    return _grid(TABLES["accuracy"], HOMOPHILIC)
 
 
 def found() -> str:
@@ -36,15 +38,17 @@ def found() -> str:
 
 
 def selection() -> str:
-    return _grid("selection", WEBKB)
-
-
-def shrinking() -> str:
-    return _grid("shrinking", ("texas", "cornell_2020", "wisconsin"))
+    """Both tables in one, as the paper's row with shrinking is its row for the heterophily criterion."""
+    shrinking = TABLES["shrinking"]
+    rows = TABLES["selection"] | {
+        "Heterophily, without shrinking": shrinking["Without"],
+        "The same, on the released program's nine": shrinking["The released program's nine"],
+    }
+    return _grid(rows, WEBKB)
 
 
 def spaces() -> str:
-    return _grid("spaces", WEBKB, lambda found: f"{max(found['test']):.2f}, {statistics.mean(found['test']):.2f}")
+    return _grid(TABLES["spaces"], WEBKB, lambda x: f"{max(x['test']):.2f}, {statistics.mean(x['test']):.2f}")
 
 
 def times() -> str:
@@ -58,4 +62,8 @@ def times() -> str:
 
 
 def protocols() -> str:
-    return _grid("protocols", (*WEBKB, "cornell"))
+    """The cells that the table of accuracy lacks."""
+    found, planned = results.read("autoheg"), TABLES["protocols"]
+    cells = [*(("per-split", name) for name in WEBKB), ("search-once", "cornell")]
+    rows = [[protocol, name, _accuracy(found[planned[protocol].key(name)])] for protocol, name in cells]
+    return table(["Protocol", "Graph", "Auto-HeG"], rows, 2)

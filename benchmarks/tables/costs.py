@@ -84,3 +84,26 @@ def batches_and_workers() -> str:
         ["The same trials with two", f"{round(workers['seconds_2'])}, **{workers['ratio']}** times as fast"],
     ]
     return table(["Mini-batches and workers", ""], rows)
+
+
+def limits() -> str:
+    titles = {
+        "wordnet": "`federate` on WordNet, with `--time-limit 30`",
+        "dense": "`federate` on 3,000 nodes and 1.5 million edges, with `--time-limit 10`",
+        "wide": "`Graph.load` on a CSV file of 1,000 rows and 2,000 columns",
+        "classes": "`fit --method lightgbm` on 5,000 nodes of 50 classes",
+        "bytes": "`inspect` on a gzip file of 9 GiB of text, in 2 GiB of memory",
+        "edges": "`inspect` on a gzip file of 2 GiB of short edges, in 2 GiB of memory",
+    }
+
+    def outcome(case: dict) -> str:
+        if "pandas_seconds" in case:
+            return (
+                f"`pandas.read_csv` takes {case['pandas_seconds']} s, and a whole `inspect` {case['inspect_seconds']} s"
+            )
+        statuses = {0: "Finishes", 2: "Refused with an error", "unfinished": "Stopped unfinished"}
+        return statuses.get(case["status"], f"Fails with status {case['status']}")
+
+    found = results.read("limits")
+    rows = [[title, outcome(found[name]), found[name]["seconds"]] for name, title in titles.items() if name in found]
+    return table(["Case", "Outcome", "Seconds"], rows, 2)

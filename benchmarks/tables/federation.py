@@ -10,12 +10,12 @@ from benchmarks.tables.markdown import spread, table
 
 # For each setting: the score that the paper reports, and its figure.
 FEDERATED_PAPER = {
-    "cora-3": ("whole_graph", "83.80"),
-    "cora-5": ("whole_graph", "80.86"),
-    "citeseer-3": ("whole_graph", "80.70"),
-    "citeseer-5": ("whole_graph", "79.79"),
-    "pubmed-3": ("whole_graph", "86.13"),
-    "fedpub-cora-10": ("site_mean", "81.19"),
+    "cora-3": ("whole_graph", 83.80),
+    "cora-5": ("whole_graph", 80.86),
+    "citeseer-3": ("whole_graph", 80.70),
+    "citeseer-5": ("whole_graph", 79.79),
+    "pubmed-3": ("whole_graph", 86.13),
+    "fedpub-cora-10": ("site_mean", 81.19),
 }
 
 
@@ -43,8 +43,10 @@ def accuracy() -> str:
         score, published = FEDERATED_PAPER[setting]
         cost = [round(statistics.mean(run[name] for run in runs)) for name in ("candidates", "seconds")]
         scores = [mean(runs, method, score) for method in ("pfgnas", "fedavg")]
-        rows.append([setting, score.replace("_", " "), *scores, published, len(runs), *cost])
-    return table(["Setting", "Score", "Graphwright", "FedAvg", "Published", "Seeds", "Candidates", "Seconds"], rows, 2)
+        lead = statistics.mean(run["test"]["pfgnas"][score] for run in runs) - published
+        rows.append([setting, score.replace("_", " "), *scores, f"{lead:+.2f}", len(runs), *cost])
+    header = ["Setting", "Score", "Graphwright", "FedAvg", "Against published", "Seeds", "Candidates", "Seconds"]
+    return table(header, rows, 2)
 
 
 def pooled() -> str:
@@ -58,9 +60,9 @@ def controllers() -> str:
     for setting in ("cora-3", "citeseer-3"):
         for controller in ("evolution", "random", "rl", SMOL.format("135M")):
             runs = [found[Plan(controller, SHORT).key(setting, seed)] for seed in (0, 1)]
-            scores = [mean(runs, "pfgnas", *kind) for kind in [("pooled", "validation"), ("pooled",), ("whole_graph",)]]
+            scores = [mean(runs, "pfgnas", "pooled", part) for part in ("validation", "test")]
             rows.append([setting, controller.split("/")[-1], *scores])
-    return table(["Setting", "Controller", "Pooled validation", "Pooled test", "Whole graph"], rows, 2)
+    return table(["Setting", "Controller", "Pooled validation", "Pooled test"], rows, 2)
 
 
 def personal() -> str:

@@ -1,5 +1,7 @@
 """The tables of the PFGNAS paper, as measured."""
 
+from collections.abc import Sequence
+
 from benchmarks import results
 from benchmarks.pfgnas import TABLES, Row, Table
 from benchmarks.tables.markdown import NOT_RUN, spread, table
@@ -11,7 +13,7 @@ def _runs(planned: Table, row: Row, setting: str) -> list[dict]:
     return [found[key]["test"][row.shown] for key in keys if key in found]
 
 
-def _grid(name: str, scores: dict[str, str]) -> str:
+def _grid(name: str, scores: dict[str, str], settings: Sequence[str] = ()) -> str:
     """``scores`` maps a score's name to what its column adds to the setting's. A cell short of seeds says so."""
     planned = TABLES[name]
 
@@ -19,7 +21,7 @@ def _grid(name: str, scores: dict[str, str]) -> str:
         values = [run[score] for run in _runs(planned, row, setting) if score in run]
         return spread(values) + f" ({len(values)})" * (0 < len(values) < len(planned.seeds))
 
-    columns = [(setting, score) for setting in planned.settings for score in scores]
+    columns = [(setting, score) for setting in settings or planned.settings for score in scores]
     rows = [[title, *(cell(row, *column) for column in columns)] for title, row in planned.rows.items()]
     return table(["", *(setting + scores[score] for setting, score in columns)], rows)
 
@@ -38,7 +40,7 @@ def skewed() -> str:
 
 
 def variants() -> str:
-    return _grid("variants", {"whole_graph": ""})
+    return _grid("variants", {"whole_graph": ""}, ["pubmed-3-even"])  # `skewed` has the other setting
 
 
 def llms() -> str:
