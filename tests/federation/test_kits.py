@@ -138,7 +138,7 @@ def import_as_on_windows(name, globals=None, *rest, **keywords):
 
 builtins.__import__ = import_as_on_windows
 del socket.AF_UNIX
-for module in ("cli", "federated", "runs.member", "transport.coordinating", "transport.joining"):
+for module in ("cli", "federated", "runs.site_client", "transport.coordinating", "transport.joining"):
     importlib.import_module(f"graphwright.{module}")
 """
 

@@ -19,7 +19,7 @@ def test_kernels_load_with_no_writable_installation_or_home(tmp_path):
     installed, temporary, blocked = tmp_path / "graphwright", tmp_path / "tmp", tmp_path / "a file"
     shutil.copytree(Path(graphwright.__file__).parent, installed, ignore=shutil.ignore_patterns("__pycache__"))
     # Files stand where folders are wanted, as permissions would not stop root.
-    for path in (blocked, installed / "kernels" / "__pycache__", installed / "data" / "__pycache__"):
+    for path in (blocked, installed / "kernels" / "__pycache__", installed / "graph" / "__pycache__"):
         path.touch()
     temporary.mkdir()
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))

@@ -341,10 +341,15 @@ def test_an_adjacency_list_may_have_commas(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["edges.txt", "edges.adjlist"])
-def test_a_multiline_adjacency_list_is_named(tmp_path, shop, name):
+def test_a_multiline_adjacency_list_is_named(tmp_path, shop, name, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["export.py"])  # networkx writes this as the first comment
     nx.write_multiline_adjlist(network_of(*shop), tmp_path / name)
     with pytest.raises(InputError, match="multiline"):
         Graph.from_tables(shop[0], tmp_path / name)
+
+
+def test_a_comment_of_one_word_does_not_hide_that_spaces_separate(read):
+    assert pairs(read("id\na\nb\nc\n", "#export.py\na b\nb c\n")) == [("a", "b"), ("b", "c")]
 
 
 def test_matrix_market_under_another_name_and_with_ids_from_zero(tmp_path):

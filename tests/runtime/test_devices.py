@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from builders import small_graph, task_of
-from graphwright.runs.memory import for_a_site
-from graphwright.training.devices import Placement
 
 from graphwright import InputError, NodeClassifier
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import Shape, least_bytes
+from graphwright.runtime import devices
+from graphwright.runtime.devices import Placement
 from graphwright.search import jobs, trials
-from graphwright.training import devices
+from graphwright.search.memory import for_a_site
 from graphwright.training.task import Task
 
 GRAPH = small_graph()
@@ -109,7 +109,7 @@ def test_a_device_that_cannot_compute_is_refused(name):
 
 @pytest.mark.parametrize(("sparse", "bytes_per_value"), [(False, 4), (True, 4 * 64)])
 def test_validation_on_a_gpu_counts_the_features(sparse, bytes_per_value):
-    design, narrow = Architecture((Layer("gcn"),), width=64), Shape(10_000, 50_000, 10, 10, sparse, 2, 100, True)
+    design, narrow = Architecture((Layer("gcn"),), width=64), Shape(10_000, 50_000, 10, 10, sparse, 2, 1, 100, True)
     wide = narrow._replace(features=2010, stored=2010)
     assert least_bytes(design, wide) - least_bytes(design, narrow) >= 10_000 * 2000 * bytes_per_value
     assert least_bytes(design, wide._replace(plain=False)) == least_bytes(design, narrow._replace(plain=False))

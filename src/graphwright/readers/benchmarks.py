@@ -68,7 +68,7 @@ def _cache_folder() -> Path | None:
 
 def _checksums(name: str) -> dict[str, str]:
     """Return the SHA-256 of each of a benchmark's raw files, by its path under PyG's root."""
-    lines = resources.files("graphwright.data").joinpath("benchmarks.sha256").read_text().splitlines()
+    lines = resources.files("graphwright.readers").joinpath("benchmarks.sha256").read_text().splitlines()
     return {path: digest for digest, path in map(str.split, lines) if path.startswith(f"{BENCHMARKS[name][1]}/")}
 
 

@@ -79,7 +79,8 @@ def _separator(data: bytes, name: str, known: Collection[str], header: int | Non
         mark for mark in _SEPARATORS if 2 * sum(mark in line for line in bare) >= len(bare)
     ]
     if not candidates:
-        return " " if all(" " in line or "\t" in line for line in bare) else ","
+        uncommented = [line for line in bare if not line.startswith(("#", "%"))] or bare  # networkx writes #script.py
+        return " " if all(" " in line or "\t" in line for line in uncommented) else ","
     if len(candidates) == 1:
         return candidates[0]
     import clevercsv  # slow to import, and seldom needed

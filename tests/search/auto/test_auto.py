@@ -18,7 +18,7 @@ from graphwright.search.auto.search import default_time_limit
 @pytest.fixture(autouse=True)
 def _short_trials(monkeypatch):
     usual = portfolio.TrainConfig
-    monkeypatch.setattr(portfolio, "Training", lambda *given, **named: replace(usual(*given, **named), epochs=40))
+    monkeypatch.setattr(portfolio, "TrainConfig", lambda *given, **named: replace(usual(*given, **named), epochs=40))
 
 
 def auto(trials, jobs=1, **settings):
@@ -28,7 +28,7 @@ def auto(trials, jobs=1, **settings):
 def test_test_labels_change_no_prediction():
     graph = tangled_graph(120)
     first, second = (auto(12).fit(g, 0) for g in (graph, with_other_test_labels(graph)))
-    assert first._run.model.known is not None
+    assert first._run.model.known_labels is not None
     assert np.array_equal(first.predict_proba(graph), second.predict_proba(graph)[:, :4])
     assert np.array_equal(first.predict_proba(graph), first.predict_proba(with_other_test_labels(graph)))
     assert first.result_["scores"]["test"] != second.result_["scores"]["test"]
