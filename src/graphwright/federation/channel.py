@@ -27,6 +27,8 @@ class Channel(ABC):
 
 
 class InProcessChannel(Channel):
+    """A channel to sites in this process. The messages still travel as bytes."""
+
     def __init__(self, handlers: Sequence[Callable[[Request], Reply]]) -> None:
         super().__init__(len(handlers))
         self._handlers = handlers

@@ -38,6 +38,8 @@ class Conclusion:
 
 
 class Coordinator:
+    """Agrees with the sites on columns and classes, then leads the baselines, the search and the final choice."""
+
     def __init__(self, channel: Channel, settings: FederationSettings, asker: Asker, metric: MetricName | None) -> None:
         self.channel, self.asker = channel, asker
         self.sites: list[messages.Description] = channel.exchange(messages.Describe(asker.seed))

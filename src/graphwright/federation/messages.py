@@ -43,6 +43,8 @@ class Describe:
 
 @record
 class Description:
+    """What a site tells of itself: its sizes, its labels by class, and summaries of its columns."""
+
     nodes: int
     training_nodes: int
     validation_nodes: int
@@ -80,6 +82,8 @@ class Train:
 
 @record
 class Trained:
+    """A site's answer to `Train`."""
+
     weights: Weights  # or their gradients; empty if the site has no training label, or took no step
     validation: MetricState | None
 
@@ -93,6 +97,8 @@ class TrainMany:
 
 @record
 class TrainedMany:
+    """A site's answers to `TrainMany`, in order."""
+
     rounds: tuple[Trained, ...]
 
 
@@ -108,6 +114,8 @@ class TrainAlone:
 
 @record
 class Part:
+    """One network of the mean that a site keeps."""
+
     architecture: Architecture
     weights: Weights
 
@@ -133,13 +141,15 @@ class Score:
 
 @record
 class Tallies:
+    """A site's counts for each of the models that were named."""
+
     validation: dict[str, MetricState]
     test: dict[str, MetricState]
 
 
 @record
 class Done:
-    pass
+    """The answer to a request that asks for nothing back."""
 
 
 @record
@@ -155,6 +165,8 @@ class Finish:
 
 @record
 class Finished:
+    """A site's last answer: its own sizes and scores."""
+
     nodes: dict[Literal["all", "train", "validation", "test"], int]
     scores: Scores
     baselines: dict[str, Scores]

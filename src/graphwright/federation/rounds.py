@@ -36,6 +36,8 @@ Course = Generator[list[Train], list[Trained], Federated | None]  # yields a rou
 
 
 class Rounds:
+    """Federated training: sends weights to the sites, aggregates their answers, and validates."""
+
     def __init__(
         self,
         channel: Channel,

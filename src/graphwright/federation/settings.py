@@ -18,6 +18,8 @@ Baselines = Annotated[
 
 @record
 class FederationSettings(NetworkSettings):
+    """What ``--set`` changes in a federation."""
+
     SPARSE_SCALING: ClassVar[Scaling] = "unit-length"
 
     width: Width = 64

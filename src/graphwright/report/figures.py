@@ -12,6 +12,8 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 10, 42
 
 
 class Box(NamedTuple):
+    """One step in the diagram of a network."""
+
     title: str
     detail: str
     is_layer: bool = False
