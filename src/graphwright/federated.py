@@ -114,7 +114,8 @@ class FederatedClassifier:
         return self
 
     def _federate(self, graphs: Sites, split: SplitSpec, session: Session) -> FederatedRun:
-        split, settings, options = split_text(split), self._settings, self._options
+        split = split_text(split)
+        settings, options = self._settings, self._options
         request = {**to_json(self._layout), "llm": self._llm, "split": split, **to_json(settings)}
         if isinstance(graphs, RemoteSites):
             request["sites"] = graphs.lines.sites

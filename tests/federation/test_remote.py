@@ -243,7 +243,7 @@ def with_counts(change):
         (with_weights(lambda weights: {name: x[..., :1] for name, x in weights.items()}), "names or shapes"),
         (with_weights(lambda weights: {name: x.double() for name, x in weights.items()}), "names or shapes"),
         (with_counts(lambda state: None), "counts"),
-        (with_counts(lambda state: MetricState.empty(7)), "counts"),
+        (with_counts(lambda state: MetricState.empty("abcdefg")), "counts"),
         (with_counts(lambda state: MetricState(9 * state.confusion, 9 * state.histogram, 1.0)), "counts"),
         (lambda reply: messages.Done(), "wrong kind"),
         (lambda reply: b"not a message", "could not be read"),

@@ -8,7 +8,7 @@ from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -26,12 +26,20 @@ def signed_log(values: np.ndarray) -> np.ndarray:
     return np.sign(values) * np.log1p(np.abs(values))
 
 
-def moments(values: np.ndarray) -> tuple[int, float, float]:
+class Moments(NamedTuple):
+    """The size, the mean and the standard deviation of a sample."""
+
+    size: int
+    mean: float
+    deviation: float
+
+
+def moments(values: np.ndarray) -> Moments:
     """Return the count, mean and standard deviation of the finite values."""
     finite = np.clip(values[np.isfinite(values)].astype(np.float64), -1e100, 1e100)
     if not len(finite):
-        return 0, 0.0, 0.0
-    return len(finite), float(finite.mean()), float(finite.std()) if np.ptp(finite) else 0.0
+        return Moments(0, 0.0, 0.0)
+    return Moments(len(finite), float(finite.mean()), float(finite.std()) if np.ptp(finite) else 0.0)
 
 
 def is_skewed(values: np.ndarray) -> bool:

@@ -15,7 +15,9 @@ def communities(links: csr_array, seed: int) -> np.ndarray:
     while links.nnz:
         size = links.shape[0]
         starts, neighbours = links.indptr.astype(np.int64), links.indices.astype(np.int32)
-        degrees, order, group = links.sum(1), random.permutation(size), np.arange(size)
+        degrees = links.sum(1)
+        order = random.permutation(size)
+        group = np.arange(size)
         totals = degrees.copy()
         for _ in range(_MOST_SWEEPS):
             if _sweep(starts, neighbours, links.data, degrees, order, group, totals, degrees.sum()) < _LEAST_GAIN:
@@ -45,7 +47,9 @@ def _sweep(
         totals: The summed degrees of each group, which change with ``group``.
         volume: The sum of all degrees.
     """
-    towards, reached, rise = np.zeros(len(group)), np.empty(len(group), np.int64), 0.0
+    towards = np.zeros(len(group))
+    reached = np.empty(len(group), np.int64)
+    rise = 0.0
     for node in order:
         count = 0
         for edge in range(starts[node], starts[node + 1]):

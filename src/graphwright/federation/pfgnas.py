@@ -80,7 +80,8 @@ class Search:
         # All of an iteration's candidates start from one state. Its best then becomes the supernet's.
         if self._leader and self._leader["iteration"] < iteration:
             self._supernet, self._leader = self._supernet | self._leader["weights"], None
-        began, rounds, courses = time.monotonic(), self.rounds, {}
+        began = time.monotonic()
+        rounds, courses = self.rounds, {}
         for job, proposal in new.items():
             architectures = self.architectures(proposal.candidate)
             start = {name: self._supernet.get(name, x) for name, x in rounds.fresh(architectures, rounds.seed).items()}

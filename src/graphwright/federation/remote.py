@@ -64,7 +64,9 @@ class RemoteChannel(Channel):
         self.missed: dict[str, dict[str, dict[str, list[int]]]] = {}
         self.unscored: list[str] = []
         self._lines, self._minimum, self._timeout = consortium.lines, consortium.minimum, consortium.timeout
-        self._interrupt, self._tell, self._counting = interrupt, tell, threading.Lock()
+        self._interrupt = interrupt
+        self._tell = tell
+        self._counting = threading.Lock()
         self._blank: MetricState | None = None
 
     def gather(self, begin: messages.Begin, members: Mapping[str, messages.Description] | None) -> None:
@@ -94,7 +96,7 @@ class RemoteChannel(Channel):
             case messages.Describe():
                 return [peer.description for peer in self.peers]
             case messages.Agree():
-                self._blank = MetricState.empty(len(first.classes))
+                self._blank = MetricState.empty(first.classes)
             case messages.TrainAlone():
                 seconds *= len(first.architectures)
             case messages.Score() if len(awaited) < self.sites and not self._interrupt.is_set():

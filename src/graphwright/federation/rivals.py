@@ -66,10 +66,8 @@ def fedpub(rounds: Rounds, context: RunContext) -> None:
     """
     settings, sites = rounds.settings, rounds.channel.sites
     architecture = fixed_architecture("gcn", settings)
-    probe, reader = (
-        _probe(rounds.n_features, rounds.seed),
-        Network(architecture, rounds.n_features, rounds.n_outputs).eval(),
-    )
+    probe = _probe(rounds.n_features, rounds.seed)
+    reader = Network(architecture, rounds.n_features, rounds.n_outputs).eval()
     embeddings: list[torch.Tensor] = []
     reader.classifier.register_forward_pre_hook(lambda _, states: embeddings.append(states[0].mean(0)))
     weights = [rounds.fresh([architecture], rounds.seed)] * sites

@@ -240,7 +240,7 @@ class Site:
                 predicted = Predicted(model, model.predict_from(self.task.inputs))
                 validation[name], test[name] = (self._state(predicted, index) for index in parts)
             else:  # a site that was away for all of FED-PUB has no such model
-                validation[name] = test[name] = MetricState.empty(self.task.target.width)
+                validation[name] = test[name] = MetricState.empty(self.scorer.target.names)
         return messages.Tallies(validation, test)
 
 

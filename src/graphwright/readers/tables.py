@@ -247,7 +247,9 @@ class _Reader:
 
     def _edges(self, nodes: _Nodes | None, links: Table, ignored: list[str]) -> tuple[pa.Array, dict[str, Any]]:
         """Return every node's id, and the graph's fields that describe the edges."""
-        options, notes, stored = self.options, self.notes, self._defaults(links)
+        options = self.options
+        notes = self.notes
+        stored = self._defaults(links)
         ends = self._end_columns(links)
         links = linking.without_total_edge(links, ends, nodes.ids if nodes else None, notes)
         columns = choose_edge_columns(links, [*ends, *ignored], options, stored)

@@ -73,7 +73,9 @@ class SiteClient:
         self._allot = partial(for_a_site, memory_limit, 1, placement)
         self._name, self._graph, self._out, self._tell = name, graph, out, tell
         self._site: Site | None = None
-        self._context, self._step, self._leave_at = RunContext(), "", math.inf
+        self._context = RunContext()
+        self._step = ""
+        self._leave_at = math.inf
         self._warnings: list[str] = []
         self._last: tuple[bytes, messages.Reply] | None = None
         if not (out / CHECKPOINT).exists():

@@ -123,7 +123,10 @@ def _joined(folder: Path, parts: list[Table | Grid], known: Collection[str]) -> 
     if len(grids) < len(parts):
         raise InputError(f"{folder} holds edge files that are not tables. Join them into one file.")
     first, *others = [grid for grid in grids if any(grid.first_row())] or grids[:1]
-    notes, starts, lines, before = Notes(), [], [], 0
+    notes = Notes()
+    starts = []
+    lines = []
+    before = 0
     for grid in (first, *others):
         names = grid.first_row()
         if len(names) != len(first.first_row()) or (count_known(names, known) and names != first.first_row()):

@@ -18,9 +18,8 @@ def best_inverse_temperature(logits: Tensor, labels: Tensor) -> float:
     logits, labels = logits[::every].float().cpu(), labels[::every].cpu()
     doubt = 1 / (len(labels) + 2)
     target = (1 - doubt) * logits.gather(1, labels[:, None]).mean() + doubt * logits.mean()
-    losses = (_INVERSE_TEMPERATURES[:, None, None] * logits.T.contiguous()).logsumexp(1).mean(
-        1
-    ) - _INVERSE_TEMPERATURES * target
+    scaled = _INVERSE_TEMPERATURES[:, None, None] * logits.T.contiguous()
+    losses = scaled.logsumexp(1).mean(1) - _INVERSE_TEMPERATURES * target
     return float(_INVERSE_TEMPERATURES[losses.argmin()])
 
 

@@ -75,7 +75,9 @@ def errors_by_group(
         every: An example for each node.
         neighbours: A row for each of ``y``.
     """
-    true, predicted, n_classes = target.positions[y], target.decide(predictions), len(target.names)
+    true = target.positions[y]
+    predicted = target.decide(predictions)
+    n_classes = len(target.names)
     shown = np.sort(np.argsort(-np.bincount(true, minlength=n_classes), kind="stable")[:_MOST_CLASSES])
     ends, others = neighbours.nonzero()
     labelled = every.y[others] >= 0

@@ -1,5 +1,7 @@
 """The arithmetic of the metrics for classes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 
@@ -22,11 +24,19 @@ def macro_f1(counts: np.ndarray) -> float:
     return float(np.mean(2 * counts.diagonal()[named > 0] / named[named > 0]))
 
 
-def curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct scores, highest first, and the positives (hits) and negatives (misses) that reach each."""
+class Curve(NamedTuple):
+    """Cuts on a score, highest first, and the positives (hits) and negatives (misses) that reach each."""
+
+    cuts: np.ndarray
+    hits: np.ndarray
+    misses: np.ndarray
+
+
+def curve(positive: np.ndarray, scores: np.ndarray) -> Curve:
+    """Return the curve that cuts at each distinct score."""
     cuts, counts = np.unique(scores, return_counts=True)  # sorting values is several times quicker than argsort
     hits = np.bincount(np.searchsorted(cuts, np.sort(scores[positive])), minlength=len(cuts))[::-1].cumsum()
-    return cuts[::-1], hits, counts[::-1].cumsum() - hits
+    return Curve(cuts[::-1], hits, counts[::-1].cumsum() - hits)
 
 
 def roc_auc(hits: np.ndarray, misses: np.ndarray) -> float:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from graphwright.base.records import record
-from graphwright.targets.formulas import confusion, roc_auc
+from graphwright.targets.formulas import Curve, confusion, roc_auc
 
 _BINS, _REACH = 240, 12.0  # log-odds from -12 to 12, in steps of 0.1
 
@@ -44,8 +44,8 @@ class MetricState:
         return cls(torch.tensor(counts).int(), torch.tensor(histogram).int(), loss if math.isfinite(loss) else 1e30)
 
     @classmethod
-    def empty(cls, n_classes: int) -> Self:
-        return cls.of(np.zeros(0, np.int64), np.zeros((0, n_classes)), np.zeros(0, np.int64))
+    def empty(cls, classes: Sequence[str]) -> Self:
+        return cls.of(np.zeros(0, np.int64), np.zeros((0, len(classes))), np.zeros(0, np.int64))
 
     @classmethod
     def pooled(cls, states: Sequence[Self]) -> Self:
@@ -64,10 +64,10 @@ class MetricState:
         misses, hits = self.histogram.numpy().sum(0).cumsum(1)
         return roc_auc(hits, misses) if hits[-1] else None
 
-    def curve(self, label: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def curve(self, label: int) -> Curve:
         """As `formulas.curve` for one class, with the bins' lower ends as the cuts."""
         misses, hits = self.histogram[label].numpy().cumsum(1)
-        return scipy.special.expit(np.linspace(_REACH, -_REACH, _BINS + 1)[1:]), hits, misses
+        return Curve(scipy.special.expit(np.linspace(_REACH, -_REACH, _BINS + 1)[1:]), hits, misses)
 
     def resampled(self, counts: str, random: np.random.Generator) -> Self:
         """Draw the ``confusion`` or the ``histogram`` from Poisson distributions, which stands for resampling nodes."""

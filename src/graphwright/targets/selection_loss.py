@@ -146,7 +146,9 @@ class MetricLoss(SelectionLoss):
         """
         metric, decision = self.metric, provisional_decision(self.metric, self.counts)
         parts = np.stack([self.parts(x) for x in probabilities])
-        counts, total, total_parts = np.zeros(len(parts)), np.zeros_like(probabilities[0]), np.zeros_like(parts[0])
+        counts = np.zeros(len(parts))
+        total = np.zeros_like(probabilities[0])
+        total_parts = np.zeros_like(parts[0])
         for size in range(1, _STEPS + 1):
             losses = self.cross_entropy(total_parts + parts)
             promising = np.argsort(losses + penalties / size, kind="stable")[:_SCORED]
