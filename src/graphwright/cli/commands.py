@@ -60,9 +60,8 @@ def demo(
     say(f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:")
     say(f"  graphwright fit {out / 'data'} --out {out / 'run'} --time-limit {_DEMO_SECONDS}\n")
     load = partial(load_graph, str(out / "data"), None, None, TableOptions())
-    run_estimator(
-        NodeClassifier(time_limit=_DEMO_SECONDS), load, None, out / "run", False, False, started, summaries.fitted
-    )
+    estimator = NodeClassifier(time_limit=_DEMO_SECONDS)
+    run_estimator(estimator, load, None, out / "run", False, False, started, summaries.fitted)
 
 
 @app.command()
@@ -134,9 +133,8 @@ def fit(
         cluster=cluster,
     )
     summarise = None if as_json else summaries.fitted
-    run_estimator(
-        estimator, lambda: load_graph(graph, nodes, edges, options), split, out, resume, overwrite, started, summarise
-    )
+    load = partial(load_graph, graph, nodes, edges, options)
+    run_estimator(estimator, load, split, out, resume, overwrite, started, summarise)
 
 
 @app.command()

@@ -22,13 +22,14 @@ _BASELINES = {"local": "alone", "fedavg": "FedAvg", "darts": "FL+DARTS", "fedpub
 
 
 def federated(result: dict[str, Any], out: Path) -> str:
-    metric, part = result["metric"], "test" if result["scores"]["test"] else "validation"
-    sites, baselines = result["sites"], [name for name in _BASELINES if name in result["baselines"]]
+    metric = result["metric"]
+    part = "test" if result["scores"]["test"] else "validation"
+    sites = result["sites"]
+    baselines = [name for name in _BASELINES if name in result["baselines"]]
 
-    def row(name: str, nodes: str, found: dict[str, Any], part: str) -> list[str]:
-        own, *others = (
-            x.get(part) or {} for x in (found["scores"], *(found["baselines"].get(k, {}) for k in baselines))
-        )
+    def row(name: str, nodes: str, scored: dict[str, Any], part: str) -> list[str]:
+        own = scored["scores"].get(part) or {}
+        others = [scored["baselines"].get(baseline, {}).get(part) or {} for baseline in baselines]
         return [name, nodes, *(shown_score(metric, x.get(metric)) for x in (own, *others)), decimal(own.get("roc_auc"))]
 
     rows = [["site", f"{part} nodes", "Graphwright", *map(_BASELINES.__getitem__, baselines), "Graphwright's ROC AUC"]]
@@ -41,15 +42,8 @@ def federated(result: dict[str, Any], out: Path) -> str:
         ("Candidates", sources(result)),
         ("Sent", f"{sum(result['bytes'].values()) / 1e6:,.1f} MB between the sites and the coordinator"),
     ]
-    lines = [
-        "",
-        *table(facts, 2),
-        "",
-        *_designs(result),
-        "",
-        f"Each site's {METRIC_NAMES[metric]}{of_class(result)}, beside the baselines:",
-    ]
-    lines += [*table(rows), ""]
+    lines = ["", *table(facts, 2), "", *_networks(result), ""]
+    lines += [f"Each site's {METRIC_NAMES[metric]}{of_class(result)}, beside the baselines:", *table(rows), ""]
 
     if verdict := verdict_on_federation(result, part):
         lines.append(verdict)
@@ -66,31 +60,27 @@ def federated(result: dict[str, Any], out: Path) -> str:
     return "\n".join([*lines, *remarks_of(result), "", where])
 
 
-def _designs(result: dict[str, Any]) -> list[str]:
+def _networks(result: dict[str, Any]) -> list[str]:
     chosen, rows = result["chosen"], []
     for number, network in enumerate(chosen, 1):
         users: dict[str, list[str]] = {}
-        for site, design in zip(result["sites"], network["architectures"], strict=True):
-            users.setdefault(design, []).append(site)
-        for k, (design, sites) in enumerate(users.items()):
+        for site, architecture in zip(result["sites"], network["architectures"], strict=True):
+            users.setdefault(architecture, []).append(site)
+        for k, (architecture, sites) in enumerate(users.items()):
             title = "" if k else f"{number}. {network['origin']}"
-            rows.append((title, "all sites" if len(users) == 1 else textwrap.shorten(", ".join(sites), 40), design))
-    title = (
-        "The best network:"
-        if len(chosen) == 1
-        else f"Each site's model is the mean of the {len(chosen)} best networks:"
-    )
-    tuned = [name for name, site in result["sites"].items() if site["fine_tuned"]]
-    return [
-        title,
-        *table(rows, 3),
-        *([f"Kept after adapting it to their own data: {', '.join(tuned)}."] if tuned else []),
-    ]
+            where = "all sites" if len(users) == 1 else textwrap.shorten(", ".join(sites), 40)
+            rows.append((title, where, architecture))
+    title = f"Each site's model is the mean of the {len(chosen)} best networks:"
+    lines = ["The best network:" if len(chosen) == 1 else title, *table(rows, 3)]
+    if tuned := [name for name, site in result["sites"].items() if site["fine_tuned"]]:
+        lines.append(f"Kept after adapting it to their own data: {', '.join(tuned)}.")
+    return lines
 
 
 def joined(result: dict[str, Any], out: Path) -> str:
     """Return what a site's operator reads at the end."""
-    metric, part = result["metric"], "test" if result["scores"]["test"] else "validation"
+    metric = result["metric"]
+    part = "test" if result["scores"]["test"] else "validation"
     baselines = {title: result["baselines"][name] for name, title in _BASELINES.items() if name in result["baselines"]}
     rows = [
         (title, shown_score(metric, (scores[part] or {}).get(metric)))

@@ -37,11 +37,8 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
     """Return indented lines, with the first ``left`` columns aligned left and the rest right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  "
-        + "  ".join(cell.ljust(widths[k]) if k < left else cell.rjust(widths[k]) for k, cell in enumerate(row)).rstrip()
-        for row in cells
-    ]
+    padded = [[x.ljust(widths[k]) if k < left else x.rjust(widths[k]) for k, x in enumerate(row)] for row in cells]
+    return ["  " + "  ".join(row).rstrip() for row in padded]
 
 
 def remarks_of(result: dict[str, Any]) -> list[str]:
@@ -95,7 +92,8 @@ def _progress_lines() -> Callable[[str, float], None]:
             began[step], spoken = (now, done), now
             say(f"{step}: started")
         elif now > spoken + _PLAIN_INTERVAL and began[step][1] < done < 1:
-            (since, first), spoken = began[step], now
+            since, first = began[step]
+            spoken = now
             say(f"{step}: {done:.0%}, about {duration((now - since) * (1 - done) / (done - first))} left")
 
     return report

@@ -16,7 +16,9 @@ from graphwright.targets.class_details import errors_by_group
 from graphwright.training.task import Task
 from graphwright.training.trees import telling_columns
 
-_MOST_COLUMNS, _MOST_OF_A_MATRIX, _MOST_ROWS, _MOST_MEMBERS = 40, 16, 5000, 3
+_MOST_COLUMNS, _MOST_OF_A_MATRIX = 40, 16  # that are shuffled
+_MOST_ROWS = 5000
+_MOST_MEMBERS = 3
 
 
 def _column_groups(model: Pipeline, task: Task) -> dict[str, np.ndarray]:
@@ -24,7 +26,8 @@ def _column_groups(model: Pipeline, task: Task) -> dict[str, np.ndarray]:
     widths = {name: block.width for name, block in model.encoder.columns.items()}
     if model.encoder.matrix:
         return {f"feature {k}": np.array([k]) for k in telling_columns(task)[:_MOST_OF_A_MATRIX]}
-    names, owners = list(widths), np.repeat(np.arange(len(widths)), list(widths.values()))
+    names = list(widths)
+    owners = np.repeat(np.arange(len(widths)), list(widths.values()))
     order = dict.fromkeys([*owners[telling_columns(task)], *range(len(names))]) if names else {}
     return {names[k]: np.flatnonzero(owners == k) for k in list(order)[:_MOST_COLUMNS]}
 
@@ -43,17 +46,19 @@ def _shuffled(inputs: Inputs, columns: np.ndarray, order: np.ndarray) -> Inputs:
 
 def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float) -> dict[str, Any]:
     """Shuffle one column after another over all nodes, for as long as ``seconds`` allow."""
-    groups, deadline, found = _column_groups(model, task), time.monotonic() + seconds, []
+    groups = _column_groups(model, task)
+    deadline = time.monotonic() + seconds
     leaders = model.members[:_MOST_MEMBERS]
     total = sum(member.weight for member in leaders)
     model = replace(model, members=tuple(x._replace(weight=x.weight / total) for x in leaders), fallback_members=())
     order = np.random.default_rng(0).permutation(task.inputs.n_nodes)
 
     def measure(inputs: Inputs) -> np.ndarray:
-        predictions, metric = model.predict_from(inputs, examples.nodes), task.metric
-        score = metric.or_worst(model.target.score(metric, examples.y, predictions))
-        return np.array([model.target.loss_of_predictions(predictions, examples.y), score])
+        predictions = model.predict_from(inputs, examples.nodes)
+        score = task.metric.or_worst(model.target.score(task.metric, examples.y, predictions))
+        return np.array([model.target.loss_of_predictions(predictions, examples.y), task.metric.signed(score)])
 
+    effects = []
     began = time.monotonic()
     before = measure(task.inputs) if groups and seconds > 0 else None
     for name, columns in () if before is None else groups.items():
@@ -61,9 +66,9 @@ def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float)
             break
         began = time.monotonic()
         loss, gain = (measure(_shuffled(task.inputs, columns, order)) - before).tolist()
-        found.append({"column": name, "loss_rise": loss, "score_fall": -gain})
+        effects.append({"column": name, "loss_rise": loss, "score_fall": -gain})
     return {
-        "columns": sorted(found, key=lambda entry: -entry["loss_rise"]),
+        "columns": sorted(effects, key=lambda entry: -entry["loss_rise"]),
         "of": model.encoder.n_features if model.encoder.matrix else len(model.encoder.columns),
         "members": len(leaders),
     }

@@ -56,6 +56,8 @@ def is_tuned(x: Matrix) -> bool:
 
 
 class Tape:
+    """A record of the kernels that ran on `Value`s, whose backward passes it replays in reverse."""
+
     def __init__(self) -> None:
         self._recording = torch.is_grad_enabled()
         self._leaves: list[tuple[Tensor, Value]] = []

@@ -1,6 +1,6 @@
 """What a network or a model of boosted trees is made of, as a frozen value."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -29,6 +29,8 @@ Aggregates = Annotated[int, Field(ge=0, le=2)]
 
 @record
 class Layer:
+    """One graph layer: an operator on a hop set, and what surrounds it."""
+
     operator: OperatorName
     hop: Annotated[int, Field(ge=1, le=8)] = 1
     activation: Activation = "elu"
@@ -79,15 +81,16 @@ class Architecture:
         path = f"{len(steps)} layers of {steps[0]}" if len(steps) > 3 and len(set(steps)) == 1 else " → ".join(steps)
         joined = [str(number) for number, layer in enumerate(self.layers, 1) if layer.skip]
         if self.join != "last" and len(joined) > 1:
-            path += (
-                f"; {'all' if len(joined) == len(steps) > 3 else 'layers ' + ', '.join(joined)} joined by {self.join}"
-            )
+            which = "all" if len(joined) == len(steps) > 3 else f"layers {', '.join(joined)}"
+            path += f"; {which} joined by {self.join}"
         return path + _extras(self)
 
 
 @record
 class BoostingConfig:
     """Boosted trees. The fields that it shares with `Architecture` mean the same."""
+
+    layers: ClassVar[tuple[Layer, ...]] = ()
 
     leaves: Annotated[int, Field(ge=2, le=1024)]
     smallest_leaf: Annotated[int, Field(ge=1)] = 20  # nodes
@@ -111,16 +114,16 @@ class BoostingConfig:
 ModelConfig = Architecture | BoostingConfig
 
 
-def _extras(design: ModelConfig) -> str:
-    if not design.reads_graph:
+def _extras(config: ModelConfig) -> str:
+    if not config.reads_graph:
         return " without the graph"
     extras = {
-        "neighbours' means": design.aggregates,
-        "known labels": design.labels != "none",
-        "degrees": design.degrees,
-        "directions": design.direction == "apart",
-        "edge weights": design.weighted,
-        "edge types": design.relations,
+        "neighbours' means": config.aggregates,
+        "known labels": config.labels != "none",
+        "degrees": config.degrees,
+        "directions": config.direction == "apart",
+        "edge weights": config.weighted,
+        "edge types": config.relations,
     }
     used = [name for name, on in extras.items() if on]
     return f" with {', '.join(used)}" if used else ""

@@ -71,9 +71,7 @@ def _bytes_in(value: Any, seen: set[int]) -> int:
     seen.add(id(value))
     if isinstance(value, np.ndarray | Tensor):
         return value.nbytes
-    parts = (
-        value
-        if isinstance(value, list | tuple)
-        else (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-    )
+    if not isinstance(value, list | tuple | dict):
+        value = getattr(value, "__dict__", {})
+    parts = value.values() if isinstance(value, dict) else value
     return sum(_bytes_in(part, seen) for part in parts)

@@ -29,7 +29,8 @@ class Acm(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.low, self.high, self.own = (Dense(width, width) for _ in range(3))
-        self.weight, self.mixing = nn.Parameter(torch.zeros(3, width)), Dense(3, 3)
+        self.weight = nn.Parameter(torch.zeros(3, width))
+        self.mixing = Dense(3, 3)
 
     def forward(self, signal: Signal) -> Matrix:
         filtered = self.low(signal.averaged()), self.high(high_pass(signal)), self.own(signal.state)
@@ -75,7 +76,8 @@ class Relational(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.offsets, self.linear = nn.Parameter(torch.zeros(MOST_RELATIONS + 1, width)), Dense(width, width)
+        self.offsets = nn.Parameter(torch.zeros(MOST_RELATIONS + 1, width))
+        self.linear = Dense(width, width)
 
     def forward(self, signal: Signal) -> Matrix:
         # Weight decay pulls the gates towards 1, where all types are alike. They move five times as fast as a weight.

@@ -1,4 +1,4 @@
-"""Rough estimates of what a design costs on a graph, in time and in memory.
+"""Rough estimates of what a model costs on a graph, in time and in memory.
 
 The times order and admit trials, and a search corrects them by what it measures. They are those of one core.
 """
@@ -18,6 +18,8 @@ TREE_COLUMNS, TREE_MEAN_COLUMNS = 512, 128  # the features that trees read of a 
 
 
 class Effort(NamedTuple):
+    """What one operator costs in a step."""
+
     dense: float  # products with a square matrix
     sparse: float  # passes over the edges
     states: int  # matrices of a row per node that training keeps
@@ -48,6 +50,8 @@ def effort(operator: str) -> Effort:
 
 
 class Shape(NamedTuple):
+    """The sizes of a task on which a model's time and memory depend."""
+
     nodes: int
     edges: int  # as listed
     features: int
@@ -60,139 +64,133 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Inputs, target: Target, labelled: int) -> Self:
-        sparse = scipy.sparse.issparse(inputs.store.features)
-        stored = inputs.store.features.nnz / max(1, inputs.n_nodes) if sparse else inputs.n_features
+        features, n_edges = inputs.store.features, inputs.store.edges.shape[1]
+        sparse = scipy.sparse.issparse(features)
+        stored = features.nnz / max(1, inputs.n_nodes) if sparse else inputs.n_features
         trees = target.tree_objective.get("num_class", 1)
-        return cls(
-            inputs.n_nodes,
-            inputs.store.edges.shape[1],
-            inputs.n_features,
-            stored,
-            sparse,
-            target.width,
-            trees,
-            labelled,
-        )
+        return cls(inputs.n_nodes, n_edges, inputs.n_features, stored, sparse, target.width, trees, labelled)
 
     @property
     def degree(self) -> float:
         return 2 * self.edges / max(1, self.nodes)
 
-    def rows(self, design: ModelConfig) -> int:
+    def rows(self, config: ModelConfig) -> int:
         """Return the rows that a step computes."""
-        return self.nodes if isinstance(design, Architecture) and design.layers else self.labelled
+        return self.nodes if config.layers else self.labelled
 
-    def row_values(self, design: ModelConfig) -> float:
-        """Return the values in a row of a design's input table."""
-        own, others = (TREE_COLUMNS, TREE_MEAN_COLUMNS) if isinstance(design, BoostingConfig) else (self.features,) * 2
-        mean = min(others, self.features, self.stored * max(1.0, self.degree) ** design.aggregates)
-        values = min(own, self.stored) + n_means(design) * mean + design.degrees * degrees_width(design)
-        if design.labels == "summary":
-            values += min(summary_width(design, self.outputs), 4 * self.degree + self.outputs + 4)
+    def row_values(self, config: ModelConfig) -> float:
+        """Return the values in a row of a model's input table."""
+        own, others = (TREE_COLUMNS, TREE_MEAN_COLUMNS) if isinstance(config, BoostingConfig) else (self.features,) * 2
+        mean = min(others, self.features, self.stored * max(1.0, self.degree) ** config.aggregates)
+        values = min(own, self.stored) + n_means(config) * mean + config.degrees * degrees_width(config)
+        if config.labels == "summary":
+            values += min(summary_width(config, self.outputs), 4 * self.degree + self.outputs + 4)
         return values
 
-    def entries(self, design: Architecture, hop: int) -> float:
+    def entries(self, config: Architecture, hop: int) -> float:
         """Return the size of a layer's hop sets."""
-        return self.nodes * min(self.degree**hop, 2.0 * (design.hop_limit or self.nodes)) if hop > 1 else 2 * self.edges
+        return self.nodes * min(self.degree**hop, 2.0 * (config.hop_limit or self.nodes)) if hop > 1 else 2 * self.edges
 
 
-def epoch_seconds(design: ModelConfig, shape: Shape) -> float:
+def epoch_seconds(config: ModelConfig, shape: Shape) -> float:
     """Return the time of a full-batch step with its share of validation, or of a round of boosting."""
-    values = shape.rows(design) * shape.row_values(design)
-    if isinstance(design, BoostingConfig):
-        columns = min(shape.features, TREE_COLUMNS) + n_means(design) * min(shape.features, TREE_MEAN_COLUMNS)
-        columns += (design.labels == "summary") * summary_width(design, shape.outputs)
-        return 1e-9 * shape.trees * (5e4 + design.column_share * (3 * values + 300 * columns * design.leaves))
-    width, cells, copies = design.width, shape.rows(design) * design.width, len(flows(design.direction))
+    values = shape.rows(config) * shape.row_values(config)
+    if isinstance(config, BoostingConfig):
+        columns = min(shape.features, TREE_COLUMNS) + n_means(config) * min(shape.features, TREE_MEAN_COLUMNS)
+        columns += (config.labels == "summary") * summary_width(config, shape.outputs)
+        return 1e-9 * shape.trees * (5e4 + config.column_share * (3 * values + 300 * columns * config.leaves))
+    width = config.width
+    cells = shape.rows(config) * width
+    copies = len(flows(config.direction))
     nanoseconds = 6e5 + values * width * (0.25 if shape.sparse else 0.08) + 2 * shape.features * width + 4 * cells
-    nanoseconds += (design.output_activation is not None) * shape.labelled * width * (0.1 * width + 4)
-    for layer in design.layers:
-        dense, sparse, states, _ = effort(layer.operator)
-        nanoseconds += copies * (1e5 * (1 + dense) + cells * (0.1 * width * dense + 0.5 * states))
+    nanoseconds += (config.output_activation is not None) * shape.labelled * width * (0.1 * width + 4)
+    for layer in config.layers:
+        cost = effort(layer.operator)
+        nanoseconds += copies * (1e5 * (1 + cost.dense) + cells * (0.1 * width * cost.dense + 0.5 * cost.states))
         nanoseconds += cells * (0.1 * width * layer.own_state + 3 + 3 * (layer.norm != "none"))
-        nanoseconds += 0.25 * sparse * width * shape.entries(design, layer.hop)
+        nanoseconds += 0.25 * cost.sparse * width * shape.entries(config, layer.hop)
     return 1e-9 * nanoseconds
 
 
-def prediction_seconds(design: ModelConfig, shape: Shape, rounds: int) -> float:
+def prediction_seconds(config: ModelConfig, shape: Shape, rounds: int) -> float:
     """Return the time to predict every node, after ``rounds`` of training."""
-    table = 6e-9 * shape.nodes * shape.row_values(design) * (1 + n_means(design))
-    if isinstance(design, BoostingConfig):
+    table = 6e-9 * shape.nodes * shape.row_values(config) * (1 + n_means(config))
+    if isinstance(config, BoostingConfig):
         return table + 5e-8 * shape.nodes * rounds * shape.trees
-    passes = 5 if design.labels == "masked" else 1
-    return table + 0.4 * passes * epoch_seconds(design, shape._replace(labelled=shape.nodes))
+    passes = 5 if config.labels == "masked" else 1
+    return table + 0.4 * passes * epoch_seconds(config, shape._replace(labelled=shape.nodes))
 
 
-def hop_set_seconds(design: ModelConfig, shape: Shape) -> float:
+def hop_set_seconds(config: ModelConfig, shape: Shape) -> float:
     """Return the time to build the hop sets past the first, which no deadline can interrupt."""
-    hops = {max(layer.hop, 2 * (layer.operator == "h2gcn")) for layer in getattr(design, "layers", ())} - {1}
+    hops = {max(layer.hop, 2 * (layer.operator == "h2gcn")) for layer in config.layers} - {1}
     walks = min(shape.degree, 64) * 64 * sum(hop - 1 for hop in hops)
-    return len(flows(design.direction)) * (1.5e-8 * shape.nodes * walks + 5e-7 * shape.edges * len(hops))
+    return len(flows(config.direction)) * (1.5e-8 * shape.nodes * walks + 5e-7 * shape.edges * len(hops))
 
 
-def _layer_states(design: Architecture, operators: Sequence[Sequence[str]] | None) -> list[int]:
-    operators = operators or [[layer.operator] for layer in design.layers]
+def _layer_states(config: Architecture, operators: Sequence[Sequence[str]] | None) -> list[int]:
+    operators = operators or [[layer.operator] for layer in config.layers]
     return [
-        len(flows(design.direction)) * sum(effort(name).states for name in names)
+        len(flows(config.direction)) * sum(effort(name).states for name in names)
         + 3
         + layer.residual
         + 2 * (layer.norm != "none")
-        for layer, names in zip(design.layers, operators, strict=True)
+        for layer, names in zip(config.layers, operators, strict=True)
     ]
 
 
-def _feature_bytes(design: Architecture, shape: Shape) -> float:
+def _feature_bytes(config: Architecture, shape: Shape) -> float:
     """Return a GPU's copy of the features that a pass reads. A sparse value has two indices, and a row of its own."""
-    return shape.rows(design) * shape.row_values(design) * (20 + 12 * design.width if shape.sparse else 4)
+    return shape.rows(config) * shape.row_values(config) * (20 + 12 * config.width if shape.sparse else 4)
 
 
-def training_bytes(design: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
+def training_bytes(config: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of a full-batch step, beyond the graph and its hop sets.
 
     Args:
         operators: Each layer's, for a supernet.
     """
-    table = shape.rows(design) * shape.row_values(design) * (16 if shape.sparse else 8)
-    if isinstance(design, BoostingConfig):
+    table = shape.rows(config) * shape.row_values(config) * (16 if shape.sparse else 8)
+    if isinstance(config, BoostingConfig):
         return 2 * table + 32 * shape.labelled * shape.outputs
-    states = 8 + sum(_layer_states(design, operators)) + 3 * len(design.layers) * (design.join != "last")
-    weights = 28.0 * shape.features * (1 + n_means(design)) * design.width
-    needed = weights + 4 * shape.rows(design) * design.width * states + 16 * shape.labelled * shape.outputs
+    states = 8 + sum(_layer_states(config, operators)) + 3 * len(config.layers) * (config.join != "last")
+    weights = 28.0 * shape.features * (1 + n_means(config)) * config.width
+    needed = weights + 4 * shape.rows(config) * config.width * states + 16 * shape.labelled * shape.outputs
     if shape.plain:
-        names = operators or [[layer.operator] for layer in design.layers]
+        names = operators or [[layer.operator] for layer in config.layers]
         passes = sum(
-            shape.entries(design, layer.hop) * effort(name).sparse
-            for layer, options in zip(design.layers, names, strict=True)
+            shape.entries(config, layer.hop) * effort(name).sparse
+            for layer, options in zip(config.layers, names, strict=True)
             for name in options
         )
-        needed += 12 * design.width * passes + _feature_bytes(design, shape)
-    return needed + (table if shape.sparse or not design.layers or design.input_dropout else 0)
+        needed += 12 * config.width * passes + _feature_bytes(config, shape)
+    return needed + (table if shape.sparse or not config.layers or config.input_dropout else 0)
 
 
-def prediction_bytes(design: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
+def prediction_bytes(config: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of predicting every node. A layer's states are freed before the next one runs."""
-    if isinstance(design, BoostingConfig) or not design.layers:
+    if isinstance(config, BoostingConfig) or not config.layers:
         return 0.0  # a few rows at a time
-    joined = 2 * len(design.layers) * (design.join != "last")
-    per_edge = 12 * design.width * shape.plain * max(shape.entries(design, layer.hop) for layer in design.layers)
-    states = 4 * shape.nodes * design.width * (2 + 0.7 * max(_layer_states(design, operators)) + joined)
-    return per_edge + states + shape.plain * _feature_bytes(design, shape)
+    joined = 2 * len(config.layers) * (config.join != "last")
+    per_edge = 12 * config.width * shape.plain * max(shape.entries(config, layer.hop) for layer in config.layers)
+    states = 4 * shape.nodes * config.width * (2 + 0.7 * max(_layer_states(config, operators)) + joined)
+    return per_edge + states + shape.plain * _feature_bytes(config, shape)
 
 
-def least_bytes(design: ModelConfig, shape: Shape) -> float:
-    """Return the memory that a design needs even in mini-batches: those of a network leave only its tables."""
-    if isinstance(design, BoostingConfig):
-        return training_bytes(design, shape)
-    if design.layers:
-        return prediction_bytes(design, shape)
-    tables = shape.labelled * shape.row_values(design) * (32 if shape.sparse else 12)
-    return max(tables, shape.plain * _feature_bytes(design, shape))  # validation reads all its rows at once
+def least_bytes(config: ModelConfig, shape: Shape) -> float:
+    """Return the memory that a model needs even in mini-batches: those of a network leave only its tables."""
+    if isinstance(config, BoostingConfig):
+        return training_bytes(config, shape)
+    if config.layers:
+        return prediction_bytes(config, shape)
+    tables = shape.labelled * shape.row_values(config) * (32 if shape.sparse else 12)
+    return max(tables, shape.plain * _feature_bytes(config, shape))  # validation reads all its rows at once
 
 
-def adjacency_bytes(design: ModelConfig, shape: Shape) -> float:
-    """Return the memory of a design's hop sets, with their normalisations and transposes."""
-    entries = 2.0 * shape.edges * (1 + (design.direction == "apart") + design.weighted + bool(design.relations))
-    if isinstance(design, Architecture):
-        reads = {(max(layer.hop, 2 * (layer.operator == "h2gcn")), layer.self_loops) for layer in design.layers}
-        entries += sum(1.5 * shape.entries(design, hop) for hop, loops in reads if hop > 1 or loops)
-    return 20 * entries * design.reads_graph
+def adjacency_bytes(config: ModelConfig, shape: Shape) -> float:
+    """Return the memory of a model's hop sets, with their normalisations and transposes."""
+    entries = 2.0 * shape.edges * (1 + (config.direction == "apart") + config.weighted + bool(config.relations))
+    if isinstance(config, Architecture):
+        reads = {(max(layer.hop, 2 * (layer.operator == "h2gcn")), layer.self_loops) for layer in config.layers}
+        entries += sum(1.5 * shape.entries(config, hop) for hop, loops in reads if hop > 1 or loops)
+    return 20 * entries * config.reads_graph

@@ -113,9 +113,8 @@ class Inputs:
         """Return the first hop set for each of these edge types, and last for all other edges."""
 
         def build() -> list[scipy.sparse.csr_array]:
-            places = [
-                relations.index(name) if name in relations else len(relations) for name in self.store.edge_type_names
-            ]
+            names = self.store.edge_type_names
+            places = [relations.index(name) if name in relations else len(relations) for name in names]
             types = np.full(self.store.edges.shape[1], -1) if self.store.edge_types is None else self.store.edge_types
             groups = np.array([*places, len(relations)])[types]
             matrices = (self._adjacency(flow, chosen=groups == k) for k in range(len(relations) + 1))

@@ -21,8 +21,10 @@ class _Lstm(nn.Module):
     def forward(self, states: list[Tensor]) -> Tensor:
         """Return a score for each state, read in order, as ``(len(states), rows, 1)``."""
         assert self.gates.bias is not None
-        tape, width, used = Tape(), states[0].shape[1], 3 * len(self.score.weight)
+        tape = Tape()
+        width = states[0].shape[1]
         # The first step starts from zeros, so it needs neither the hidden state's weights nor a forget gate.
+        used = 3 * len(self.score.weight)
         first = linear(tape.start(states[0]), self.gates.weight[:width, :used], self.gates.bias[:, :used])
         steps = [lstm_step(first, None)]
         for state in states[1:]:

@@ -69,7 +69,7 @@ class Block(nn.Module):
 
 
 class Network(nn.Module):
-    """Maps `Inputs` to class logits.
+    """Maps `Inputs` to outputs, such as logits.
 
     Tensors are named by place and operator (``layers.0.operators.gcn.linear.weight``), so networks of one width
     and depth are paths through one supernet, and can share weights by name.
@@ -116,15 +116,17 @@ class Network(nn.Module):
     def forward(
         self, inputs: Inputs | View, rows: Tensor | None = None, blends: Mapping[str, Blend] | None = None
     ) -> Tensor:
-        """Return the logits of ``rows``, or of every node. A node's own label is never among what it reads.
+        """Return the outputs of ``rows``, or of every node. A node's own label is never among what it reads.
 
         A `View` names its own rows. ``blends`` is for a supernet.
         """
-        design = self.architecture
-        if isinstance(inputs, Inputs) and rows is None and design.labels == "masked":
+        config = self.architecture
+        if isinstance(inputs, Inputs) and rows is None and config.labels == "masked":
             return self._fold_by_fold(inputs)
-        view = inputs if isinstance(inputs, View) else (View if design.layers else Rows)(inputs, design, rows)
-        blends, tape = blends or self._path, Tape()
+        view_type = View if config.layers else Rows
+        view = inputs if isinstance(inputs, View) else view_type(inputs, config, rows)
+        blends = blends or self._path
+        tape = Tape()
         read = self._propagate(view, self._embed(view, tape), blends)
         skips = []
         for place, whole in zip(read, tape.finish(*read.values()), strict=True):
@@ -139,51 +141,53 @@ class Network(nn.Module):
         return torch.cat([self(inputs, rows) for rows in parts])[order.argsort()]
 
     def _embed(self, view: View, tape: Tape) -> Matrix:
-        design, weight = self.architecture, self.input.weight
-        features, dropout = view.features(weight.device), self.noise(design.input_dropout)
+        config, weight = self.architecture, self.input.weight
+        features, dropout = view.features(weight.device), self.noise(config.input_dropout)
         if isinstance(features, Sparse):
             projected = product(features, tape.start(weight), dropout)
         else:
             projected = tape.start(linear(dropout(features.to(weight.dtype)), weight))
         shift: Any = self.input.bias
-        if design.degrees:
-            columns = torch.from_numpy(degrees(view.inputs, design)[view.nodes]).to(weight)
+        if config.degrees:
+            columns = torch.from_numpy(degrees(view.inputs, config)[view.nodes]).to(weight)
             shift = linear(columns, self.degree_gains, shift)
-        if design.labels == "masked":
+        if config.labels == "masked":
             shown = torch.from_numpy(view.shown_labels() + 1).to(weight.device)
             shift = shift + F.embedding(shown, self.label_embedding.weight)
-        return self.noise(design.dropout)(mix([projected], shift, design.input_activation))
+        return self.noise(config.dropout)(mix([projected], shift, config.input_activation))
 
     def _propagate(self, view: View, initial: Matrix, blends: Mapping[str, Blend]) -> dict[str, Matrix]:
         """Run the layers, and return the states that reach the join."""
-        design, state, read = self.architecture, initial, {}
+        config = self.architecture
+        state, read = initial, {}
 
         def signal(k: int, flow: Flow) -> Signal:
-            neighbours, dropout = view.adjacency(k, "hop set", flow), partial(self.noise, design.attention_dropout)
+            neighbours = view.adjacency(k, "hop set", flow)
+            dropout = partial(self.noise, config.attention_dropout)
             wanted = view.wanted(k, neighbours)
             return Signal(state, initial, neighbours, wanted, dropout, lambda kind: view.adjacency(k, kind, flow))
 
-        for k, (layer, block) in enumerate(zip(design.layers, self.layers, strict=True)):
-            out = block([signal(k, flow) for flow in flows(design.direction)], blends[f"layer_{k + 1}"])
-            out = self.noise(design.dropout)(view.trim(k, out))
+        for k, (layer, block) in enumerate(zip(config.layers, self.layers, strict=True)):
+            out = block([signal(k, flow) for flow in flows(config.direction)], blends[f"layer_{k + 1}"])
+            out = self.noise(config.dropout)(view.trim(k, out))
             state = mix([out], view.trim(k, state)) if layer.residual else out
             initial = view.trim(k, initial)
-            if layer.skip and (design.join != "last" or k + 1 == len(design.layers)):
+            if layer.skip and (config.join != "last" or k + 1 == len(config.layers)):
                 read[f"skip_{k + 1}"] = state
         return read or {"input": state}
 
     def _classify(self, view: View, joined: list[Tensor], blend: Blend) -> Tensor:
-        design, nearby = self.architecture, None
-        if design.labels == "summary":
+        config, nearby = self.architecture, None
+        if config.labels == "summary":
             weight = self.summary.weight
             nearby = product(view.summary(self.classifier.weight.shape[1], weight.device), weight)
-        if design.output_activation is None or self.join_bias is None:
-            logits = self.classifier(joined[0])
+        if config.output_activation is None or self.join_bias is None:
+            outputs = self.classifier(joined[0])
             if nearby is None or self.summary_classifier is None:
-                return logits
-            return logits + self.summary_classifier(self.noise(design.dropout)(nearby))
+                return outputs
+            return outputs + self.summary_classifier(self.noise(config.dropout)(nearby))
         shift = self.join_bias if nearby is None else nearby + self.join_bias
-        return self.classifier(self.noise(design.dropout)(mix(joined, shift, design.output_activation, blend.weights)))
+        return self.classifier(self.noise(config.dropout)(mix(joined, shift, config.output_activation, blend.weights)))
 
 
 def _share_of_skip(blend: Blend) -> Tensor | float:

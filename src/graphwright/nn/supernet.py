@@ -34,7 +34,8 @@ class Supernet(nn.Module):
         gumbel: bool,
     ) -> None:
         super().__init__()
-        self.options, self.gumbel, self.temperature = options, gumbel, 1.0
+        self.options, self.gumbel = options, gumbel
+        self.temperature = 1.0
         self.active = {place: list(choices) for place, choices in options.items()}
         self.network = Network(template, n_features, n_outputs, seed, options)
         self.alpha = nn.ParameterDict({place: torch.zeros(len(choices)) for place, choices in options.items()})

@@ -1,7 +1,7 @@
 """The part of a graph that one pass of a network reads: all of it, some rows alone, or a sample around them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -25,6 +25,14 @@ FAN_OUT = 10
 _CPU = torch.device("cpu")
 
 
+class _Place(NamedTuple):
+    """Names one of the matrices that a network reads."""
+
+    layer: int
+    kind: AdjacencyKind
+    flow: Flow
+
+
 class View:
     """The whole graph, of which ``rows`` are scored.
 
@@ -34,45 +42,45 @@ class View:
 
     nodes: Any = slice(None)
 
-    def __init__(self, inputs: Inputs, design: Architecture, rows: Tensor | None) -> None:
-        self.inputs, self.design, self.rows = inputs, design, rows
+    def __init__(self, inputs: Inputs, config: Architecture, rows: Tensor | None) -> None:
+        self.inputs, self.config = inputs, config
+        self.rows = rows
         self.scored = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
 
     def _table(self, name: str, build: Any, device: torch.device, *key: object) -> Any:
-        design = self.design
-        key = name, device, design.direction, design.weighted, self.scored.tobytes(), *key
+        key = name, device, self.config.direction, self.config.weighted, self.scored.tobytes(), *key
         return self.inputs.cache.recent(key, lambda: as_operand(build(), device))
 
     def features(self, device: torch.device) -> Tensor | Sparse:
-        return self.inputs.features(self.design.scaling, device)
+        return self.inputs.features(self.config.scaling, device)
 
     def shown_labels(self) -> np.ndarray:
-        """Return the known class of each of ``nodes``, and -1 for every node that is scored."""
-        known = self.inputs.visible_labels.copy()
-        known[self.scored] = -1
-        return known[self.nodes]
+        """Return the visible label of each of ``nodes``, and -1 for every node that is scored."""
+        labels = self.inputs.visible_labels.copy()
+        labels[self.scored] = -1
+        return labels[self.nodes]
 
     def summary(self, n_outputs: int, device: torch.device) -> Sparse:
-        build = lambda: label_summary(self.inputs, self.design, n_outputs, self.scored)  # noqa: E731
-        return self._table("summary", build, device, self.design.relations)
+        build = lambda: label_summary(self.inputs, self.config, n_outputs, self.scored)  # noqa: E731
+        return self._table("summary", build, device, self.config.relations)
 
     def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
         """Return a `Neighbourhood` of layer ``k``, or its `Typed` matrix."""
-        return self._whole_adjacency(k, kind, flow, self.design.layers[k].self_loops)
+        return self._whole_adjacency(k, kind, flow, self.config.layers[k].self_loops)
 
     def _whole_adjacency(self, k: int, kind: AdjacencyKind, flow: Flow, self_loops: bool) -> Any:
-        inputs, design = self.inputs, self.design
+        inputs, config = self.inputs, self.config
         if kind == "hop set":
-            return inputs.neighbourhood(design.layers[k].hop, flow, design.hop_limit, self_loops, design.weighted)
-        return inputs.beyond(flow, design.hop_limit) if kind == "beyond" else inputs.typed(flow, design.relations)
+            return inputs.neighbourhood(config.layers[k].hop, flow, config.hop_limit, self_loops, config.weighted)
+        return inputs.beyond(flow, config.hop_limit) if kind == "beyond" else inputs.typed(flow, config.relations)
 
     def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
         """Return a hop set that is right in the rows that are read after layer ``k``."""
-        design = self.design
+        config = self.config
         # A batch norm reads every row. With masked labels the scored rows change at each step.
-        if self.rows is None or k < len(design.layers) - 1 or design.layers[k].norm == "batch":
+        if self.rows is None or k < len(config.layers) - 1 or config.layers[k].norm == "batch":
             return neighbours
-        return neighbours if design.labels == "masked" else neighbours.narrowed(self.rows)
+        return neighbours if config.labels == "masked" else neighbours.narrowed(self.rows)
 
     def trim(self, k: int, state: Matrix) -> Matrix:
         """Return the rows of a state that are read after layer ``k``."""
@@ -85,17 +93,17 @@ class View:
 class Rows(View):
     """The scored rows alone, for a network without graph layers."""
 
-    def __init__(self, inputs: Inputs, design: Architecture, rows: Tensor | None) -> None:
-        super().__init__(inputs, design, rows)
+    def __init__(self, inputs: Inputs, config: Architecture, rows: Tensor | None) -> None:
+        super().__init__(inputs, config, rows)
         self.nodes = self.scored
 
     def _features(self) -> Any:
-        x = self.inputs.matrix(self.design.scaling)
-        means = neighbour_means(self.inputs, self.design, x, self.design.scaling, self.nodes)
+        x = self.inputs.matrix(self.config.scaling)
+        means = neighbour_means(self.inputs, self.config, x, self.config.scaling, self.nodes)
         return side_by_side([x[self.nodes], *means]) if means else x[self.nodes]
 
     def features(self, device: torch.device) -> Tensor | Sparse:
-        return self._table("features", self._features, device, self.design.scaling, self.design.aggregates)
+        return self._table("features", self._features, device, self.config.scaling, self.config.aggregates)
 
     def pick(self, state: Tensor) -> Tensor:
         return state[: len(self.scored)]
@@ -104,9 +112,9 @@ class Rows(View):
 class Batch(Rows):
     """Some of the rows, for a network without graph layers. Its tables are cut from those of all the rows."""
 
-    def __init__(self, inputs: Inputs, design: Architecture, rows: Tensor, chosen: np.ndarray) -> None:
-        super().__init__(inputs, design, rows[chosen])
-        self._all, self._chosen = Rows(inputs, design, rows), chosen
+    def __init__(self, inputs: Inputs, config: Architecture, rows: Tensor, chosen: np.ndarray) -> None:
+        super().__init__(inputs, config, rows[chosen])
+        self._all, self._chosen = Rows(inputs, config, rows), chosen
 
     def _cut(self, table: Any, device: torch.device) -> Any:
         return as_operand((table.matrix if isinstance(table, Sparse) else table.numpy())[self._chosen], device)
@@ -132,34 +140,35 @@ class Sample(Rows):
     def __init__(
         self,
         inputs: Inputs,
-        design: Architecture,
+        config: Architecture,
         rows: Tensor,
         reach: Sequence[Mapping[AdjacencyKind, int]],
         most: int,
         seed: int,
         fan_out: int = FAN_OUT,
     ) -> None:
-        super().__init__(inputs, design, rows)
+        super().__init__(inputs, config, rows)
         size = len(self.scored)
-        nodes, position = np.empty(max(most, size), np.int64), np.full(inputs.n_nodes, -1, np.int32)
+        nodes = np.empty(max(most, size), np.int64)
+        position = np.full(inputs.n_nodes, -1, np.int32)
         nodes[:size], position[self.scored] = self.scored, np.arange(size)
-        self._adjacencies: dict[tuple[int, AdjacencyKind, Flow], Any] = {}
+        self._adjacencies: dict[_Place, Any] = {}
         self._read_after = [0] * len(reach)
         for k in reversed(range(len(reach))):
             self._read_after[k], first = size, 0
-            keys = [(k, kind, flow) for kind in reach[k] for flow in flows(design.direction)]
+            keys = [_Place(k, kind, flow) for kind in reach[k] for flow in flows(config.direction)]
             wholes = {key: self._whole_adjacency(*key, False) for key in keys}
-            drawn: dict[tuple[int, AdjacencyKind, Flow], list[Any]] = {key: [] for key in keys}
+            drawn: dict[_Place, list[Any]] = {key: [] for key in keys}
             for _ in range(max(1, *reach[k].values())):
                 stop = size
                 for key, whole in wholes.items():
                     arrays = whole.arrays if isinstance(whole, Typed) else whole.ones.arrays
-                    *found, size = sample_rows(*arrays[:2], nodes, position, first, stop, size, fan_out, seed + k)
-                    drawn[key].append(found)
+                    *sampled, size = sample_rows(*arrays[:2], nodes, position, first, stop, size, fan_out, seed + k)
+                    drawn[key].append(sampled)
                 first = stop
             for key, whole in wholes.items():
                 entries = [*map(np.concatenate, zip(*drawn[key], strict=True))]
-                loops = key[1] == "hop set" and design.layers[k].self_loops
+                loops = key.kind == "hop set" and config.layers[k].self_loops
                 self._adjacencies[key] = _part_of(whole, nodes[:size], position, loops, *entries)
         self.nodes = nodes[:size]
 
@@ -167,7 +176,7 @@ class Sample(Rows):
         return as_operand(build(), device)
 
     def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
-        return self._adjacencies[k, kind, flow]
+        return self._adjacencies[_Place(k, kind, flow)]
 
     def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
         return neighbours

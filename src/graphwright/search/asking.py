@@ -9,6 +9,8 @@ from graphwright.search.controllers import FALLBACK, Feedback, LanguageModel, Pr
 
 
 class SearchBudget(Protocol):
+    """The settings that say how many candidates a controller is asked for, and how an LLM is prompted."""
+
     @property
     def iterations(self) -> int: ...
     @property
@@ -21,6 +23,8 @@ class SearchBudget(Protocol):
 
 @dataclass(frozen=True)
 class Asker:
+    """A controller by name, with its language model and seed, ready to search any space."""
+
     controller: str
     llm: LanguageModel | None
     seed: int
@@ -79,9 +83,8 @@ class Asker:
             context.shortened(f"the search to {len(origins)} of {planned} candidates")
         if fallbacks := origins.count(FALLBACK):
             asked = fallbacks + origins.count("llm")
-            context.notes.append(
-                f"{fallbacks} of the {asked} candidates asked of the LLM were drawn at random instead."
-            )
+            note = f"{fallbacks} of the {asked} candidates asked of the LLM were drawn at random instead."
+            context.notes.append(note)
         context.notes.extend(controller.notes())
         context.report("search", 1.0)
         return max(controller.transcript, list(replay), key=len)

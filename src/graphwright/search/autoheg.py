@@ -70,7 +70,8 @@ class _Search:
     """One supernet, from its first epoch to an architecture."""
 
     def __init__(self, task: Task, settings: AutoHegSettings, seed: int, title: str) -> None:
-        self.task, self.settings, self.seed, self.title = task, settings, seed, title
+        self.task, self.settings = task, settings
+        self.seed, self.title = seed, title
         self.supernet = Supernet(
             settings.template(), options_of(settings), task.inputs.n_features, task.target.width, seed, settings.gumbel
         ).to(task.device)
@@ -85,12 +86,12 @@ class _Search:
             self._restore(saved)
         training = context.share(0.9)
         while (stage := len(self.stages)) < len(self.plan):
-            sound = self._train_stage(stage, training.share(self.plan[stage] / sum(self.plan[stage:])), context)
+            finite = self._train_stage(stage, training.share(self.plan[stage] / sum(self.plan[stage:])), context)
             layers = [place for place in self.supernet.active if place.startswith("layer")]
-            alpha = {place: self.supernet.strengths(place) for place in self.supernet.active} if sound else {}
+            alpha = {place: self.supernet.strengths(place) for place in self.supernet.active} if finite else {}
             self.stages.append({"epochs": self.epoch, "alpha": alpha})
             self.epoch = 0
-            if not sound:
+            if not finite:
                 context.notes.append("The supernet diverged, so its choice is poor. Try a lower learning_rate.")
                 self.supernet.load_state_dict({name: x.nan_to_num() for name, x in weights_of(self.supernet).items()})
                 break
@@ -99,7 +100,7 @@ class _Search:
                 kept = list(alpha[place])[: max(2, len(alpha[place]) - self.settings.drop)]
                 self.supernet.active[place] = [option for option in self.supernet.active[place] if option in kept]
         epochs = sum(stage["epochs"] for stage in self.stages)
-        if epochs < sum(self.plan) and sound:
+        if epochs < sum(self.plan) and finite:
             context.shortened(f"the {self.title} to {epochs:,} of {sum(self.plan):,} epochs")
         if self.best is not None:
             self.supernet.load_state_dict(self.best["weights"])
@@ -125,11 +126,8 @@ class _Search:
             if stage == len(self.plan) - 1 and self.epoch % _VALIDATE_EVERY == 0:
                 loss = validate(self.supernet, self.task).loss
                 if self.best is None or loss < self.best["loss"]:
-                    self.best = {
-                        "loss": loss,
-                        "weights": weights_of(self.supernet),
-                        "temperature": self.supernet.temperature,
-                    }
+                    weights = weights_of(self.supernet)
+                    self.best = {"loss": loss, "weights": weights, "temperature": self.supernet.temperature}
             whole.report(self.title, (sum(self.plan[:stage]) + self.epoch) / sum(self.plan))
         return True
 
@@ -151,8 +149,9 @@ def _supernet_fits(trials: Trials, settings: AutoHegSettings, context: RunContex
     """Tell whether the time allows enough epochs for α to mean something, without spending it on a first one."""
     if math.isinf(context.deadline.remaining):
         return True
-    probe = trials.network(settings.architecture([Layer("gat")]))
-    optimiser, seconds = settings.training.build(probe.parameters()), []
+    probe = trials.task.network(settings.architecture([Layer("gat")]))
+    optimiser = settings.training.build(probe.parameters())
+    seconds = []
     for _ in range(3):  # the first may have to compile
         start = time.monotonic()
         step(probe, optimiser, trials.task, trials.task.train)
@@ -162,30 +161,28 @@ def _supernet_fits(trials: Trials, settings: AutoHegSettings, context: RunContex
     return context.deadline.remaining >= epoch * min(planned, _FEWEST_EPOCHS)
 
 
-def _shallower(found: Architecture) -> list[Architecture]:
+def _shallower(architecture: Architecture) -> list[Architecture]:
     """Return the first layer alone, the first two, and so on, each with every layer reaching the output.
 
     A supernet that has overfitted is overconfident, and any choice that shrinks its logits then looks like a gain.
     Cutting a skip is such a choice, so on small graphs selection leans to deep networks without skips.
     """
-    layers = [replace(layer, skip=True) for layer in found.layers]
-    return [replace(found, layers=tuple(layers[:depth]), join="concat") for depth in range(1, len(layers) + 1)]
+    layers = [replace(layer, skip=True) for layer in architecture.layers]
+    return [replace(architecture, layers=tuple(layers[:depth]), join="concat") for depth in range(1, len(layers) + 1)]
 
 
 def autoheg(trials: Trials, settings: AutoHegSettings, context: RunContext) -> dict[str, Any]:
-    """Search, train the finds from scratch, and tune the best. Return the record of the searches."""
+    """Search, train the selected architectures from scratch, and tune the best. Return the record of the searches."""
     searches: list[dict[str, Any]] = []
     searching = context.share(_SUPERNET_SHARE if settings.trials else 0.7)
     if not context.checkpoint.remember("supernet fits", partial(_supernet_fits, trials, settings, searching)):
         why = "The interruption" if context.deadline.interrupted else "The time limit"
-        context.notes.append(
-            f"{why} left too little time for a supernet, so two plain networks stood in for the search."
-        )
+        note = f"{why} left too little time for a supernet, so two plain networks stood in for the search."
+        context.notes.append(note)
         plain = FixedSettings(direction=settings.direction, scaling=settings.scaling)
         fallbacks = [fixed_architecture(name, plain) for name in ("sage", "mlp")]
-        train_and_tune(
-            trials, fallbacks, replace(settings.training, learning_rate=plain.learning_rate), settings.trials, context
-        )
+        training = replace(settings.training, learning_rate=plain.learning_rate)
+        train_and_tune(trials, fallbacks, training, settings.trials, context)
         return {"searches": searches}
     for number in range(settings.searches):
         if number and searching.deadline.expired:
@@ -197,9 +194,9 @@ def autoheg(trials: Trials, settings: AutoHegSettings, context: RunContext) -> d
             share = searching.share(1 / (settings.searches - number))
             searches.append(context.checkpoint.remember(title, partial(search.run, share)))
 
-    architectures = [from_json(Architecture, found["architecture"], "the checkpoint's") for found in searches]
+    architectures = [from_json(Architecture, record["architecture"], "the checkpoint's") for record in searches]
     if settings.recheck:
-        architectures += [variant for found in architectures for variant in _shallower(found)]
+        architectures += [variant for selected in architectures for variant in _shallower(selected)]
         # α also favours operators for the mere size of their output, so each gets one chance on its own.
         template = settings.template()
         architectures += [replace(template, layers=(Layer(name),)) for name in settings.operators]

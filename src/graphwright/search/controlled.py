@@ -21,9 +21,9 @@ from graphwright.targets.metrics import ACCURACY
 
 def profile_of(edges: np.ndarray, n_nodes: int, train: Examples, seed: int) -> dict[str, Any]:
     """Return the figures about a graph that go into a prompt, from the labels of its training examples alone."""
-    known = np.full(n_nodes, -1)
-    known[train.nodes] = train.y
-    profile = site_profile(edges, n_nodes, known, seed)
+    labels = np.full(n_nodes, -1)
+    labels[train.nodes] = train.y
+    profile = site_profile(edges, n_nodes, labels, seed)
     profile["homophily"] = profile.pop("edge_homophily")
     return profile
 
@@ -48,6 +48,6 @@ def controlled(trials: Trials, settings: ControllerSettings, asker: Asker, conte
         profile = profile_of(inputs.links("undirected"), inputs.n_nodes, trials.task.train, trials.seed)
         transcript = asker.search(Space(options), [profile], settings, evaluate, searching)
     best = trials.best_in("search")
-    found = best.architecture if best and isinstance(best.architecture, Architecture) else template
-    train_and_tune(trials, [found], settings.training, settings.trials, context)
+    chosen = best.architecture if best and isinstance(best.architecture, Architecture) else template
+    train_and_tune(trials, [chosen], settings.training, settings.trials, context)
     return {"transcript": transcript}

@@ -17,13 +17,13 @@ def members_of(mixture: Mixture) -> tuple[EnsembleMember, ...]:
     return tuple(output.member(weight) for weight, output in mixture)
 
 
-def with_members(model: Pipeline, found: SearchResult, task: Task) -> Pipeline:
+def with_members(model: Pipeline, result: SearchResult, task: Task) -> Pipeline:
     """Return the model with a search's members, and with the task's labels if they read those."""
-    reads_labels = any(output.trial.architecture.labels != "none" for _, output in found.members)
+    reads_labels = any(output.trial.architecture.labels != "none" for _, output in result.members)
     return replace(
         model,
-        members=members_of(found.members),
-        fallback_members=members_of(found.fallback_members),
+        members=members_of(result.members),
+        fallback_members=members_of(result.fallback_members),
         known_labels=KnownLabels.of(task.inputs) if reads_labels else None,
     )
 
@@ -42,9 +42,10 @@ def finalise(model: Pipeline, task: Task, nodes: np.ndarray | None) -> Predicted
     return Predicted(replace(model, target=decided), predictions)
 
 
-def seconds_to_predict(found: SearchResult, task: Task) -> float:
+def seconds_to_predict(result: SearchResult, task: Task) -> float:
     """Return an estimate for every node, with the writing."""
-    needs_fallback = found.fallback_members and not within_reach(task.inputs).all()
-    trials = [output.trial for _, output in (*found.members, *(found.fallback_members if needs_fallback else ()))]
+    trials = [output.trial for _, output in result.members]
+    if result.fallback_members and not within_reach(task.inputs).all():
+        trials += [output.trial for _, output in result.fallback_members]
     writing = 2e-7 * task.inputs.n_nodes * (10 + task.target.width)
     return writing + 1.5 * sum(prediction_seconds(x.architecture, task.shape, x.best_epoch) for x in trials)

@@ -13,7 +13,6 @@ from graphwright.graph.examples import Examples
 from graphwright.models.members import EnsembleMember, predictor_with
 from graphwright.nn.architecture import BoostingConfig, ModelConfig
 from graphwright.nn.costs import least_bytes, training_bytes
-from graphwright.nn.network import Network
 from graphwright.runtime.context import RunContext
 from graphwright.search.one_path import one_path_search
 from graphwright.targets.metrics import ValidationScore
@@ -35,6 +34,8 @@ class Recipe:
 
 @record
 class Trial:
+    """The record of one training: what was trained, how it ended, and its validation scores."""
+
     stage: str  # what proposed it
     number: int
     architecture: ModelConfig
@@ -62,14 +63,14 @@ class TrialOutput(NamedTuple):
     predictions: Tensor | None = None  # on validation, as far as the task's `SelectionLoss` needs them
 
     def member(self, weight: float) -> EnsembleMember:
-        trial = self.trial
-        return EnsembleMember(
-            weight, predictor_with(trial.architecture, self.weights or {}), trial.training, trial.inverse_temperature
-        )
+        predictor = predictor_with(self.trial.architecture, self.weights or {})
+        return EnsembleMember(weight, predictor, self.trial.training, self.trial.inverse_temperature)
 
 
 @dataclass(frozen=True)
 class Job:
+    """One training to run: a recipe, a seed and its limits."""
+
     stage: str
     number: int
     recipe: Recipe
@@ -83,47 +84,47 @@ class Job:
     examples: Examples | None = None  # other training examples than the task's, for a refit
 
     def failed(self, status: str) -> TrialOutput:
-        design, training = self.recipe.architecture, self.recipe.training
-        return TrialOutput(Trial(self.stage, self.number, design, training, status, None, {}, 0, 0, 0.0, self.origin))
+        config, training = self.recipe.architecture, self.recipe.training
+        return TrialOutput(Trial(self.stage, self.number, config, training, status, None, {}, 0, 0, 0.0, self.origin))
 
 
 def perform(
     job: Job, task: Task, context: RunContext, on_epoch: Callable[[float], None] = lambda done: None
 ) -> TrialOutput:
-    start, design, training = time.monotonic(), job.recipe.architecture, job.recipe.training
-    needed = least_bytes(design, task.shape)
+    start = time.monotonic()
+    config, training = job.recipe.architecture, job.recipe.training
+    needed = least_bytes(config, task.shape)
     if needed > task.memory:
         return job.failed("too large")
-    task.inputs.make_room(task.memory - max(needed, min(training_bytes(design, task.shape), task.memory / 2)))
+    task.inputs.make_room(task.memory - max(needed, min(training_bytes(config, task.shape), task.memory / 2)))
     if job.warm_up:
-        perform(replace(job, warm_up=False, recipe=Recipe(design, replace(training, epochs=1))), task, context)
+        perform(replace(job, warm_up=False, recipe=Recipe(config, replace(training, epochs=1))), task, context)
         start = time.monotonic()
     if job.seconds is not None:
         context = context.lasting(min(job.seconds, context.deadline.remaining))
     if job.examples is not None:
         task = task.trained_on(job.examples)
-    if isinstance(design, BoostingConfig):
-        outcome = boost(design, task, training, job.seed, context, on_epoch)
+    if isinstance(config, BoostingConfig):
+        outcome = boost(config, task, training, job.seed, context, on_epoch)
     else:
         if job.operators:
-            design = one_path_search(task, design, training, job.operators, job.seed, context.share(0.6))
-        network = Network(design, task.inputs.n_features, task.target.width, job.seed).to(task.device)
+            config = one_path_search(task, config, training, job.operators, job.seed, context.share(0.6))
+        network = task.network(config, job.seed)
         if job.start:
             network.load_state_dict(job.start)
         outcome = train(network, task, training, job.seed, context, on_epoch, job.prune_threshold)
 
-    trial = replace(job.failed(outcome.status).trial, architecture=design, best_epoch=outcome.epoch)
+    trial = job.failed(outcome.status).trial
+    trial = replace(trial, architecture=config, best_epoch=outcome.epoch, epochs=outcome.epochs_run)
     weights = outcome.weights and {name: x.cpu() for name, x in outcome.weights.items()}
-    output = TrialOutput(trial, weights)
-    if weights and len(task.validation):
-        output = _validated(trial, weights, task)
-    trial = replace(output.trial, epochs=outcome.epochs_run, seconds=round(time.monotonic() - start, 3))
-    return output._replace(trial=trial)
+    output = _validated(trial, weights, task) if weights and len(task.validation) else TrialOutput(trial, weights)
+    return output._replace(trial=replace(output.trial, seconds=round(time.monotonic() - start, 3)))
 
 
 def _validated(trial: Trial, weights: dict[str, Tensor], task: Task) -> TrialOutput:
     """Score the kept weights on validation. Those that were kept by their loss are calibrated first."""
-    target, calibrated = task.target, trial.training.keep == "loss"
+    target = task.target
+    calibrated = trial.training.keep == "loss"
     outputs = outputs_of(predictor_with(trial.architecture, weights).to(task.device), task, task.validation)
     inverse_temperature = target.calibrate(outputs, task.tensor(task.validation.y)) if calibrated else 1.0
     outputs = inverse_temperature * outputs

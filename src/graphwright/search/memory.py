@@ -36,25 +36,28 @@ def _sampled(shape: Shape) -> Shape:
 
 @dataclass(frozen=True)
 class MemoryBudget:
+    """The memory that is left for training once the graph and the libraries are loaded."""
+
     free: float  # bytes
     adjacency: float  # the part that the hop sets of one model take
 
     @classmethod
-    def checked(cls, limit: int | None, shape: Shape, *designs: ModelConfig, training: bool = True) -> Self:
+    def checked(cls, limit: int | None, shape: Shape, *configs: ModelConfig, training: bool = True) -> Self:
         """Return what is free, or refuse a job that needs more even in mini-batches."""
         shape = shape._replace(plain=False)  # a GPU's rows are not in this memory
         allowed = limit or _USABLE * usable_memory()
         used = psutil.Process().memory_info().rss + _SLACK
-        working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in designs)
-        adjacency, answers = max(adjacency_bytes(x, shape) for x in designs), 48 * shape.nodes * shape.outputs
-        if (needed := used + adjacency + working + answers) > allowed:
+        working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in configs)
+        adjacency = max(adjacency_bytes(x, shape) for x in configs)
+        predictions = 48 * shape.nodes * shape.outputs
+        if (needed := used + adjacency + working + predictions) > allowed:
             remedy = "Raise --memory-limit" if limit else "Use a larger machine, or set --memory-limit to try anyway"
             raise InputError(
                 f"this job needs about {needed / GIB:.1f} GiB of memory, of which the loaded graph and the libraries "
                 f"take {used / GIB:.1f}, and the limit is {allowed / GIB:.1f} GiB.\n"
                 f"{remedy}, or use fewer columns or a narrower model."
             )
-        return cls(allowed - used - answers, adjacency)
+        return cls(allowed - used - predictions, adjacency)
 
     def shared(self, parts: int, each_other: float = 0.0) -> Self:
         """Return one part's budget, when each part but the first costs ``each_other`` bytes more."""
@@ -70,12 +73,12 @@ class MemoryBudget:
         return replace(task, memory=min(self.free - self.adjacency, usable_bytes(task.device) / sharing_gpu))
 
 
-def placed(task: Task, placement: Placement, design: ModelConfig, sharing_gpu: int = 1) -> Task:
-    """Move a task to the run's device, unless that is a GPU with too little free memory for ``design``."""
+def placed(task: Task, placement: Placement, config: ModelConfig, sharing_gpu: int = 1) -> Task:
+    """Move a task to the run's device, unless that is a GPU with too little free memory for ``config``."""
     shape = task.shape._replace(plain=True)
     sample = _sampled(shape)
     sample = sample._replace(edges=min(shape.edges, FAN_OUT * sample.nodes))
-    needed = sharing_gpu * max(least_bytes(design, shape), training_bytes(design, sample))
+    needed = sharing_gpu * max(least_bytes(config, shape), training_bytes(config, sample))
     if needed > (usable := usable_bytes(placement.device)):
         placement.give_up(
             f"this job needs about {needed / GIB:.2f} GiB of the GPU's memory, and can have {usable / GIB:.2f} GiB"

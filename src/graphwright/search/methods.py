@@ -58,11 +58,15 @@ _FEW_LABELS = 200  # for each tree of a round
 
 @record
 class GivenSettings(TrainConfig):
+    """The settings of a run with ``--architecture``: the file's training, and any tuning."""
+
     trials: Natural = 0
 
 
 @dataclass(frozen=True)
 class Method:
+    """A method of `fit` with its checked settings."""
+
     name: str
     settings: Any
     architecture: ModelConfig | None = None
@@ -87,7 +91,7 @@ class Method:
     def has_networks(self) -> bool:
         return not isinstance(self.settings, TreeSettings) and not isinstance(self.architecture, BoostingConfig)
 
-    def smallest_design(self) -> ModelConfig:
+    def smallest_config(self) -> ModelConfig:
         """Return the model that a run cannot do without, for an estimate of its memory."""
         settings = self.settings
         if self.architecture is not None:
@@ -103,9 +107,8 @@ class Method:
             return auto(task, encoder, self.settings, executor, seed, context)
         trials = Trials(task, seed, context)
         record = self._fill(trials, encoder, context)
-        return SearchResult(
-            trials.done, [(1.0, TrialOutput(trials.best, trials.weights))] if trials.best else [], record
-        )
+        members = [(1.0, TrialOutput(trials.best, trials.weights))] if trials.best else []
+        return SearchResult(trials.done, members, record)
 
     def _fill(self, trials: Trials, encoder: Encoder, context: RunContext) -> dict[str, Any]:
         """Run the trials of a method that has one at a time, and return the record of its search."""
@@ -129,17 +132,13 @@ class Method:
     def _recipe(self, task: Task, encoder: Encoder) -> Recipe:
         settings = self.settings
         if self.architecture is not None:
-            return Recipe(
-                self.architecture, TrainConfig(**{name: getattr(settings, name) for name in to_json(TrainConfig())})
-            )
+            training = TrainConfig(**{name: getattr(settings, name) for name in to_json(TrainConfig())})
+            return Recipe(self.architecture, training)
         aggregates: dict[str, Any] = {}
         if isinstance(settings, LinearSettings | TreeSettings):
             meta_features = MetaFeatures.of(task, encoder)
-            aggregates = {
-                **meta_features.all_of_the_edges,
-                "aggregates": 1,
-                "labels": "summary" if settings.labels else "none",
-            }
+            labels = "summary" if settings.labels else "none"
+            aggregates = {**meta_features.all_of_the_edges, "aggregates": 1, "labels": labels}
             if isinstance(settings, TreeSettings):
                 return _for_many_trees(boosting_recipe(meta_features, **aggregates), task.shape)
         architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)
@@ -147,8 +146,8 @@ class Method:
 
 
 def _for_many_trees(trees: Recipe, shape: Shape) -> Recipe:
-    """A round grows a tree for each class. Many small classes get small trees, in fewer and longer steps."""
+    """Where a round grows many trees on few labels each, make them small, and the steps fewer and longer."""
     if shape.trees <= MANY_TREES or shape.labelled >= _FEW_LABELS * shape.trees:
         return trees
-    design: Any = trees.architecture
-    return Recipe(replace(design, leaves=4, random_cuts=True), replace(trees.training, learning_rate=0.25, patience=10))
+    config: Any = trees.architecture
+    return Recipe(replace(config, leaves=4, random_cuts=True), replace(trees.training, learning_rate=0.25, patience=10))

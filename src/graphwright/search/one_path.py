@@ -22,10 +22,10 @@ def one_path_search(
     task = replace(task, batch=training.batch)
     layers = [f"layer_{k}" for k in range(1, len(template.layers) + 1)]
     options = {**dict.fromkeys(layers, operators), "join": (template.join,)}
-    supernet = Supernet(template, options, task.inputs.n_features, task.target.width, seed, gumbel=False).to(
-        task.device
-    )
-    optimiser, chance = training.build(supernet.network.parameters()), random.Random(seed)
+    supernet = Supernet(template, options, task.inputs.n_features, task.target.width, seed, gumbel=False)
+    supernet.to(task.device)
+    optimiser = training.build(supernet.network.parameters())
+    chance = random.Random(seed)
     training_time = context.share(0.8)
     for _ in range(STEPS_PER_OPERATOR * len(operators)):
         supernet.active |= {place: [chance.choice(operators)] for place in layers}

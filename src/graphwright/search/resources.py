@@ -24,6 +24,8 @@ _USUAL = Architecture((Layer("sage_mean"),) * 2, width=64, direction="apart", jo
 
 @dataclass(frozen=True)
 class Resources:
+    """The task with its device and memory, and the cores of each trial that runs at once."""
+
     task: Task  # with its share of the memory
     slots: int  # trials at once; 0 for a method that runs its own, one after another
     threads: int
@@ -32,15 +34,16 @@ class Resources:
     @classmethod
     def plan(cls, task: Task, method: Method, options: Options, placement: Placement, on_cluster: bool) -> Self:
         """Raise an `InputError` with the estimate if the job cannot fit."""
-        cores, slots = min(options.jobs or 10**6, all_cores()), 1
-        budget = MemoryBudget.checked(options.memory_limit, task.shape, method.smallest_design())
+        cores = min(options.jobs or 10**6, all_cores())
+        budget = MemoryBudget.checked(options.memory_limit, task.shape, method.smallest_config())
         if method.has_networks:
             # A search that may choose would rather be on the CPU than leave out every network with graph layers.
             choosing = method.name == "auto" and placement.optional
-            task = placed(task, placement, _USUAL if choosing else method.smallest_design())
+            task = placed(task, placement, _USUAL if choosing else method.smallest_config())
         shape = task.shape
         graph = 4 * shape.nodes * (4 + shape.stored * (1 + shape.sparse)) + 8 * shape.edges
         worker = _LIBRARIES + 2 * graph  # its own copy, and the one that is kept for its replacement
+        slots = 1
         if method.name == "auto" and task.device.type == "cpu" and not on_cluster:
             each = worker + 2 * adjacency_bytes(_USUAL, shape) + training_bytes(_USUAL, shape)
             slots = max(1, min(cores, _MOST_WORKERS, int(budget.free // each)))

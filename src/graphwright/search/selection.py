@@ -13,7 +13,7 @@ from graphwright.runtime.context import RunContext
 from graphwright.training.passes import outputs_of, validate
 from graphwright.training.task import Task
 
-Badness = Callable[[Supernet], float]
+Criterion = Callable[[Supernet], float]
 
 
 def class_connections(edges: Tensor, membership: Tensor) -> Tensor:
@@ -26,52 +26,51 @@ def class_connections(edges: Tensor, membership: Tensor) -> Tensor:
     return F.normalize(membership[edges[0]].T @ membership[edges[1]], p=1, dim=1)
 
 
-def heterophily_distance(task: Task, edges: np.ndarray) -> Badness | None:
+def heterophily_distance(task: Task, edges: np.ndarray) -> Criterion | None:
     """Return the squared distance between predicted and true class connections, as a function of the supernet.
 
     Only edges whose two ends have training or validation labels count. Without any, there is no such distance.
     """
     position = np.full(task.inputs.n_nodes, -1)
-    known = task.train_and_validation
-    position[known.nodes] = np.arange(len(known))
+    labelled = task.train_and_validation
+    position[labelled.nodes] = np.arange(len(labelled))
     ends = position[edges]
-    known_edges = torch.tensor(ends[:, (ends >= 0).all(0)], device=task.device)
-    if not known_edges.numel():
+    labelled_edges = torch.tensor(ends[:, (ends >= 0).all(0)], device=task.device)
+    if not labelled_edges.numel():
         return None
-    true = class_connections(known_edges, task.target.as_features(task.tensor(known.y)))
+    true = class_connections(labelled_edges, task.target.as_features(task.tensor(labelled.y)))
 
     def distance(supernet: Supernet) -> float:
-        predicted = class_connections(known_edges, task.target.link(outputs_of(supernet, task, known)))
+        predicted = class_connections(labelled_edges, task.target.link(outputs_of(supernet, task, labelled)))
         return float((predicted - true).square().sum())
 
     return distance
 
 
-def discretise(supernet: Supernet, task: Task, criterion: str, context: RunContext) -> dict[str, dict[str, float]]:
+def discretise(supernet: Supernet, task: Task, selection: str, context: RunContext) -> dict[str, dict[str, float]]:
     """Leave one option at each place: the one whose removal hurts most. Return each option's merit."""
-    badness: Badness | None = None
-    if criterion == "heterophily":
-        badness = heterophily_distance(task, task.inputs.links(supernet.network.architecture.direction))
-        if badness is None:
-            context.notes.append(
-                "No edge joins two labelled nodes, so the architecture was selected by validation loss."
-            )
-    if badness is None and criterion != "argmax":
-        badness = lambda supernet: validate(supernet, task).loss  # noqa: E731
+    criterion: Criterion | None = None
+    if selection == "heterophily":
+        criterion = heterophily_distance(task, task.inputs.links(supernet.network.architecture.direction))
+        if criterion is None:
+            note = "No edge joins two labelled nodes, so the architecture was selected by validation loss."
+            context.notes.append(note)
+    if criterion is None and selection != "argmax":
+        criterion = lambda supernet: validate(supernet, task).loss  # noqa: E731
 
     merits = {}
     skips = [place for place in supernet.active if place.startswith("skip")]
     for place, options in supernet.active.items():
-        if badness is not None and context.deadline.expired:
+        if criterion is not None and context.deadline.expired:
             context.shortened("the selection: the remaining choices took the option of largest weight")
-            badness = None
+            criterion = None
         if skips[-1:] == [place] and all(supernet.active[other] == ["zero"] for other in skips[:-1]):
             supernet.active[place] = options = ["skip"]  # some layer must reach the output
         merit = supernet.strengths(place)
-        if badness is not None and len(options) > 1:
+        if criterion is not None and len(options) > 1:
             for option in merit:
                 supernet.active[place] = [other for other in options if other != option]
-                merit[option] = badness(supernet)
+                merit[option] = criterion(supernet)
         supernet.active[place] = [max(merit, key=merit.__getitem__)]
         merits[place] = {option: value for option, value in merit.items() if math.isfinite(value)}
     return merits

@@ -63,6 +63,8 @@ class NetworkSettings:
 
 @record
 class Settings(NetworkSettings):
+    """What the methods share that train networks one after another, and then tune the best."""
+
     epochs: Count = 1000
     patience: Count = 100
     trials: Natural = 100
@@ -77,6 +79,8 @@ class Settings(NetworkSettings):
 
 @record
 class FixedSettings(Settings):
+    """The settings of a well-known network, such as ``gcn``."""
+
     layers: Annotated[int, Field(ge=1, le=64)] | None = None  # None: the network's usual depth
     width: Width = 64
     learning_rate: LearningRate = 0.01
@@ -86,6 +90,8 @@ class FixedSettings(Settings):
 
 @record
 class LinearSettings(FixedSettings):
+    """The settings of ``linear``: a linear model of a node's features and its aggregates."""
+
     SPARSE_SCALING: ClassVar[Scaling] = "unit-length"
 
     layers: None = None
@@ -96,11 +102,15 @@ class LinearSettings(FixedSettings):
 
 @record
 class TreeSettings:
+    """The settings of ``lightgbm``."""
+
     labels: bool = True
 
 
 @record
 class AutoSettings:
+    """The settings of ``auto``, the default search."""
+
     trials: Count | None = None  # with this, there is no time limit unless one is given
     ensemble: bool = True  # False keeps the best single network
     labels: bool = True  # lets models take known labels as input
@@ -112,6 +122,8 @@ class AutoSettings:
 
 @record
 class SpaceSettings(Settings):
+    """The search space of Auto-HeG and of the controllers."""
+
     operators: Operators = tuple(_GROUPS["all"])
     layers: Annotated[int, Field(ge=1, le=8)] = 3
     hops: Annotated[int, Field(ge=1, le=8)] = 3  # layer k reads hop set min(k, hops)
@@ -125,6 +137,8 @@ class SpaceSettings(Settings):
 
 @record
 class AutoHegSettings(SpaceSettings):
+    """The settings of ``autoheg``, ``sane`` and ``sane-hete``."""
+
     gumbel: bool = True
     shrink_rounds: Natural = 3
     shrink_epochs: Count = 200
@@ -132,11 +146,13 @@ class AutoHegSettings(SpaceSettings):
     final_epochs: Count = 1000
     selection: Literal["heterophily", "argmax", "validation-loss"] = "heterophily"
     searches: Count = 1
-    recheck: Natural = 3  # seeds for comparing a find with simpler networks; 0 is the paper's way
+    recheck: Natural = 3  # seeds for comparing the selected network with simpler ones; 0 is the paper's way
 
 
 @record
 class ControllerSettings(SpaceSettings):
+    """The settings of the methods in which a controller proposes each candidate."""
+
     operators: Operators = tuple(HOMOPHILIC)
     hops: Annotated[int, Field(ge=1, le=8)] = 1
     macro: bool = True  # whether skips and the join are searched too

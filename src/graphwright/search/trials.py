@@ -6,8 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from graphwright.base.records import from_json, to_json
-from graphwright.nn.architecture import Architecture, ModelConfig
-from graphwright.nn.network import Network
+from graphwright.nn.architecture import ModelConfig
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
 from graphwright.search.jobs import Job, Recipe, Trial, perform
@@ -32,9 +31,6 @@ class Trials:
     def best_in(self, stage: str) -> Trial | None:
         return _best([trial for trial in self.done if trial.stage == stage])
 
-    def network(self, architecture: Architecture, seed: int = 0) -> Network:
-        return Network(architecture, self.task.inputs.n_features, self.task.target.width, seed).to(self.task.device)
-
     def run(
         self,
         stage: str,
@@ -50,7 +46,7 @@ class Trials:
             if (trial.stage, trial.number) == (stage, number):
                 return trial
         job = Job(stage, number, Recipe(architecture, training), derive_seed(self.seed, stage, number), origin)
-        trial, weights, *_ = perform(job, self.task, context, partial(context.report_part, stage, number, total))
+        trial, weights, _ = perform(job, self.task, context, partial(context.report_part, stage, number, total))
         trial = replace(trial, finished=context.phases.elapsed)
         self.done.append(trial)
         if self.best is trial:
@@ -63,8 +59,5 @@ class Trials:
 
 def _best(trials: list[Trial]) -> Trial | None:
     """Return the first of the trials that did best on validation."""
-    return max(
-        (trial for trial in trials if trial.validation_score),
-        key=lambda trial: trial.validation_score or (),
-        default=None,
-    )
+    scored = [trial for trial in trials if trial.validation_score]
+    return max(scored, key=lambda trial: trial.validation_score or (), default=None)

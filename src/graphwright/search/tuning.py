@@ -1,4 +1,4 @@
-"""Tuning a found architecture from scratch, over the space of Auto-HeG's Appendix A.5."""
+"""Tuning a selected architecture from scratch, over the space of Auto-HeG's Appendix A.5."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ import optuna
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
+from graphwright.search.jobs import Recipe
 from graphwright.search.trials import Trials
 from graphwright.targets.metrics import ValidationScore
 from graphwright.training.loop import TrainConfig
@@ -30,24 +31,19 @@ _SPACE: dict[str, optuna.distributions.BaseDistribution] = {
 }
 
 
-def _apply(
-    choice: dict[str, Any], architecture: Architecture, training: TrainConfig
-) -> tuple[Architecture, TrainConfig]:
+def _apply(choice: dict[str, Any], architecture: Architecture, training: TrainConfig) -> Recipe:
     activation = choice["activation"]
+    layers = [x if x.activation == "linear" else replace(x, activation=activation) for x in architecture.layers]
     architecture = replace(
         architecture,
-        layers=tuple(
-            layer if layer.activation == "linear" else replace(layer, activation=activation)
-            for layer in architecture.layers
-        ),
+        layers=tuple(layers),
         output_activation=activation if architecture.output_activation and choice["hidden_layer"] else None,
         input_dropout=choice["input_dropout"],
         width=choice["width"],
         dropout=round(choice["dropout"], 1),
     )
-    return architecture, replace(
-        training, **{name: choice[name] for name in ("learning_rate", "weight_decay", "optimiser")}
-    )
+    training = replace(training, **{name: choice[name] for name in ("learning_rate", "weight_decay", "optimiser")})
+    return Recipe(architecture, training)
 
 
 def quiet_study(
@@ -68,7 +64,8 @@ def _tune(trials: Trials, architecture: Architecture, training: TrainConfig, cou
             context.shortened(f"the tuning to {number} of {count} trials")
             return
         asked = study.ask(_SPACE)
-        trial = trials.run(_STAGE, number, count, *_apply(asked.params, architecture, training), context)
+        recipe = _apply(asked.params, architecture, training)
+        trial = trials.run(_STAGE, number, count, recipe.architecture, recipe.training, context)
         # A diverged trial counts as the worst, so that TPE steers away from it. The loss only breaks ties.
         score, negative_loss = trial.validation_score or ValidationScore.diverged(trials.task.metric)
         study.tell(asked, score + 1e-6 * max(negative_loss, -100))
@@ -83,13 +80,12 @@ def train_and_tune(
     seeds: int = 1,
 ) -> None:
     """Train each architecture from scratch and the leaders with ``seeds`` seeds, then tune the best on average."""
-    validation_scores: dict[Architecture, list[tuple[float, float]]] = defaultdict(list)
-    plan, total = list(architectures), len(architectures) + min(_LEADERS, len(architectures)) * (seeds - 1)
+    scores: dict[Architecture, list[ValidationScore]] = defaultdict(list)
+    plan = list(architectures)
+    total = len(architectures) + min(_LEADERS, len(architectures)) * (seeds - 1)
 
     def ranked(among: Iterable[Architecture]) -> list[Architecture]:
-        return sorted(
-            among, key=lambda architecture: tuple(np.mean(validation_scores[architecture], axis=0)), reverse=True
-        )
+        return sorted(among, key=lambda architecture: tuple(np.mean(scores[architecture], axis=0)), reverse=True)
 
     with context.phases.timed("training"):
         comparing = context.share(0.5 if count else 1.0)
@@ -98,14 +94,12 @@ def train_and_tune(
                 context.shortened(f"the comparison of architectures to {number} of {total} trainings")
                 break
             if number == len(architectures):
-                plan += ranked(validation_scores)[:_LEADERS] * (seeds - 1)
+                plan += ranked(scores)[:_LEADERS] * (seeds - 1)
             share = comparing if number else context.at_least_briefly()
             trial = trials.run("training", number, total, plan[number], training, share)
-            validation_scores[plan[number]].append(
-                trial.validation_score or ValidationScore.diverged(trials.task.metric)
-            )
+            scores[plan[number]].append(trial.validation_score or ValidationScore.diverged(trials.task.metric))
             if trial.status == "cut short":
                 context.shortened("the training")
     if count:
         with context.phases.timed("tuning"):
-            _tune(trials, ranked(plan[len(architectures) :] or validation_scores)[0], training, count, context)
+            _tune(trials, ranked(plan[len(architectures) :] or scores)[0], training, count, context)

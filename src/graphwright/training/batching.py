@@ -25,24 +25,23 @@ class Batching(NamedTuple):
     @classmethod
     def suiting(cls, network: Network, task: Task) -> Self | None:
         """Return None if full batches fit in the task's memory, unless it asks for batches."""
-        shape, memory, rows = task.shape, task.memory, task.batch
         operators = [list(block.operators) for block in network.layers]  # type: ignore[arg-type]
-        needed = training_bytes(network.architecture, shape, operators)
-        if rows is None and needed <= memory:
+        needed = training_bytes(network.architecture, task.shape, operators)
+        if task.batch is None and needed <= task.memory:
             return None
-        nodes = int(min(MOST_NODES, shape.nodes, 0.5 * shape.nodes * memory / needed))
-        return cls(rows or max(32, min(ROWS, nodes // 16)), nodes)
+        nodes = int(min(MOST_NODES, task.shape.nodes, 0.5 * task.shape.nodes * task.memory / needed))
+        return cls(task.batch or max(32, min(ROWS, nodes // 16)), nodes)
 
     def steps(self, labelled: int) -> int:
         """Return the steps of an epoch: a pass over the labels, or less."""
         return min(_MOST_STEPS, -(-labelled // self.rows))
 
     def view(self, network: Network, inputs: Inputs, rows: Tensor, chosen: np.ndarray) -> View:
-        design, seed = network.architecture, network.noise.random.getrandbits(60)
-        if not design.layers:
-            return Batch(inputs, design, rows, chosen)
+        seed = network.noise.random.getrandbits(60)
+        if not network.architecture.layers:
+            return Batch(inputs, network.architecture, rows, chosen)
         reach: list[Any] = [block.reach for block in network.layers]
-        return Sample(inputs, design, rows[chosen], reach, self.nodes, seed)
+        return Sample(inputs, network.architecture, rows[chosen], reach, self.nodes, seed)
 
 
 def draw(network: Network, count: int, among: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from graphwright.training.batching import Batching
 from graphwright.training.passes import training_loss, validate
 from graphwright.training.task import Task
 
-_FIRST_LOOK = 24  # steps; a trial's progress is looked at each time they double
+_FIRST_CHECK = 24  # steps; a trial may be pruned then, and each time they double
 _EXTRAPOLATION_FACTOR = 3  # a trial may yet gain this many times what it gained in the latter half of its steps
 _LEAST_PATIENCE = 4  # epochs of mini-batches
 
@@ -31,6 +31,8 @@ Decay = Annotated[float, Field(ge=0)]
 
 @record
 class TrainConfig:
+    """How one model is trained: its optimiser, when it stops, and which epoch is kept."""
+
     learning_rate: LearningRate = 5e-3
     weight_decay: Decay = 3e-4
     optimiser: Literal["adam", "adagrad"] = "adam"
@@ -83,59 +85,62 @@ def train(
         prune_threshold: A validation loss. Training stops early when its progress shows that it will stay above this.
     """
     task = replace(task, batch=training.batch)
-    batching, by_loss = Batching.suiting(network, task), training.keep == "loss"
-    steps, halfway_loss, next_look = batching.steps(len(task.train)) if batching else 1, math.inf, _FIRST_LOOK
-    every = 1 if batching else training.validate_every
+    batching = Batching.suiting(network, task)
+    steps = batching.steps(len(task.train)) if batching else 1
+    validate_every = 1 if batching else training.validate_every
     patience = min(training.patience, max(_LEAST_PATIENCE, training.patience // steps))
+    by_loss = training.keep == "loss"
     optimiser = training.build(network.parameters())
-    best, lowest_loss, improved, first = Outcome(), math.inf, 0, 1
+
+    best = Outcome()
+    lowest_loss = halfway_loss = math.inf
+    improved_at, first_epoch = 0, 1
+    next_check = _FIRST_CHECK
     name = f"training {derive_seed(network.architecture, training, seed, len(task.train))}"
     if saved := context.checkpoint.get(name):
         network.load_state_dict(saved["weights"])
         restore_optimiser(optimiser, saved["optimiser"])
-        weights, validation_score, epoch = saved["best"]
-        best = Outcome(weights, validation_score and ValidationScore(*validation_score), epoch)
-        lowest_loss, improved, first = saved["counters"]
+        weights, saved_score, epoch = saved["best"]
+        best = Outcome(weights, saved_score and ValidationScore(*saved_score), epoch)
+        lowest_loss, improved_at, first_epoch = saved["counters"]
 
-    for epoch in range(first, training.epochs + 1):
+    for epoch in range(first_epoch, training.epochs + 1):
         network.noise.random.seed(derive_seed(seed, epoch))
         for _ in range(steps):
             loss = step(network, optimiser, task, task.train)
             if steps > 1 and context.deadline.expired:
                 break
         expired = context.deadline.expired
-        if epoch % every and epoch < training.epochs and not expired:
+        if epoch % validate_every and epoch < training.epochs and not expired:
             continue
-        validation_score = validate(network, task, by_loss) if len(task.validation) else None
-        if not math.isfinite(loss + (validation_score.negative_loss if validation_score else 0)):
+        score = validate(network, task, by_loss) if len(task.validation) else None
+        if not math.isfinite(loss + (score.negative_loss if score else 0)):
             best.status = "diverged"
             break
-        lower = validation_score is not None and validation_score.loss < lowest_loss
-        if (
-            validation_score is None
-            or best.validation_score is None
-            or (lower if by_loss else validation_score > best.validation_score)
-        ):
-            best, improved = Outcome(weights_of(network), validation_score, epoch), epoch
-        if validation_score is not None and lower:
-            lowest_loss, improved = validation_score.loss, epoch
+        is_lowest = score is not None and score.loss < lowest_loss
+        if score is None or best.validation_score is None or (is_lowest if by_loss else score > best.validation_score):
+            best = Outcome(weights_of(network), score, epoch)
+            improved_at = epoch
+        if score is not None and is_lowest:
+            lowest_loss, improved_at = score.loss, epoch
         on_epoch(epoch / training.epochs)
-        if epoch - improved >= patience or epoch == training.epochs:
+        if epoch - improved_at >= patience or epoch == training.epochs:
             break
         if expired:
             best.status = "cut short"
             break
-        if epoch * steps >= next_look:
+        if epoch * steps >= next_check:
             if lowest_loss - _EXTRAPOLATION_FACTOR * (halfway_loss - lowest_loss) > prune_threshold:
                 best.status = "stopped early"
                 break
-            halfway_loss, next_look = lowest_loss, 2 * epoch * steps
+            halfway_loss = lowest_loss
+            next_check = 2 * epoch * steps
         if context.checkpoint.due:
             state = {
                 "weights": weights_of(network),
                 "optimiser": optimiser_state(optimiser),
                 "best": [best.weights, best.validation_score, best.epoch],
-                "counters": [lowest_loss, improved, epoch + 1],
+                "counters": [lowest_loss, improved_at, epoch + 1],
             }
             context.checkpoint.put(name, state)
     context.checkpoint.drop(name)

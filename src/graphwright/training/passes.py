@@ -32,7 +32,9 @@ def training_loss(model: nn.Module, task: Task, examples: Examples) -> Tensor:
 
 def outputs_of(model: Any, task: Task, examples: Examples) -> Tensor:
     """Return a network's, a supernet's or trees' outputs without dropout, noise or gradients."""
-    nodes, inner = task.tensor(examples.nodes), getattr(model.eval(), "network", None)
+    model.eval()
+    nodes = task.tensor(examples.nodes)
+    inner = getattr(model, "network", None)
     with torch.no_grad():
         if isinstance(inner, Network) and (batching := Batching.suiting(inner, task)):
             # A supernet that trains on samples is judged on them too: its whole layers would not fit either.
@@ -51,7 +53,9 @@ def validate(model: nn.Module, task: Task, calibrated: bool = False) -> Validati
 
 def score_outputs(outputs: Tensor, task: Task, calibrated: bool = False) -> ValidationScore:
     """Calibrated outputs are compared by their loss alone, so theirs is the one that suits the metric."""
-    target, metric, y = task.target, task.metric, task.validation.y
-    score = metric.signed(metric.or_worst(target.score(metric, y, target.link(outputs).numpy(force=True))))
-    loss = task.selection_loss.value(outputs, score) if calibrated else float(target.loss(outputs, task.tensor(y)))
-    return ValidationScore(score, -loss)
+    y = task.validation.y
+    value = task.target.score(task.metric, y, task.target.link(outputs).numpy(force=True))
+    score = task.metric.signed(task.metric.or_worst(value))
+    if calibrated:
+        return ValidationScore(score, -task.selection_loss.value(outputs, score))
+    return ValidationScore(score, -float(task.target.loss(outputs, task.tensor(y))))

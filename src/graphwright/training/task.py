@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from graphwright.graph.examples import Examples
+from graphwright.nn.architecture import Architecture
 from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
+from graphwright.nn.network import Network
 from graphwright.runtime.devices import CPU
 from graphwright.targets.metrics import Metric
 from graphwright.targets.selection_loss import SelectionLoss
@@ -20,7 +22,7 @@ from graphwright.targets.target import Target
 
 @dataclass(frozen=True)
 class Task:
-    """A graph's inputs, what to predict and by which metric, the examples to learn and choose from, and the room."""
+    """A graph's inputs, the target and metric, the training and validation examples, and the device and memory."""
 
     inputs: Inputs
     target: Target
@@ -45,6 +47,10 @@ class Task:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+    def network(self, architecture: Architecture, seed: int = 0) -> Network:
+        """Return an untrained network for these features and this target, on the device."""
+        return Network(architecture, self.inputs.n_features, self.target.width, seed).to(self.device)
 
     def to(self, device: torch.device) -> Self:
         return replace(self, device=device)

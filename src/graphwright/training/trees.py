@@ -48,18 +48,18 @@ def _lightgbm() -> Iterator[Any]:
             library.LGBM_SetMaxThreads(earlier)
 
 
-def _table(design: BoostingConfig, columns: np.ndarray, n_outputs: int, inputs: Inputs, rows: np.ndarray) -> Any:
-    few = np.sort(columns[:TREE_MEAN_COLUMNS])
-    name, shared = (
-        ("as-given", inputs.store.features)
-        if len(few) == inputs.n_features
-        else (few.tobytes(), inputs.store.features[:, few])
-    )
-    parts = [inputs.store.features[rows][:, columns], *neighbour_means(inputs, design, shared, name, rows)]
-    if design.degrees:
-        parts.append(degrees(inputs, design)[rows])
-    if design.labels == "summary":
-        summary = label_summary(inputs, design, n_outputs, rows)
+def _table(config: BoostingConfig, columns: np.ndarray, n_outputs: int, inputs: Inputs, rows: np.ndarray) -> Any:
+    features = inputs.store.features
+    averaged = np.sort(columns[:TREE_MEAN_COLUMNS])
+    if len(averaged) == inputs.n_features:
+        means = neighbour_means(inputs, config, features, "as-given", rows)
+    else:
+        means = neighbour_means(inputs, config, features[:, averaged], averaged.tobytes(), rows)
+    parts = [features[rows][:, columns], *means]
+    if config.degrees:
+        parts.append(degrees(inputs, config)[rows])
+    if config.labels == "summary":
+        summary = label_summary(inputs, config, n_outputs, rows)
         parts.append(summary.toarray() if summary.shape[1] <= _MOST_DENSE_COLUMNS else summary)
     table = side_by_side(parts)
     return scipy.sparse.csr_matrix(table) if scipy.sparse.issparse(table) else table
@@ -104,7 +104,7 @@ class Trees:
 
 
 def boost(
-    design: BoostingConfig,
+    config: BoostingConfig,
     task: Task,
     training: TrainConfig,
     seed: int,
@@ -117,10 +117,10 @@ def boost(
         **task.target.tree_objective,
         "learning_rate": training.learning_rate,
         "lambda_l2": training.weight_decay,
-        "num_leaves": design.leaves,
-        "min_data_in_leaf": design.smallest_leaf,
-        "feature_fraction": design.column_share,
-        "extra_trees": design.random_cuts,
+        "num_leaves": config.leaves,
+        "min_data_in_leaf": config.smallest_leaf,
+        "feature_fraction": config.column_share,
+        "extra_trees": config.random_cuts,
         "bagging_fraction": 0.8,
         "bagging_freq": int(len(task.train) >= 20),
         "max_bin": 63,
@@ -133,19 +133,21 @@ def boost(
     }
 
     least_gain = _LEAST_GAIN
-    if task.shape.trees > MANY_TREES and design.random_cuts:
+    if task.shape.trees > MANY_TREES and config.random_cuts:
         # Random cuts vary the trees enough, and a bag would thin out small classes. Each class's tree must pay its way.
         parameters |= {"bagging_freq": 0, "max_delta_step": 2.0}
-        least_gain *= task.target.width
+        least_gain *= task.shape.trees
 
     def dataset(examples: Examples, reference: Any = None) -> Any:
-        table = _table(design, columns, task.target.width, task.inputs, examples.nodes)
+        table = _table(config, columns, task.target.width, task.inputs, examples.nodes)
         return lightgbm.Dataset(table, examples.y, reference=reference, params=parameters)
 
+    validating = len(task.validation) > 0
     with _lightgbm() as lightgbm:
-        booster = lightgbm.Booster(parameters, trained := dataset(task.train))
-        if validating := len(task.validation) > 0:
-            booster.add_valid(dataset(task.validation, trained), "validation")
+        train_set = dataset(task.train)
+        booster = lightgbm.Booster(parameters, train_set)
+        if validating:
+            booster.add_valid(dataset(task.validation, train_set), "validation")
     outcome, lowest_loss = Outcome(), math.inf
     for number in range(1, training.epochs + 1):
         with _lightgbm():
@@ -161,5 +163,6 @@ def boost(
             break
     with _lightgbm():
         text = np.frombuffer(booster.model_to_string(outcome.epoch).encode(), np.uint8)
-    outcome.weights, outcome.epochs_run = {"text": torch.tensor(text), "columns": torch.tensor(columns)}, number
+    outcome.weights = {"text": torch.tensor(text), "columns": torch.tensor(columns)}
+    outcome.epochs_run = number
     return outcome

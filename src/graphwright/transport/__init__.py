@@ -35,5 +35,5 @@ def check_coordinator_version() -> None:
 
 
 def _check_version(problem: str) -> None:
-    if (found := version("nvflare")) != NVFLARE:
-        raise InputError(f"{problem} with nvflare {found}, only with {NVFLARE}.\n{_INSTALL}")
+    if (installed := version("nvflare")) != NVFLARE:
+        raise InputError(f"{problem} with nvflare {installed}, only with {NVFLARE}.\n{_INSTALL}")

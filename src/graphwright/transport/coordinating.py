@@ -115,7 +115,9 @@ class Keeper:
         connected = pipes.is_open(pipes.pipe_in(self._workspace, seat.number))
         if connected != seat.connected:
             self._tell(f"{site} {'is connected' if connected else 'has gone'}.")
-            seat.connected, seat.job, seat.since, seat.failures = connected, None, now, 0
+            seat.connected = connected
+            seat.job, seat.since = None, now
+            seat.failures = 0
         elif seat.job is not None:
             job = session.get_job_meta(seat.job)
             if job["status"].startswith("FINISHED") or now > seat.since + _STARTING:

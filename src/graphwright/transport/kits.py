@@ -23,6 +23,8 @@ Role = Literal["coordinator", "site"]
 
 @record
 class Card:
+    """Whose kit this is, and where the coordinator listens."""
+
     format: int
     role: Role
     name: str
@@ -33,6 +35,8 @@ class Card:
 
 @dataclass(frozen=True)
 class Kit:
+    """The folder that lets one party take part in a consortium."""
+
     path: Path
     card: Card
 

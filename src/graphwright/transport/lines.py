@@ -11,6 +11,8 @@ from graphwright.transport.kits import Kit
 
 
 class Lines(Protocol):
+    """A connection to each site, over which a search sends bytes and gets bytes back."""
+
     @property
     def sites(self) -> tuple[str, ...]: ...
 
@@ -30,6 +32,8 @@ class Lines(Protocol):
 
 
 class KitLines:
+    """The `Lines` of a running coordinator: the pipes in its kit's workspace."""
+
     def __init__(self, kit: Kit) -> None:
         check_available()
         self.sites, self._kit = kit.card.sites, kit

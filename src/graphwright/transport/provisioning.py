@@ -24,13 +24,13 @@ _RESERVED = (COORDINATOR, "server", "server_parent")
 
 def create_consortium(sites: Sequence[str], address: str, out: Path) -> None:
     """Write ``out/coordinator`` and ``out/<site>``. The authority's key is thrown away, so no kit can be added."""
-    found = _ADDRESS.fullmatch(address)
-    if not found or not 0 < int(found["port"]) < 2**16:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 0 < int(match["port"]) < 2**16:
         raise InputError(
             f"--address {address!r} is not a host and a port.\n"
             "Give the name or IPv4 address at which the sites reach the coordinator, as in hub.example.org:8002."
         )
-    host, port = found["host"], int(found["port"])
+    host, port = match["host"], int(match["port"])
     _check_names(sites, host)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty.\nChoose a new folder for --out.")

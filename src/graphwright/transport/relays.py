@@ -20,13 +20,16 @@ from nvflare.apis.signal import Signal
 
 from graphwright.transport import pipes
 
-MESSAGE, PING, _CONTENT = "graphwright.message", "graphwright.ping", "content"
+MESSAGE, PING = "graphwright.message", "graphwright.ping"
+_CONTENT = "content"
 _PING_INTERVAL, _PING_WAIT = 1.0, 5.0
 _SILENCE = 60.0  # seconds for which a site may leave pings unanswered, and for which its job may be starting
 _NO_LIMIT = 86_400.0  # the search applies its own time-out
 
 
 class SiteRelay(Executor):
+    """Passes the coordinator's messages to the site's own process, and its replies back."""
+
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
         if event_type == EventType.START_RUN:
             engine = fl_ctx.get_engine()
@@ -74,7 +77,9 @@ class CoordinatorRelay(Controller):
 class _Line(threading.Thread):
     def __init__(self, site: str, pipe: Path, context: FLContext, aborted: Signal) -> None:
         super().__init__(daemon=True)
-        self._site, self._pipe, self._engine, self._aborted = site, pipe, context.get_engine(), aborted
+        self._site, self._pipe = site, pipe
+        self._engine = context.get_engine()
+        self._aborted = aborted
         self._lost = threading.Event()
 
     def run(self) -> None:

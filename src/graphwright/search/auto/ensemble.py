@@ -12,26 +12,27 @@ _MOST_BAGS = 24
 _LEAST_WEIGHT = 0.01
 
 
-def greedy_ensemble(results: Sequence[TrialOutput], most: int, seed: int, loss: SelectionLoss) -> Mixture:
-    """Return up to ``most`` results with weights, the heaviest first.
+def greedy_ensemble(outputs: Sequence[TrialOutput], most: int, seed: int, loss: SelectionLoss) -> Mixture:
+    """Return up to ``most`` trials with weights, the heaviest first.
 
     A selection from many trials on few nodes follows their noise. So it is repeated on resampled nodes, each time
     from a part of the trials, and averaged. The more nodes there are, the less of that is needed.
     """
     if most == 1:
-        return [(1.0, min(results, key=lambda result: result.trial.loss))]
-    predictions = [x.predictions for x in results if x.predictions is not None]
-    scores = [x.trial.validation_score.score for x in results if x.trial.validation_score]
+        return [(1.0, min(outputs, key=lambda output: output.trial.loss))]
+    predictions = [x.predictions for x in outputs if x.predictions is not None]
+    scores = [x.trial.validation_score.score for x in outputs if x.trial.validation_score]
     greedy, n_nodes = loss.selector(predictions, scores)
-    n_trials, random = len(results), np.random.default_rng(seed)
-    bags, weights = min(_MOST_BAGS, max(1, MOST_ROWS // n_nodes)), np.zeros(n_trials)
+    n_trials = len(outputs)
+    bags = min(_MOST_BAGS, max(1, MOST_ROWS // n_nodes))
     part = n_trials if n_trials < 10 else round(n_trials * min(1.0, max(0.3, n_nodes / 1000)))
+    random = np.random.default_rng(seed)
+    weights = np.zeros(n_trials)
     for _ in range(bags):
         trials = np.sort(random.choice(n_trials, part, replace=False))
         weights[trials] += greedy(trials, random.integers(0, n_nodes, n_nodes) if bags > 1 else slice(None))
     kept = [k for k in np.argsort(-weights, kind="stable")[:most] if weights[k] >= _LEAST_WEIGHT * weights.sum()]
     if bags == 1 or most < np.count_nonzero(weights) // 3:  # those that were cut may have balanced those that stay
         weights[kept] = greedy(np.array(kept), slice(None))
-    return sorted(
-        ((float(weights[k] / weights[kept].sum()), results[k]) for k in kept if weights[k]), key=lambda pair: -pair[0]
-    )
+    mixture = [(float(weights[k] / weights[kept].sum()), outputs[k]) for k in kept if weights[k]]
+    return sorted(mixture, key=lambda pair: -pair[0])

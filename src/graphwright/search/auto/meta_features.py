@@ -18,6 +18,8 @@ _MANY_COLUMNS = 200
 
 @dataclass(frozen=True)
 class MetaFeatures:
+    """The figures of a graph by which the default search shapes and orders its trials."""
+
     shape: Shape
     homophily: float  # adjusted, on the edges between training nodes; 0 without any
     directed: bool  # some edge lacks its reverse
@@ -28,26 +30,13 @@ class MetaFeatures:
 
     @classmethod
     def of(cls, task: Task, encoder: Encoder) -> Self:
-        inputs = task.inputs
-        ends = inputs.visible_labels[inputs.store.edges[:, inputs.store.edges[0] != inputs.store.edges[1]]]
-        ends, homophily = ends[:, (ends >= 0).all(0)], 0.0
-        if ends.size:
-            chance = float(((np.bincount(ends.ravel()) / ends.size) ** 2).sum())
-            homophily = (float(np.mean(ends[0] == ends[1])) - chance) / (1 - chance) if chance < 1 else 0.0
-        directed = inputs.store.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
-        weights, types, relations = inputs.store.edge_weights, inputs.store.edge_types, []
-        if types is not None:
-            counts = np.bincount(types[types >= 0])
-            common = [k for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]
-            relations = [inputs.store.edge_type_names[k] for k in common] if counts.max(initial=0) < len(types) else []
+        inputs, store = task.inputs, task.inputs.store
+        directed = store.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
+        weights = store.edge_weights
         weighted = weights is not None and len(weights) > 0 and bool(np.ptp(np.abs(weights)))
         unscaled = bool(encoder.matrix and encoder.sparse)
-        length = (
-            math.sqrt(float(np.square(inputs.store.features.data, dtype=float).sum()) / inputs.n_nodes)
-            if unscaled
-            else 1.0
-        )
-        return cls(task.shape, homophily, directed, weighted, tuple(relations), unscaled, length)
+        mean_square = float(np.square(store.features.data, dtype=float).sum()) / inputs.n_nodes if unscaled else 1.0
+        return cls(task.shape, _homophily(task), directed, weighted, _relations(task), unscaled, math.sqrt(mean_square))
 
     def usual_decay(self, scaling: str) -> float:
         """Weight decay acts as a prior, which thousands of labels soon outweigh. Longer rows need more of it."""
@@ -65,5 +54,24 @@ class MetaFeatures:
 
     @property
     def all_of_the_edges(self) -> dict[str, Any]:
-        """The fields of a design that reads all that the edges offer."""
+        """The fields of a `ModelConfig` that reads all that the edges offer."""
         return {"direction": self.direction, "weighted": self.weighted, "relations": self.relations, "degrees": True}
+
+
+def _homophily(task: Task) -> float:
+    edges = task.inputs.store.edges
+    ends = task.inputs.visible_labels[edges[:, edges[0] != edges[1]]]
+    ends = ends[:, (ends >= 0).all(0)]
+    if not ends.size:
+        return 0.0
+    chance = float(((np.bincount(ends.ravel()) / ends.size) ** 2).sum())
+    return (float(np.mean(ends[0] == ends[1])) - chance) / (1 - chance) if chance < 1 else 0.0
+
+
+def _relations(task: Task) -> tuple[str, ...]:
+    types, names = task.inputs.store.edge_types, task.inputs.store.edge_type_names
+    if types is None:
+        return ()
+    counts = np.bincount(types[types >= 0])
+    common = [names[k] for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]
+    return tuple(common) if counts.max(initial=0) < len(types) else ()

@@ -32,16 +32,14 @@ _ATTEMPTS = 6  # at a variation that the time allows
 
 
 class Planner:
+    """Chooses the default search's next job, among those that fit the time and the memory."""
+
     def __init__(
         self, meta_features: MetaFeatures, settings: AutoSettings, seed: int, memory: float, context: RunContext
     ) -> None:
-        self._meta_features, self._settings, self._seed, self._memory, self._context = (
-            meta_features,
-            settings,
-            seed,
-            memory,
-            context,
-        )
+        self._meta_features, self._shape = meta_features, meta_features.shape
+        self._settings, self._seed = settings, seed
+        self._memory, self._deadline = memory, context.deadline
         self._refiner = Refiner(meta_features, settings.labels)
         entries = portfolio(meta_features, settings.labels)
         entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, BoostingConfig)]
@@ -51,26 +49,25 @@ class Planner:
 
     def _measure(self, trials: Sequence[Trial]) -> None:
         """Correct the estimates by how this machine does. Without a time limit nothing may depend on that."""
-        shape, ratios = self._meta_features.shape, [1.0]
-        for trial in trials if self._context.deadline.is_limited else ():
+        ratios = [1.0]
+        for trial in trials if self._deadline.is_limited else ():
             recipe = Recipe(trial.architecture, trial.training)
-            if (steps := trial.epochs * steps_per_epoch(recipe, shape)) >= 10 and trial.stage != SUPERNET:
-                ratios.append(trial.seconds / steps / step_seconds(recipe, shape))
+            if (steps := trial.epochs * steps_per_epoch(recipe, self._shape)) >= 10 and trial.stage != SUPERNET:
+                ratios.append(trial.seconds / steps / step_seconds(recipe, self._shape))
         self._slowness = statistics.median_low(ratios)
 
-    def seconds_to_predict(self, design: ModelConfig, rounds: int) -> float:
-        shape = self._meta_features.shape
-        return self._slowness * (prediction_seconds(design, shape, rounds) + hop_set_seconds(design, shape))
+    def seconds_to_predict(self, config: ModelConfig, rounds: int) -> float:
+        return self._slowness * (prediction_seconds(config, self._shape, rounds) + hop_set_seconds(config, self._shape))
 
     def _seconds(self, recipe: Recipe) -> float:
-        return self._slowness * step_seconds(recipe, self._meta_features.shape) * expected_steps(recipe)
+        return self._slowness * step_seconds(recipe, self._shape) * expected_steps(recipe)
 
     def _fits(self, recipe: Recipe, seconds: float) -> bool:
-        design, shape = recipe.architecture, self._meta_features.shape
+        config = recipe.architecture
         return (
-            least_bytes(design, shape) + adjacency_bytes(design, shape) <= self._memory
+            least_bytes(config, self._shape) + adjacency_bytes(config, self._shape) <= self._memory
             and _LEAST_SHARE_OF_STEPS * self._seconds(recipe) <= seconds
-            and self.seconds_to_predict(design, expected_steps(recipe)) <= self.for_prediction
+            and self.seconds_to_predict(config, expected_steps(recipe)) <= self.for_prediction
         )
 
     def next(self, number: int, trials: Sequence[Trial], begun: set[str | None], remaining: float) -> Job | None:
@@ -81,39 +78,34 @@ class Planner:
             begun: The families that have a trial, finished or not.
         """
         self._measure(trials)
-        seed, seconds = derive_seed(self._seed, "auto", number), min(remaining, max(_TRIAL_SHARE * remaining, 3.0))
-        sound = [trial for trial in trials if trial.validation_score]
+        seed = derive_seed(self._seed, "auto", number)
+        seconds = min(remaining, max(_TRIAL_SHARE * remaining, 3.0))
+        scored = [trial for trial in trials if trial.validation_score]
 
         def job(stage: str, origin: str, recipe: Recipe, limit: float = seconds) -> Job:
-            if self._meta_features.shape.edges and not recipe.architecture.reads_graph:
+            if self._shape.edges and not recipe.architecture.reads_graph:
                 limit = min(limit, max(3.0, remaining / 4))
-            return Job(
-                stage,
-                number,
-                recipe,
-                seed,
-                origin,
-                limit if limit < math.inf else None,
-                self._prune_threshold(sound, recipe),
-            )
+            threshold = self._prune_threshold(scored, recipe)
+            return Job(stage, number, recipe, seed, origin, limit if limit < math.inf else None, threshold)
 
         if not begun:  # a model soon, whatever the time
-            return replace(job("portfolio", *self._portfolio[0][:2], max(1.5, seconds / 8)), warm_up=True)
-        if self._context.deadline.used < _PORTFOLIO_SHARE or not sound or self._settings.search == "none":
-            for name, recipe, _ in self._portfolio:
-                if name not in begun and self._fits(recipe, seconds):
-                    return job("portfolio", name, recipe)
-        if self._settings.search == "none" or not sound:
+            first = self._portfolio[0]
+            return replace(job("portfolio", first.name, first.recipe, max(1.5, seconds / 8)), warm_up=True)
+        if self._deadline.used < _PORTFOLIO_SHARE or not scored or self._settings.search == "none":
+            for entry in self._portfolio:
+                if entry.name not in begun and self._fits(entry.recipe, seconds):
+                    return job("portfolio", entry.name, entry.recipe)
+        if self._settings.search == "none" or not scored:
             return None
         if self._settings.supernet and self._settings.search == "tpe" and SUPERNET not in begun:
             recipe = supernet_template(self._meta_features)
             cost = self._seconds(recipe) * (1 + 1.5 * STEPS_PER_OPERATOR * len(OPERATORS) / expected_steps(recipe))
-            if self._meta_features.shape.edges and cost < remaining / 3 and self._fits(recipe, seconds):
+            if self._shape.edges and cost < remaining / 3 and self._fits(recipe, seconds):
                 return replace(job(SUPERNET, SUPERNET, recipe), operators=OPERATORS)
         for attempt in range(_ATTEMPTS):
             draw = derive_seed(seed, attempt)
             at_random = self._settings.search == "random"
-            origin, recipe = self._refiner.draw(draw) if at_random else self._refiner.vary(sound, draw)
+            origin, recipe = self._refiner.draw(draw) if at_random else self._refiner.vary(scored, draw)
             if self._fits(recipe, seconds):
                 return job("random" if at_random else "refinement", origin, recipe)
         return None

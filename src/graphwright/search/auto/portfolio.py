@@ -1,9 +1,10 @@
 """The models that the default search starts from, in an order that suits the graph."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from graphwright.nn.architecture import Architecture, BoostingConfig, Layer
+from graphwright.nn.architecture import Architecture, BoostingConfig, Layer, Scaling
 from graphwright.nn.costs import Shape, epoch_seconds, prediction_seconds
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.fixed import fixed_architecture
@@ -18,15 +19,16 @@ _CHEAP = 1.0  # seconds; among members quicker than this, promise counts and cos
 
 
 class Entry(NamedTuple):
+    """A member of the portfolio."""
+
     name: str
     recipe: Recipe
     promise: tuple[float, float]  # where linked nodes are alike, and where they are not
 
 
 def expected_steps(recipe: Recipe) -> int:
-    return (150 + 60 * max(0, len(getattr(recipe.architecture, "layers", ())) - 4)) * (
-        2 if recipe.training.batch else 1
-    )
+    steps = 150 + 60 * max(0, len(recipe.architecture.layers) - 4)
+    return 2 * steps if recipe.training.batch else steps
 
 
 def steps_per_epoch(recipe: Recipe, shape: Shape) -> int:
@@ -35,19 +37,19 @@ def steps_per_epoch(recipe: Recipe, shape: Shape) -> int:
 
 def step_seconds(recipe: Recipe, shape: Shape) -> float:
     """Return the estimated time of a step, with its share of validation."""
-    design, batch = recipe.architecture, recipe.training.batch
+    config, batch = recipe.architecture, recipe.training.batch
     if not batch:
-        return epoch_seconds(design, shape)
-    if not getattr(design, "layers", ()):
-        return 2 * epoch_seconds(design, shape._replace(labelled=batch))
+        return epoch_seconds(config, shape)
+    if not config.layers:
+        return 2 * epoch_seconds(config, shape._replace(labelled=batch))
     sample = shape._replace(nodes=MOST_NODES, edges=MOST_NODES, labelled=batch)
-    return epoch_seconds(design, sample) + prediction_seconds(design, shape, 1) / steps_per_epoch(recipe, shape)
+    return epoch_seconds(config, sample) + prediction_seconds(config, shape, 1) / steps_per_epoch(recipe, shape)
 
 
-def schedule(design: Architecture, shape: Shape, learning_rate: float, weight_decay: float) -> TrainConfig:
+def schedule(config: Architecture, shape: Shape, learning_rate: float, weight_decay: float) -> TrainConfig:
     """Deep networks learn slowly and unevenly, so they get more patience. Many rows are quicker in batches."""
-    depth = max(1, len(design.layers) // 4)
-    if design.layers:
+    depth = max(1, len(config.layers) // 4)
+    if config.layers:
         batch = ROWS if shape.nodes > _MANY_NODES else None
     else:
         batch = min(8192, shape.labelled // 4) if shape.labelled > _MANY_LABELS else None
@@ -56,27 +58,33 @@ def schedule(design: Architecture, shape: Shape, learning_rate: float, weight_de
 
 def boosting_recipe(meta_features: MetaFeatures, **fields: Any) -> Recipe:
     labelled = meta_features.shape.labelled
-    leaves, smallest = min(63, max(6, round(labelled**0.5 / 4))), min(20, max(2, labelled // 40))
-    design = BoostingConfig(leaves, smallest, 0.25 if meta_features.shape.features > 30 else 0.5, **fields)
-    return Recipe(design, TrainConfig(0.05 if labelled < 5000 else 0.1, 1.0, epochs=2000, patience=30, keep="loss"))
+    leaves = min(63, max(6, round(labelled**0.5 / 4)))
+    smallest = min(20, max(2, labelled // 40))
+    config = BoostingConfig(leaves, smallest, 0.25 if meta_features.shape.features > 30 else 0.5, **fields)
+    return Recipe(config, TrainConfig(0.05 if labelled < 5000 else 0.1, 1.0, epochs=2000, patience=30, keep="loss"))
 
 
 def network(
     meta_features: MetaFeatures, name: str, depth: int | None = None, decay: float = 1.0, **fields: Any
 ) -> Recipe:
     """Return a named network, regularised to suit the features. ``decay`` is relative to the usual."""
-    shape, is_linear = meta_features.shape, name in ("linear", "sgc")
+    shape = meta_features.shape
     few_labels = shape.labelled < 5000
-    settings = NetworkSettings(
-        scaling="unit-length" if meta_features.unscaled else "as-given",
-        width=(32 if is_linear else 64) if shape.outputs <= 32 else (64 if is_linear else 96),
-        dropout=0.0 if is_linear else 0.4 if meta_features.sparse_and_wide or few_labels else 0.2,
-        input_dropout=(0.6 if meta_features.unscaled else 0.1) if meta_features.sparse_and_wide and few_labels else 0.0,
-    )
-    rate, changes = 0.02 if is_linear else 0.01, fields.pop("layer", {})
-    design = fixed_architecture(name, settings, depth)
-    design = replace(design, layers=tuple(replace(layer, **changes) for layer in design.layers), **fields)
-    return Recipe(design, schedule(design, shape, rate, decay * meta_features.usual_decay(design.scaling)))
+    if name in ("linear", "sgc"):
+        width = 32 if shape.outputs <= 32 else 64
+        dropout, rate = 0.0, 0.02
+    else:
+        width = 64 if shape.outputs <= 32 else 96
+        dropout = 0.4 if meta_features.sparse_and_wide or few_labels else 0.2
+        rate = 0.01
+    scaling: Scaling = "unit-length" if meta_features.unscaled else "as-given"
+    settings = NetworkSettings(scaling=scaling, width=width, dropout=dropout)
+    if meta_features.sparse_and_wide and few_labels:
+        settings = replace(settings, input_dropout=0.6 if meta_features.unscaled else 0.1)
+    changes = fields.pop("layer", {})
+    config = fixed_architecture(name, settings, depth)
+    config = replace(config, layers=tuple(replace(layer, **changes) for layer in config.layers), **fields)
+    return Recipe(config, schedule(config, shape, rate, decay * meta_features.usual_decay(config.scaling)))
 
 
 def _entries(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
@@ -84,62 +92,55 @@ def _entries(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
     masked: dict[str, Any] = {"labels": "masked" if labels else "none"}
     apart: dict[str, Any] = {"direction": meta_features.direction, "degrees": True}
     edges = meta_features.all_of_the_edges
+    named = partial(network, meta_features)
     alone = [
-        Entry("linear without the graph", network(meta_features, "linear"), (1, 1)),
-        Entry("mlp", network(meta_features, "mlp", output_activation="relu"), (2.5, 6)),
+        Entry("linear without the graph", named("linear"), (1, 1)),
+        Entry("mlp", named("mlp", output_activation="relu"), (2.5, 6)),
         Entry("lightgbm without the graph", boosting_recipe(meta_features), (1.5, 3)),
     ]
     # Where many words each say little of the label, the usual weight decay lets a network memorise them.
     strict: dict[str, Any] = {"decay": 3.5, "scaling": "as-given"}
     if meta_features.sparse_and_wide:
-        alone.append(Entry("strict mlp", network(meta_features, "mlp", output_activation="relu", **strict), (2, 7)))
+        alone.append(Entry("strict mlp", named("mlp", output_activation="relu", **strict), (2, 7)))
     if not meta_features.shape.edges:
         return alone
-    means, residual = 1 if meta_features.sparse_and_wide else 2, {"residual": True}
-    wide = network(meta_features, "mlp", output_activation="relu", aggregates=means, **edges, **summary)
+    means = 1 if meta_features.sparse_and_wide else 2
+    residual = {"residual": True}
+    wide = named("mlp", output_activation="relu", aggregates=means, **edges, **summary)
     slim: dict[str, Any] = {"width": 32, "dropout": 0.1, "input_dropout": 0.0, "layer": {**residual, "norm": "batch"}}
-    related = network(meta_features, "sage", layer={"operator": "relational"}, **edges, **summary)
-    return [
+    deep = named("sage", 8, 0.01, **slim, **masked)
+    entries = [
         *alone,
-        Entry("linear", network(meta_features, "linear", aggregates=1, **edges, **summary), (5, 5)),
+        Entry("linear", named("linear", aggregates=1, **edges, **summary), (5, 5)),
         Entry("lightgbm", boosting_recipe(meta_features, aggregates=means, **edges, **summary), (6, 8)),
         Entry("mlp with aggregates", wide, (4, 5)),
-        Entry("mlp with labels", network(meta_features, "mlp", **edges, **summary), (4, 6)),
-        Entry("gcn", network(meta_features, "gcn"), (4, 3)),
-        Entry("gcn with labels", network(meta_features, "gcn", weighted=meta_features.weighted, **masked), (3, 1.5)),
-        Entry("sage", network(meta_features, "sage", **apart), (5, 6)),
-        Entry("shallow sage", network(meta_features, "sage", 1, scaling="as-given", **apart), (3, 5)),
-        Entry("sage with labels", network(meta_features, "sage", layer=residual, **apart, **masked), (4, 5)),
-        Entry("gat", network(meta_features, "gat"), (3, 1)),
-        Entry("sgc", network(meta_features, "sgc"), (2, 1)),
-        Entry("appnp", network(meta_features, "appnp"), (5, 1)),
-        Entry("gcnii", network(meta_features, "gcnii", 4), (3, 2)),
-        Entry("gprgnn", network(meta_features, "gprgnn"), (9, 3)),
-        Entry("fagcn", network(meta_features, "fagcn"), (4, 3)),
-        Entry("mixhop", network(meta_features, "mixhop"), (2, 2)),
-        Entry("h2gcn", network(meta_features, "h2gcn", 1), (5, 5)),
-        Entry(
-            "acm",
-            network(meta_features, "acm", direction="as-given" if meta_features.directed else "undirected"),
-            (3, 5),
-        ),
-        Entry("deep_gcn", network(meta_features, "deep_gcn", 4, dropout=0.2), (1.5, 2)),
-        Entry(
-            "deep sage with labels",
-            network(meta_features, "sage", 8, 0.01, **slim, **masked),
-            (2, 2 if meta_features.sparse_and_wide else 8),
-        ),
-        *(
-            [Entry("strict sage", network(meta_features, "sage", 1, **strict, **apart), (2, 6))]
-            if meta_features.sparse_and_wide
-            else []
-        ),
-        *([Entry("relational", related, (8, 8))] if meta_features.relations else []),
+        Entry("mlp with labels", named("mlp", **edges, **summary), (4, 6)),
+        Entry("gcn", named("gcn"), (4, 3)),
+        Entry("gcn with labels", named("gcn", weighted=meta_features.weighted, **masked), (3, 1.5)),
+        Entry("sage", named("sage", **apart), (5, 6)),
+        Entry("shallow sage", named("sage", 1, scaling="as-given", **apart), (3, 5)),
+        Entry("sage with labels", named("sage", layer=residual, **apart, **masked), (4, 5)),
+        Entry("gat", named("gat"), (3, 1)),
+        Entry("sgc", named("sgc"), (2, 1)),
+        Entry("appnp", named("appnp"), (5, 1)),
+        Entry("gcnii", named("gcnii", 4), (3, 2)),
+        Entry("gprgnn", named("gprgnn"), (9, 3)),
+        Entry("fagcn", named("fagcn"), (4, 3)),
+        Entry("mixhop", named("mixhop"), (2, 2)),
+        Entry("h2gcn", named("h2gcn", 1), (5, 5)),
+        Entry("acm", named("acm", direction="as-given" if meta_features.directed else "undirected"), (3, 5)),
+        Entry("deep_gcn", named("deep_gcn", 4, dropout=0.2), (1.5, 2)),
+        Entry("deep sage with labels", deep, (2, 2 if meta_features.sparse_and_wide else 8)),
     ]
+    if meta_features.sparse_and_wide:
+        entries.append(Entry("strict sage", named("sage", 1, **strict, **apart), (2, 6)))
+    if meta_features.relations:
+        entries.append(Entry("relational", named("sage", layer={"operator": "relational"}, **edges, **summary), (8, 8)))
+    return entries
 
 
 def supernet_template(meta_features: MetaFeatures) -> Recipe:
-    """Return Auto-HeG's macro design with two layers, for a supernet to fill in."""
+    """Return Auto-HeG's macro architecture with two layers, for a supernet to fill in."""
     recipe: Any = network(meta_features, "sage", join="concat")
     return replace(recipe, architecture=replace(recipe.architecture, layers=(Layer("gcn"), Layer("gcn", hop=2))))
 

@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution
 from graphwright.nn.architecture import BoostingConfig
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.portfolio import network
-from graphwright.search.auto.space import OF_LAYERS, OF_THE_GRAPH, changed, choices_of, forest_space, network_space
+from graphwright.search.auto.space import OF_LAYERS, OF_THE_GRAPH, boosting_space, changed, choices_of, network_space
 from graphwright.search.jobs import Recipe, Trial
 from graphwright.search.tuning import quiet_study
 
@@ -34,7 +34,7 @@ class Refiner:
 
     def __init__(self, meta_features: MetaFeatures, labels: bool) -> None:
         self._meta_features = meta_features
-        self._spaces = {False: network_space(meta_features, labels), True: forest_space(meta_features, labels)}
+        self._spaces = {False: network_space(meta_features, labels), True: boosting_space(meta_features, labels)}
         self._forget()
 
     def _forget(self) -> None:
@@ -64,7 +64,8 @@ class Refiner:
     def vary(self, trials: Sequence[Trial], seed: int) -> tuple[str, Recipe]:
         """Return a family's name and a new recipe. ``trials`` are the first few of one growing list."""
         self._learn(trials)
-        chance, leaders = random.Random(seed), dict[str, Trial]()
+        chance = random.Random(seed)
+        leaders: dict[str, Trial] = {}
         for trial in sorted(trials, key=lambda trial: trial.loss):
             leaders.setdefault(trial.origin or "", trial)
         alone = [name for name, trial in leaders.items() if not trial.architecture.reads_graph]
@@ -72,16 +73,16 @@ class Refiner:
         (family,) = chance.choices(among, [_FALL**rank for rank in range(len(among))])
         leader = leaders[family]
 
-        design, trees = leader.architecture, isinstance(leader.architecture, BoostingConfig)
-        fixed = set() if design.reads_graph else OF_THE_GRAPH
-        fixed = fixed | ({"aggregates"} if getattr(design, "layers", ()) else OF_LAYERS)
+        config = leader.architecture
+        trees = isinstance(config, BoostingConfig)
+        fixed = set() if config.reads_graph else OF_THE_GRAPH
+        fixed = fixed | ({"aggregates"} if config.layers else OF_LAYERS)
         free = [name for name in self._spaces[trees] if name not in fixed]
-        names = list(
-            dict.fromkeys(chance.choices(free, [_OFTEN.get(name, 1) for name in free], k=chance.randint(2, 5)))
-        )
+        drawn = chance.choices(free, [_OFTEN.get(name, 1) for name in free], k=chance.randint(2, 5))
+        names = list(dict.fromkeys(drawn))
         # Few candidates for each value: with more, TPE keeps returning to the commonest of the good ones.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5, n_ei_candidates=3)
-        return family, changed(Recipe(design, leader.training), self._ask(trees, names, sampler), self._meta_features)
+        return family, changed(Recipe(config, leader.training), self._ask(trees, names, sampler), self._meta_features)
 
     def draw(self, seed: int) -> tuple[str, Recipe]:
         """Return any network of the space: the baseline of random search."""

@@ -26,7 +26,8 @@ OPERATORS = (
     "mixhop",
 )
 OF_THE_GRAPH = {"depth", "operator", "hops", "direction", "weighted", "relations", "degrees", "labels", "aggregates"}
-OF_LAYERS = {"operator", "hops", "activation", "own_state", "residual", "norm", "join"}
+_LAYER_FIELDS = ("operator", "activation", "own_state", "residual", "norm")
+OF_LAYERS = {*_LAYER_FIELDS, "hops", "join"}
 _HOPS = {"near": (1,), "alternating": (1, 2), "growing": (1, 2, 3)}  # the hop set of each layer in turn
 _SWITCH = Choice([False, True])
 
@@ -65,7 +66,7 @@ def network_space(meta_features: MetaFeatures, labels: bool) -> dict[str, BaseDi
     }
 
 
-def forest_space(meta_features: MetaFeatures, labels: bool) -> dict[str, BaseDistribution]:
+def boosting_space(meta_features: MetaFeatures, labels: bool) -> dict[str, BaseDistribution]:
     return {
         "learning_rate": FloatDistribution(0.02, 0.15, log=True),
         "weight_decay": FloatDistribution(0.1, 50, log=True),
@@ -79,23 +80,22 @@ def forest_space(meta_features: MetaFeatures, labels: bool) -> dict[str, BaseDis
 
 
 def choices_of(recipe: Recipe, meta_features: MetaFeatures) -> dict[str, Any]:
-    design = recipe.architecture
-    choices = {**vars(recipe.training), **vars(design), "relations": bool(design.relations)}
-    if isinstance(design, Architecture):
-        choices |= {"depth": len(design.layers), "hidden_layer": design.output_activation is not None}
-        choices["weight_decay"] /= meta_features.usual_decay(design.scaling)
-        if design.layers:
-            hops = list(_HOPS)[min(3, max(layer.hop for layer in design.layers)) - 1]
-            choices |= {**vars(design.layers[0]), "hops": hops}
+    config = recipe.architecture
+    choices = {**vars(recipe.training), **vars(config), "relations": bool(config.relations)}
+    if isinstance(config, Architecture):
+        choices |= {"depth": len(config.layers), "hidden_layer": config.output_activation is not None}
+        choices["weight_decay"] /= meta_features.usual_decay(config.scaling)
+        if config.layers:
+            hops = list(_HOPS)[min(3, max(layer.hop for layer in config.layers)) - 1]
+            choices |= {**vars(config.layers[0]), "hops": hops}
     return choices
 
 
 def _layers(layers: tuple[Layer, ...], changes: Mapping[str, Any]) -> tuple[Layer, ...]:
     depth = changes.get("depth", len(layers))
-    layers = (layers + (layers or (Layer("sage_mean", activation="relu"),))[-1:] * depth)[:depth]
-    fields = {
-        name: changes[name] for name in ("operator", "activation", "own_state", "residual", "norm") if name in changes
-    }
+    last = layers[-1] if layers else Layer("sage_mean", activation="relu")
+    layers = (layers + (last,) * depth)[:depth]
+    fields = {name: changes[name] for name in _LAYER_FIELDS if name in changes}
     if "own_state" in changes:  # a layer keeps a node's own signal in one way or the other
         fields["self_loops"] = not changes["own_state"]
     layers = tuple(replace(layer, **fields) for layer in layers)
@@ -105,24 +105,23 @@ def _layers(layers: tuple[Layer, ...], changes: Mapping[str, Any]) -> tuple[Laye
 
 
 def changed(recipe: Recipe, changes: Mapping[str, Any], meta_features: MetaFeatures) -> Recipe:
-    design = recipe.architecture
-    fields = {name: round(x, 2) if "dropout" in name else x for name, x in changes.items() if name in vars(design)}
+    config = recipe.architecture
+    fields = {name: round(x, 2) if "dropout" in name else x for name, x in changes.items() if name in vars(config)}
     if "relations" in changes:
         fields["relations"] = meta_features.relations if changes["relations"] else ()
-    rates = {
-        name: changes.get(name, choices_of(recipe, meta_features)[name]) for name in ("learning_rate", "weight_decay")
-    }
-    if isinstance(design, BoostingConfig):
-        return Recipe(replace(design, **fields), replace(recipe.training, **rates))
-    fields["layers"] = layers = _layers(design.layers, changes)
+    choices = {**choices_of(recipe, meta_features), **changes}
+    rates = {name: choices[name] for name in ("learning_rate", "weight_decay")}
+    if isinstance(config, BoostingConfig):
+        return Recipe(replace(config, **fields), replace(recipe.training, **rates))
+    fields["layers"] = layers = _layers(config.layers, changes)
     if layers:
         fields["aggregates"] = 0
-    elif fields.get("labels", design.labels) == "masked":  # without layers, only a summary can carry them
+    elif fields.get("labels", config.labels) == "masked":  # without layers, only a summary can carry them
         fields["labels"] = "summary"
     if any(layer.operator == "relational" for layer in layers):
         fields["relations"] = meta_features.relations
     if "hidden_layer" in changes:
         fields["output_activation"] = "relu" if changes["hidden_layer"] else None
-    design = replace(design, **fields)
-    rates["weight_decay"] *= meta_features.usual_decay(design.scaling)
-    return Recipe(design, schedule(design, meta_features.shape, **rates))
+    config = replace(config, **fields)
+    rates["weight_decay"] *= meta_features.usual_decay(config.scaling)
+    return Recipe(config, schedule(config, meta_features.shape, **rates))

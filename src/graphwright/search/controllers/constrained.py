@@ -43,7 +43,9 @@ def phrases(space: Space) -> list[dict[str, str]]:
         for number, (slot, options) in enumerate(space.slots.items()):
             before, after = "", ","
             if number == 0:
-                before = ("" if site else "[" + "{" * bool(keys)) + (f'"{keys[site]}": {{' if keys else "{")
+                before = f'"{keys[site]}": {{' if keys else "{"
+                if site == 0:
+                    before = ("[{" if keys else "[") + before
             if number == len(space.slots) - 1:
                 after = "}}," if keys and site == len(keys) - 1 else "},"
             result.append({o: f" {before}{json.dumps(slot)}: {json.dumps(o)}{after}" for o in options})

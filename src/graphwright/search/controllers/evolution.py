@@ -26,12 +26,12 @@ class EvolutionController(Controller):
         for _ in range(count):
             # A short warm start leaves places among the parents, which newcomers compete for.
             breed = self._random.randrange(PARENTS) < len(parents)
-            designs = self._mutate(self._cross(parents)) if breed else self._found()
+            designs = self._mutate(self._cross(parents)) if breed else self._founder()
             child = self.space.assemble([option for design in designs for option in design])
             proposals.append(self._claim(self._make_new(child), "evolution"))
         return proposals
 
-    def _found(self) -> list[Choices]:
+    def _founder(self) -> list[Choices]:
         designs = list(self._draw_new()[: self.space.free_designs])
         return designs[:1] * len(designs) if self._random.random() < FOUNDERS_ALIKE else designs
 

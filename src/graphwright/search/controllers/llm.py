@@ -90,7 +90,8 @@ class LlmController(Controller):
     def _propose(self, count: int, stop: Stop) -> list[Proposal]:
         proposals: list[Proposal] = []
         bad_replies = failures = 0
-        complaint, last_error, wait = None, None, 0.0
+        complaint = last_error = None
+        wait = 0.0
         while len(proposals) < count and bad_replies < MAX_BAD_REPLIES and failures < MAX_FAILURES:
             request = self._request(count - len(proposals), proposals, complaint)
             saved = self._saved_exchange()

@@ -1,6 +1,7 @@
 """An LSTM policy trained by REINFORCE (GraphNAS, Gao et al., IJCAI 2020)."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,14 @@ ENTROPY_BONUS = 0.02
 BASELINE_DECAY = 0.9
 LOGIT_LIMIT = 2.5  # keeps every option within reach
 ADVANTAGE_LIMIT = 2.0  # in standard deviations of the score
+
+
+class Rollout(NamedTuple):
+    """One pass of the policy over the slots."""
+
+    actions: Tensor
+    log_probability: Tensor
+    entropy: Tensor
 
 
 class Policy:
@@ -36,7 +45,7 @@ class Policy:
         self.parameters.append(weights)
         return weights
 
-    def unroll(self, actions: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    def unroll(self, actions: Tensor | None = None) -> Rollout:
         """Return the actions, their log-probability and the entropy along the way.
 
         Args:
@@ -44,7 +53,8 @@ class Policy:
         """
         inputs = self._starts
         hidden = cell = torch.zeros_like(inputs)
-        chosen, log_probability, entropy = [], torch.zeros(()), torch.zeros(())
+        log_probability = entropy = torch.zeros(())
+        chosen = []
         for slot, head in enumerate(self._heads):
             gates = torch.cat([inputs, hidden], dim=1) @ self._gates + self._gate_bias
             write, keep, read, update = gates.chunk(4, dim=1)
@@ -59,7 +69,7 @@ class Policy:
             log_probability = log_probability + logs.gather(1, action[:, None]).sum()
             entropy = entropy - (logs.exp() * logs).sum()
             inputs = self._embeddings[slot][action] + self._starts
-        return torch.stack(chosen, dim=1), log_probability, entropy
+        return Rollout(torch.stack(chosen, dim=1), log_probability, entropy)
 
 
 class ReinforceController(Controller):
@@ -81,7 +91,7 @@ class ReinforceController(Controller):
 
     def _sample(self) -> Candidate:
         with torch.no_grad():
-            actions = self._policy.unroll()[0].flatten().tolist()
+            actions = self._policy.unroll().actions.flatten().tolist()
         pairs = zip(self.space.choices, actions, strict=True)
         return self.space.assemble([options[action] for options, action in pairs])
 
@@ -93,9 +103,9 @@ class ReinforceController(Controller):
         pairs = zip(self.space.choices, self.space.picks(candidate), strict=True)
         actions = torch.tensor([options.index(pick) for options, pick in pairs])
         with torch.enable_grad():
-            _, log_probability, entropy = self._policy.unroll(actions.view(self.space.free_designs, -1))
+            rollout = self._policy.unroll(actions.view(self.space.free_designs, -1))
             self._optimizer.zero_grad()
-            (-advantage * log_probability - ENTROPY_BONUS * entropy).backward()
+            (-advantage * rollout.log_probability - ENTROPY_BONUS * rollout.entropy).backward()
         self._optimizer.step()
 
     def _advantage(self, score: float) -> float:

@@ -130,7 +130,7 @@ class ServedModel:
                 text = "".join(part.get("text", "") for part in text)
             counts = [usage.get("prompt_tokens"), usage.get("completion_tokens")]
             prompt_tokens, completion_tokens = (n if isinstance(n, int) else None for n in counts)
-            # A short stand-in key, such as "none", may well be the name of an option.
+            # A short placeholder key, such as "none", may well be the name of an option.
             text = self._redact(text) if len(self._client.api_key) >= 16 else str(text)
             cut_off = choice.get("finish_reason") == "length"
             return ChatReply(text, prompt_tokens, completion_tokens, cut_off, _was_cut(messages, prompt_tokens))

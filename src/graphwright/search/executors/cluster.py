@@ -51,12 +51,14 @@ class Cluster(Executor):
             raise InputError(
                 f"the cluster is a {type(cluster).__name__}.\nGive a Dask Client or a scheduler's address."
             )
-        self._task, self._cores, self._may_use_gpu, self._notes = task, threads, may_use_gpu, notes
+        self._task, self._notes = task, notes
+        self._cores, self._may_use_gpu = threads, may_use_gpu
         # Pickled before any trial begins, as one in this process changes the task's caches.
         self._pickled = pickle.dumps(task.to(torch.device("cpu")), pickle.HIGHEST_PROTOCOL)
         self._workers: dict[str, _Worker] = {}
         self._busy: set[str] = set()
-        self._lock, self._looked = threading.Lock(), 0.0
+        self._lock = threading.Lock()
+        self._looked = 0.0
         self._owns_client = isinstance(cluster, str)
         self._client: Any = _connect(cluster) if self._owns_client else cluster
         try:
@@ -87,7 +89,8 @@ class Cluster(Executor):
         try:
             if cause := _mismatch(worker.address, self._versions(workers=[worker.address])[worker.address]):
                 return
-            size, place = len(self._pickled), {"key": worker.holder_key, "workers": [worker.address]}
+            size = len(self._pickled)
+            place = {"key": worker.holder_key, "workers": [worker.address]}
             holder = self._client.submit(dask_worker.Holder, size, self._may_use_gpu, actor=True, **place)
             while not holder.done() and not worker.dismissed.wait(0.05):
                 pass

@@ -55,14 +55,16 @@ class Local(Executor):
 
     def __init__(self, task: Task, slots: int, threads: int) -> None:
         super().__init__()
-        self._task, self._cores, self._closing = task, threads, False
+        self._task, self._cores = task, threads
+        self._closing = False
         # Pickled before any trial begins, as one in this process changes the task's caches.
         self._pickled = pickle.dumps(task, pickle.HIGHEST_PROTOCOL) if slots > 1 else b""
         self._free: SimpleQueue[_Worker | None] = SimpleQueue()  # None stands for this process
         self._free.put(None)
         self._ready: list[_Worker] = []
         self._started: list[_Worker] = []
-        self._pipes, self._most_started = ThreadPoolExecutor(2 * slots, "pipe"), slots + _MOST_RESTARTS
+        self._pipes = ThreadPoolExecutor(2 * slots, "pipe")
+        self._most_started = slots + _MOST_RESTARTS
         for _ in range(slots - 1):
             self._start_worker()
 
