@@ -10,11 +10,11 @@ from graphwright.base.errors import InputError
 
 if TYPE_CHECKING:
     from graphwright.classifier import NodeClassifier
-    from graphwright.features.statistics import describe
     from graphwright.federated import FederatedClassifier
     from graphwright.graph.graph import Graph
     from graphwright.runs.reports import write_report
     from graphwright.tables.options import TableOptions
+    from graphwright.targets.statistics import describe
 
 __all__ = ["FederatedClassifier", "Graph", "InputError", "NodeClassifier", "TableOptions", "describe", "write_report"]
 
@@ -24,7 +24,7 @@ _MODULES = {
     "Graph": "graph.graph",
     "NodeClassifier": "classifier",
     "TableOptions": "tables.options",
-    "describe": "features.statistics",
+    "describe": "targets.statistics",
     "write_report": "runs.reports",
 }
 

@@ -11,11 +11,11 @@ from graphwright.base.errors import InputError
 from graphwright.features import blocks
 from graphwright.features.agreement import summarise
 from graphwright.features.encoding import Encoder
-from graphwright.features.leakage_warnings import leakage_warnings
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import make_split
 from graphwright.tables.dates import parse_dates
 from graphwright.tables.numbers import parse_numbers
+from graphwright.targets.leakage_warnings import leakage_warnings
 
 
 def dense(matrix):

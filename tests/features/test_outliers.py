@@ -9,9 +9,9 @@ import scipy.sparse
 from graphwright.features import blocks
 from graphwright.features.agreement import summarise
 from graphwright.features.encoding import Encoder
-from graphwright.features.leakage_warnings import leakage_warnings
 from graphwright.features.outlier_warnings import outlier_warnings
 from graphwright.graph.graph import Graph
+from graphwright.targets.leakage_warnings import leakage_warnings
 
 HUGE = 999_999_999
 SHAPES = {

@@ -12,8 +12,8 @@ from torch_geometric.data import Data
 from graphwright.base.errors import InputError
 from graphwright.features.agreement import summarise
 from graphwright.features.encoding import Encoder
-from graphwright.features.statistics import describe
 from graphwright.graph.graph import Graph
+from graphwright.targets.statistics import describe
 
 
 def csv(*cells):

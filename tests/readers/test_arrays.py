@@ -111,5 +111,5 @@ def test_missing_raw_files_are_not_downloaded(real_data, tmp_path, monkeypatch):
 
 
 def test_importing_the_data_layer_leaves_torch_alone():
-    code = "import sys, graphwright.readers.sources, graphwright.features.statistics; print('torch' in sys.modules)"
+    code = "import sys, graphwright.readers.sources, graphwright.targets.statistics; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

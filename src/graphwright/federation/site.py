@@ -165,9 +165,7 @@ class Site:
         architectures = request.architectures if len(task.validation) else request.architectures[:1]
 
         def attempt(number: int) -> bool:
-            network = Network(architectures[number], task.inputs.n_features, task.target.width, request.seed).to(
-                task.device
-            )
+            network = task.network(architectures[number], request.seed)
             weights, validation_score = dict(network.state_dict()), None
             if len(task.train):
                 share = whole.share(1 / (len(architectures) - number))

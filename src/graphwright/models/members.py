@@ -51,12 +51,12 @@ def blend(
         return member.weight * target.link(member.inverse_temperature * outputs)
 
     total: Any = 0
-    flat = [member for member in members if not getattr(member.predictor.architecture, "layers", ())]
+    flat = [member for member in members if not member.predictor.architecture.layers]
     if flat:  # chunks outermost, so that the members share each chunk's tables
         chunks = index.split(max(4096, _CELLS_AT_ONCE // min(inputs.n_features, 256)))
         total = torch.cat([torch.stack([part(member, chunk) for member in flat]).sum(0) for chunk in chunks])
     for member in members:
-        if getattr(member.predictor.architecture, "layers", ()):
+        if member.predictor.architecture.layers:
             inputs.make_room()
             # Rows that are asked for together are hidden together, so known ones must go fold by fold.
             together = rows is not None and not (inputs.visible_labels[rows] >= 0).any()

@@ -67,7 +67,7 @@ class Shape(NamedTuple):
         features, n_edges = inputs.store.features, inputs.store.edges.shape[1]
         sparse = scipy.sparse.issparse(features)
         stored = features.nnz / max(1, inputs.n_nodes) if sparse else inputs.n_features
-        trees = target.tree_objective.get("num_class", 1)
+        trees = target.trees_per_round
         return cls(inputs.n_nodes, n_edges, inputs.n_features, stored, sparse, target.width, trees, labelled)
 
     @property

@@ -16,7 +16,6 @@ from graphwright.base.wording import quote_list
 from graphwright.evaluation.insights import insights, seconds_for_insights
 from graphwright.evaluation.result import FederatedResult, Result, ScoredPart, ScoresByPart, SiteSummary
 from graphwright.evaluation.scoring import Evaluation
-from graphwright.features.data_warnings import data_warnings
 from graphwright.federation.channel import Channel, InProcessChannel
 from graphwright.federation.coordinator import Conclusion, Coordinator
 from graphwright.federation.messages import Finish
@@ -30,6 +29,7 @@ from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Predicted
 from graphwright.report.pages import federation_page
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
+from graphwright.runs.data_warnings import data_warnings
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
 from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Session

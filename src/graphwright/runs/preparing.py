@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from graphwright.evaluation.scoring import Evaluation
-from graphwright.features.data_warnings import data_warnings
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import make_split, with_validation
 from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Pipeline
+from graphwright.runs.data_warnings import data_warnings
 from graphwright.search.options import Options
 from graphwright.tables.schema import Schema
 from graphwright.targets.classes import fit_classes

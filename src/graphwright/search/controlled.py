@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.features.statistics import site_profile
 from graphwright.graph.examples import Examples
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.supernet import fill_in
@@ -17,6 +16,7 @@ from graphwright.search.settings import ControllerSettings
 from graphwright.search.trials import Trials
 from graphwright.search.tuning import train_and_tune
 from graphwright.targets.metrics import ACCURACY
+from graphwright.targets.statistics import site_profile
 
 
 def profile_of(edges: np.ndarray, n_nodes: int, train: Examples, seed: int) -> dict[str, Any]:

@@ -57,6 +57,10 @@ class Target(ABC):
     def tree_objective(self) -> dict[str, Any]:
         """LightGBM's parameters for this loss."""
 
+    @property
+    def trees_per_round(self) -> int:
+        return self.tree_objective.get("num_class", 1)
+
     @abstractmethod
     def link(self, outputs: Tensor) -> Tensor:
         """Return the predictions."""

@@ -4,8 +4,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from graphwright.features.statistics import describe, site_profile
 from graphwright.graph.graph import Graph
+from graphwright.targets.statistics import describe, site_profile
 
 
 @pytest.mark.parametrize("directed", [True, False])

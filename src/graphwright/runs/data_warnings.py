@@ -1,9 +1,9 @@
 """What a run warns of in its data before it starts."""
 
-from graphwright.features.leakage_warnings import leakage_warnings
 from graphwright.features.outlier_warnings import outlier_warnings
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
+from graphwright.targets.leakage_warnings import leakage_warnings
 
 
 def data_warnings(graph: Graph, split: Split) -> list[str]:

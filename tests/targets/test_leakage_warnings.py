@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from graphwright.features.leakage_warnings import leakage_warnings
 from graphwright.graph.graph import Graph
+from graphwright.targets.leakage_warnings import leakage_warnings
 
 N = 600
 ROWS = np.arange(N)

@@ -13,11 +13,11 @@ import scipy.sparse
 from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.features.blocks import is_sparse
 from graphwright.features.columns import EMPTY, IGNORED, Column, feature_columns
-from graphwright.features.leaks import FEWEST_NODES, MAX_ERRORS, Leak, LeakTests
 from graphwright.features.outliers import as_sparse
 from graphwright.graph.graph import Graph
 from graphwright.tables.names import name_key
 from graphwright.tables.schema import Schema
+from graphwright.targets.leaks import FEWEST_NODES, MAX_ERRORS, Leak, LeakTests
 
 _MAX_ROWS = 5_000
 _ROWS_OF_A_CLASS = 50  # in the sample however rare the class is
