@@ -352,6 +352,10 @@ def test_a_comment_of_one_word_does_not_hide_that_spaces_separate(read):
     assert pairs(read("id\na\nb\nc\n", "#export.py\na b\nb c\n")) == [("a", "b"), ("b", "c")]
 
 
+def test_a_markdown_fence_is_no_node(read):
+    assert read("```csv\nid,label\na,x\nb,y\n```\n").ids.tolist() == ["a", "b"]
+
+
 def test_matrix_market_under_another_name_and_with_ids_from_zero(tmp_path):
     (tmp_path / "edges.txt").write_text("%%MatrixMarket matrix coordinate pattern general\n3 3 1\n1 3\n")
     assert pairs(Graph.from_tables(pd.DataFrame({"id": [1, 2, 0]}), tmp_path / "edges.txt")) == [("0", "2")]

@@ -117,7 +117,7 @@ def _records(data: bytes, name: str, separator: str, first_line: int) -> Iterato
 
 def _is_comment(cells: list[str], separator: str, width: int) -> bool:
     """Tell a comment from a row whose id is a hashtag, or a header that starts with a column called #."""
-    if not cells or not cells[0].startswith(("#", "%")):
+    if not cells or not cells[0].startswith(("#", "%", "```")):  # the last is around a table pasted from Markdown
         return False
     if len(cells) != width:
         return True
