@@ -61,7 +61,15 @@ def test_the_seed_decides_the_result_on_any_number_of_cores():
 
 @pytest.mark.parametrize("method", NETWORKS)
 def test_each_fixed_network_learns(method):
-    assert quick(method).fit(small_graph(400), 0).result_["scores"]["test"]["accuracy"] > 0.5
+    graph = small_graph(400)
+    model, test = quick(method).fit(graph, 0), graph.splits[2][0]
+    rewired = replace(graph, edges=np.random.default_rng(0).permutation(graph.n_nodes)[graph.edges])
+    accuracy, without_true_edges = (np.mean((model.predict(g) == graph.labels)[test]) for g in (graph, rewired))
+    assert accuracy == model.result_["scores"]["test"]["accuracy"] > 0.5
+    if method == "mlp":
+        assert np.array_equal(model.predict_proba(rewired), model.predict_proba(graph))
+    else:
+        assert accuracy > 0.9 and without_true_edges < 0.75  # the features alone give about 0.67
 
 
 def test_an_llm_can_search_one_graph(monkeypatch):

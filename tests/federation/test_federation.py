@@ -21,6 +21,7 @@ from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
 from graphwright.readers.synthetic import payment_network
 from graphwright.runtime.context import RunContext
+from graphwright.runtime.packing import unpack
 from graphwright.search.asking import Asker
 from graphwright.training.loop import train
 
@@ -94,6 +95,17 @@ def test_test_labels_change_no_message_before_the_choice_and_no_prediction(traff
     assert list(first.result_["bytes"].values()) == sizes
 
 
+def numbers_in(value):
+    """Return every number in a message's fields, in single precision."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return np.concatenate([np.zeros(0, np.float32), *map(numbers_in, value)])
+    if isinstance(value, torch.Tensor):
+        return value.flatten().float().numpy()
+    return np.float32([value] if isinstance(value, int | float) else [])
+
+
 def test_no_message_or_prompt_holds_a_row(traffic, monkeypatch):
     graphs = {}
     for seed, (name, size) in enumerate([("bank-a", 211), ("bank-b", 223)]):
@@ -108,8 +120,20 @@ def test_no_message_or_prompt_holds_a_row(traffic, monkeypatch):
     sent = b"".join(content for pair in traffic for side in pair for content in side)
     prompts = json.dumps(model._run.search["transcript"]).encode()
     assert b"balance" in sent and b"homophily" in prompts
-    for secret in (b"secret", b"ACC-", b"987654", np.float32(987654.25).tobytes()):
+    for secret in (b"secret", b"ACC-", b"987654"):
         assert secret not in sent + prompts
+
+    # A weight may equal one value by chance, so a row counts as sent if a message has both of its telling numbers.
+    rows = []
+    for name, graph in graphs.items():
+        encoded = model.sites_[name].inputs(graph).store.features.toarray()
+        telling = np.argsort([len(np.unique(column)) for column in encoded.T])[-2:]
+        assert min(len(np.unique(column)) for column in encoded.T[telling]) > 150
+        rows += [encoded[:, telling], graph.features[["age_days", "balance"]].to_numpy(np.float32)]
+    rows = np.vstack(rows)
+    for content in (content for pair in traffic for side in pair for content in side):
+        numbers = numbers_in(unpack(content))
+        assert 987654.25 not in numbers and not np.isin(rows, numbers).all(1).any()
 
     # Nothing that a site sends has a row per node, per labelled node or per edge.
     counts = {n for graph in graphs.values() for n in (graph.n_nodes, graph.n_edges)}

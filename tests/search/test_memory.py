@@ -63,13 +63,24 @@ def test_a_supernet_takes_mini_batches_too(samples):
     assert max(samples) < 1200 and np.isfinite(model.predict_proba(small_graph(1200))).all()
 
 
-def test_the_seed_decides_the_batches():
-    first, again, other = (
-        NodeClassifier("gat", seed=seed, settings={"epochs": 2, "batch": 16}).fit(small_graph(), 0)
-        for seed in (0, 0, 1)
-    )
-    likely = [model.predict_proba(small_graph()) for model in (first, again, other)]
-    assert np.array_equal(likely[0], likely[1]) and not np.array_equal(likely[0], likely[2])
+def test_the_seed_decides_the_batches(monkeypatch):
+    view = Batching.view
+
+    def fit(seed):
+        batches = []
+
+        def noted(self, network, inputs, rows, chosen):
+            batches.append(tuple(rows[chosen].tolist()))
+            return view(self, network, inputs, rows, chosen)
+
+        monkeypatch.setattr(Batching, "view", noted)
+        model = NodeClassifier("gat", seed=seed, settings={"epochs": 2, "batch": 16}).fit(small_graph(), 0)
+        return batches, model.predict_proba(small_graph())
+
+    (first, likely), (again, likely_again), (other, _) = map(fit, (0, 0, 1))
+    assert first == again and np.array_equal(likely, likely_again)
+    assert len(first) == len(other) == 8  # two epochs of 60 training nodes
+    assert len({frozenset(batch) for batch in first + other}) == 16
 
 
 def test_a_federation_takes_mini_batches_or_is_refused(samples):
