@@ -1,7 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo demo-sites test test-network lint
+# Something of every package, in under a minute. Leave out files that start processes or run long searches.
+QUICK := base graph models report runtime targets training test_api.py test_surface.py \
+	cli/test_terminal.py cli/test_commands.py::test_the_summary_names_the_network_the_score_and_the_files \
+	features/test_columns.py features/test_encoding.py features/test_prediction.py \
+	federation/test_parts.py federation/test_protocol.py federation/test_rivals.py \
+	kernels/test_kernels.py nn/test_operators.py \
+	readers/test_linking.py readers/test_tables.py \
+	runs/test_format.py runs/test_phases.py \
+	search/test_one_path.py search/controllers/test_replies.py
+
+.PHONY: demo demo-sites test test-quick test-network lint
 
 demo: .venv/.with-metis
 	$(BIN)/graphwright demo
@@ -11,6 +21,9 @@ demo-sites: .venv/.with-nvflare
 
 test: .venv/.with-dev
 	$(BIN)/pytest -n 2
+
+test-quick: .venv/.with-dev
+	$(BIN)/pytest -n 2 $(addprefix tests/,$(QUICK))
 
 test-network: .venv/.with-dev .venv/.with-nvflare .venv/.with-dask
 	$(BIN)/python scripts/loopback_only.py $(BIN)/pytest -m network tests/federation tests/search/executors
