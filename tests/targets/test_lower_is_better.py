@@ -47,7 +47,6 @@ def test_a_diverged_trial_ranks_below_one_with_a_score(metric, value):
     assert ValidationScore.diverged(metric) < ValidationScore.of(metric, value, 1e9)
 
 
-@pytest.mark.xfail(strict=True, reason="both scores are -inf, and the diverged trial's loss of 0 wins the tie")
 def test_a_diverged_trial_ranks_below_one_whose_score_is_undefined():
     assert ValidationScore.diverged(LOG_LOSS) < ValidationScore.of(LOG_LOSS, None, 0.5)
 
@@ -62,7 +61,6 @@ def test_the_standard_error_within_bounds_is_that_of_a_proportion():
     assert ERROR.standard_error(ERROR.signed(20.0), 400) == pytest.approx(2)
 
 
-@pytest.mark.xfail(strict=True, reason="the formula gives inf, or nan at the finite bound")
 @pytest.mark.parametrize("value", [0.0, 0.3, 250.0])
 def test_the_standard_error_without_a_bound_is_finite(value):
     few, many = (LOG_LOSS.standard_error(LOG_LOSS.signed(value), examples) for examples in (100, 400))
@@ -71,7 +69,7 @@ def test_the_standard_error_without_a_bound_is_finite(value):
 
 @pytest.mark.parametrize(
     "counts",
-    [[100, 100], pytest.param([100, 5], marks=pytest.mark.xfail(strict=True, reason="Wilson's is for a proportion"))],
+    [[100, 100], [100, 5]],
     ids=["many", "few"],
 )
 def test_an_interval_may_lie_above_one(counts):

@@ -40,7 +40,8 @@ def from_bootstrap(
     low, middle, high = np.quantile([x for x in resampled if x is not None], [0.025, 0.5, 0.975])
     ends = np.clip([value - scale * (middle - low), value + scale * (high - middle)], *metric.bounds).tolist()
     counts = counts[counts > 0]
-    if counts.min() >= FEW and low < high:
+    is_proportion = metric.bounds == (0, 1)
+    if not is_proportion or (counts.min() >= FEW and low < high):
         return ends
     nodes = (
         counts.min()

@@ -45,8 +45,13 @@ class Metric(ABC):
         return max(map(self.signed, self.bounds)) - signed_score
 
     def standard_error(self, signed_score: float, n_examples: int) -> float:
-        """Return the largest standard error that a mean within the bounds can have."""
+        """Return the largest standard error that a mean within the bounds can have.
+
+        Without both bounds, the examples are taken to spread as far as the score is from zero.
+        """
         value, (low, high) = self.signed(signed_score), self.bounds
+        if math.isinf(high - low):
+            return abs(value) / math.sqrt(n_examples)
         return math.sqrt((value - low) * (high - value) / n_examples)
 
 
@@ -113,7 +118,8 @@ class ValidationScore(NamedTuple):
     @classmethod
     def diverged(cls, metric: Metric) -> Self:
         """Return what ranks below every real result."""
-        return cls(metric.signed(metric.or_worst(None)) - 1, 0.0)
+        worst = metric.signed(metric.or_worst(None))
+        return cls(worst - 1, 0.0 if math.isfinite(worst) else -math.inf)
 
     @property
     def loss(self) -> float:

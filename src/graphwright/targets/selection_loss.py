@@ -109,7 +109,7 @@ class MetricLoss(SelectionLoss):
 
     @cached_property
     def class_weights(self) -> np.ndarray:
-        weights = (self.counts + _PADDING) ** -_POWERS[self.metric.name]
+        weights = (self.counts + _PADDING) ** -_POWERS.get(self.metric.name, 0.0)
         return (weights / weights.min()).astype(np.float32)
 
     @cached_property
