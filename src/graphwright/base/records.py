@@ -36,7 +36,7 @@ def to_json(value: Any) -> Any:
 
 def to_plain(value: Any) -> Any:
     """Return JSON values, with any tensors left as they are."""
-    return _adapter(type(value)).dump_python(value)
+    return _adapter(type(value)).dump_python(value, by_alias=True)
 
 
 def from_json(cls: type[T], data: Any, what: str) -> T:

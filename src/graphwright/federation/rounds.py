@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from graphwright.base.records import from_json, record, to_plain
+from graphwright.base.records import from_json, record, stored_as, to_plain
 from graphwright.federation.aggregation import CentralOptimiser, average
 from graphwright.federation.channel import Channel
 from graphwright.federation.messages import Description, Part, Train, Trained, TrainMany, Weights
@@ -27,8 +27,8 @@ class Federated:
     architectures: tuple[Architecture, ...]  # one for each site
     weights: Weights  # of all their paths
     round: int  # after which these weights stood
-    validation_score: ValidationScore | None  # on the pooled validation nodes
-    states: tuple[MetricState, ...]  # each site's, on validation
+    validation_score: Annotated[ValidationScore | None, stored_as("standing")]  # on the pooled validation nodes
+    states: Annotated[tuple[MetricState, ...], stored_as("tallies")]  # each site's, on validation
 
 
 Keeping = Literal["best", "last", "refit"]
