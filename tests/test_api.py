@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from builders import write
+from builders import small_graph, write
 
 import graphwright
 from graphwright import Graph, InputError, NodeClassifier, TableOptions, consortium
@@ -170,3 +170,22 @@ def test_create_refuses_wrong_choices_and_writes_nothing(sites, address, cause, 
     with pytest.raises(InputError, match=cause):
         consortium.create(sites, address, tmp_path / "kits")
     assert not (tmp_path / "kits").exists()
+
+
+def test_what_a_user_adds_to_the_result_is_saved(tmp_path):
+    model = NodeClassifier("mlp", jobs=1, settings={"epochs": 2}).fit(small_graph(), 0)
+    model.result_["owner"] = "risk"
+    model.save(tmp_path / "first")
+    NodeClassifier.load(tmp_path / "first").save(tmp_path / "second")
+    assert NodeClassifier.load(tmp_path / "second").result_["owner"] == "risk"
+
+
+@pytest.mark.parametrize("started", [time.time(), float("nan"), "now"], ids=["wall clock", "nan", "text"])
+def test_a_start_that_is_not_on_the_monotonic_clock_is_refused(started):
+    with pytest.raises(InputError, match=r"time\.monotonic"):
+        NodeClassifier("mlp").fit(small_graph(), started=started)
+
+
+def test_a_reading_must_be_a_dict(tmp_path):
+    with pytest.raises(InputError, match="reading is a str"):
+        Graph.load(tmp_path, reading="run")

@@ -32,6 +32,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("graphwright")
+    if name == "consortium":
+        return import_module("graphwright.consortium")
     if name not in _MODULES:
         raise AttributeError(f"module 'graphwright' has no attribute {name!r}")
     return getattr(import_module(f"graphwright.{_MODULES[name]}"), name)

@@ -235,7 +235,7 @@ class NodeClassifier:
     @property
     def result_(self) -> dict[str, Any]:
         """What ``result.json`` holds: the scores, the times and the notes."""
-        return self._run.result.to_json()
+        return self._run.result_json
 
     @property
     def architecture_(self) -> dict[str, Any]:

@@ -201,7 +201,7 @@ class FederatedClassifier:
     @property
     def result_(self) -> dict[str, Any]:
         """What ``result.json`` holds: pooled and per-site scores, the baselines, the times and the notes."""
-        return self._run.result.to_json()
+        return self._run.result_json
 
     def _site(self, name: str) -> NodeClassifier:
         if self._run.result.consortium:

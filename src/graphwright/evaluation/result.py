@@ -1,7 +1,7 @@
 """What ``result.json`` holds. docs/run-folder.md and docs/federation.md say what each key means."""
 
-from dataclasses import KW_ONLY, field
-from typing import Any, ClassVar, Literal
+from dataclasses import KW_ONLY, field, fields
+from typing import Any, ClassVar, Literal, Self
 
 from graphwright.base import records
 from graphwright.base.records import record
@@ -65,6 +65,12 @@ class RunResult:
     time_limit: float | None = None
     interrupted: bool = False
     request: dict[str, Any] | None = None
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        """Read a saved result, which may have keys of the user's own."""
+        names = {x.name for x in fields(cls)}
+        return records.from_json(cls, {key: content[key] for key in names & content.keys()}, "the saved result's")
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON values, without the keys that this kind of run does not have."""

@@ -1,4 +1,4 @@
-"""Links to sites on other machines, any of which may be slow, dead, restarted or wrong."""
+"""The channel to sites on other machines, any of which may be slow, dead, restarted or wrong."""
 
 import math
 import threading

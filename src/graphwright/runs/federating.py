@@ -4,14 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from graphwright.base.errors import InputError
-from graphwright.base.records import from_json
 from graphwright.base.wording import quote_list
 from graphwright.evaluation.insights import insights, seconds_for_insights
 from graphwright.evaluation.result import FederatedResult, Result, ScoredPart, ScoresByPart, SiteSummary
@@ -56,6 +55,12 @@ class FederatedRun:
     result: FederatedResult
     search: dict[str, Any]
     sites: dict[str, Run]
+    saved_result: dict[str, Any] | None = None  # as it was read from a folder
+
+    @cached_property
+    def result_json(self) -> dict[str, Any]:
+        """One dict for the run's life, so that what a user adds to it is saved."""
+        return self.saved_result or self.result.to_json()
 
     def with_result(self, request: dict[str, Any] | None = None, **facts: Any) -> Self:
         """Return the run with the facts that are known at its end, which the sites share. The request is its own."""
@@ -63,11 +68,11 @@ class FederatedRun:
         return replace(self, result=replace(self.result, request=request, **facts), sites=sites)
 
     def report(self) -> bytes:
-        return federation_page(self.result.to_json(), self.search)
+        return federation_page(self.result_json, self.search)
 
     def files(self) -> dict[str, bytes]:
         files = {
-            "result.json": as_json(self.result.to_json()),
+            "result.json": as_json(self.result_json),
             "search.json": as_json(self.search),
             REPORT: self.report(),
         }
@@ -82,13 +87,14 @@ class FederatedRun:
                 raise InputError(
                     f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
                 )
-            result, sites = from_json(FederatedResult, json.loads(files["result.json"]), "the saved result's"), {}
+            saved = json.loads(files["result.json"])
+            result, sites = FederatedResult.from_json(saved), {}
             for site in () if result.consortium else result.sites:  # across machines, each keeps its own
                 prefix = f"sites/{site}/"
                 sites[site] = Run.from_files(
                     {name.removeprefix(prefix): x for name, x in files.items() if name.startswith(prefix)}
                 )
-            return cls(result, json.loads(files["search.json"]), sites)
+            return cls(result, json.loads(files["search.json"]), sites, saved)
 
         return read_folder(path, is_needed, parse)
 

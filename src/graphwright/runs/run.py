@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ import pyarrow.csv
 import safetensors.torch
 
 from graphwright.base.errors import InputError
-from graphwright.base.records import from_json, to_json
+from graphwright.base.records import to_json
 from graphwright.evaluation.result import Result
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
@@ -93,6 +94,7 @@ class Run:
     result: Result
     search: dict[str, Any]  # the trials, and whatever else the method recorded
     extras: Mapping[str, bytes]  # files that the model does not need
+    saved_result: dict[str, Any] | None = None  # as it was read from a folder
 
     @classmethod
     def of(
@@ -112,13 +114,18 @@ class Run:
         }
         return cls(predicted.model, result, search, extras)
 
+    @cached_property
+    def result_json(self) -> dict[str, Any]:
+        """One dict for the run's life, so that what a user adds to it is saved."""
+        return self.saved_result or self.result.to_json()
+
     def with_result(self, **changes: Any) -> Self:
         """Return the run with what is known only later added to its result."""
         return replace(self, result=replace(self.result, **changes))
 
     def report(self) -> bytes:
         insights = json.loads(self.extras.get(INSIGHTS, b"null"))
-        return model_page(self.result.to_json(), self.search, insights, self.model)
+        return model_page(self.result_json, self.search, insights, self.model)
 
     def files(self) -> dict[str, bytes]:
         described, tensors = to_parts(self.model)
@@ -127,7 +134,7 @@ class Run:
             REPORT: self.report(),
             "model.json": as_json(described),
             "weights.safetensors": safetensors.torch.save(tensors),
-            "result.json": as_json(self.result.to_json()),
+            "result.json": as_json(self.result_json),
             "search.json": as_json(self.search),
         }
         return {**files, MANIFEST: manifest("model", files)}
@@ -136,8 +143,8 @@ class Run:
     def from_files(cls, files: Mapping[str, bytes]) -> Self:
         model = from_parts(json.loads(files["model.json"]), safetensors.torch.load(files["weights.safetensors"]))
         extras = {name: content for name, content in files.items() if not is_needed(name) and name != MANIFEST}
-        result = from_json(Result, json.loads(files["result.json"]), "the saved result's")
-        return cls(model, result, json.loads(files["search.json"]), extras)
+        result = json.loads(files["result.json"])
+        return cls(model, Result.from_json(result), json.loads(files["search.json"]), extras, result)
 
     @classmethod
     def load(cls, path: Path) -> "Run":

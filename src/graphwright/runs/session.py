@@ -91,7 +91,10 @@ class Session:
     ) -> Self:
         """Return the session that an estimator's arguments ask for, once its folder is known to be free."""
         folder = None if out is None else Path(out)
-        started = time.monotonic() if started is None else started
+        now = time.monotonic()
+        started = now if started is None else started
+        if not isinstance(started, int | float) or not started <= now:
+            raise InputError(f"started={started!r} is not an earlier time.\nPass a value of time.monotonic().")
         session = cls(folder, resume, overwrite, progress or cls.progress, log or cls.tell, started)
         session.check()
         return session

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import pydantic
 
+from graphwright.base.errors import InputError
 from graphwright.base.records import from_json
 
 # A model of version 1 was trained on cells read verbatim (see `open_table`), and perhaps on mask columns, so its
@@ -50,6 +51,8 @@ class Schema(pydantic.BaseModel, frozen=True, extra="allow"):
 
     @classmethod
     def of(cls, reading: Mapping[str, Any] | None) -> Self:
+        if reading is not None and not isinstance(reading, Mapping):
+            raise InputError(f"reading is a {type(reading).__name__}.\nPass a graph's reading, or a model's reading_.")
         return from_json(cls, dict(reading or {}), "the reading's")
 
     def __bool__(self) -> bool:
