@@ -4,10 +4,10 @@ BIN := .venv/bin
 # Something of every package, in under a minute. Leave out files that start processes or run long searches.
 QUICK := base graph models report runtime targets training test_api.py test_surface.py \
 	cli/test_terminal.py cli/test_commands.py::test_the_summary_names_the_network_the_score_and_the_files \
-	features/test_columns.py features/test_encoding.py features/test_prediction.py \
+	features/test_columns.py features/test_encoding.py \
 	federation/test_parts.py federation/test_protocol.py federation/test_rivals.py \
-	kernels/test_kernels.py nn/test_operators.py \
-	readers/test_linking.py readers/test_tables.py \
+	kernels/test_kernels.py nn/test_known_labels.py \
+	readers/test_linking.py \
 	runs/test_format.py runs/test_phases.py \
 	search/test_one_path.py search/controllers/test_replies.py
 
