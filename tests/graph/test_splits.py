@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from graphwright.base.errors import InputError
+from graphwright.graph.graph import Graph
 from graphwright.graph.splits import make_split
 
 
@@ -61,3 +62,22 @@ def test_a_split_that_came_with_the_graph(table):
 def test_a_bad_split_names_its_fault(table, spec, message):
     with pytest.raises(InputError, match=message):
         make_split(table(part=["train", "tset"], label=["a", "b"]), spec, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_label_of_three_nodes_or_more_is_in_every_part(seed):
+    random = np.random.default_rng(seed)
+    labels = (random.random((600, 12)) < 0.3).astype(np.int8)
+    labels[:, 4:] = 0
+    for column, size in enumerate([3, 3, 4, 5, 6, 8, 10, 20], 4):
+        labels[random.choice(600, size, replace=False), column] = 1
+    split = make_split(Graph.from_scipy(np.zeros((600, 600)), labels=labels), None, seed)
+    for rows, share in zip((split.train, split.validation, split.test), (0.6, 0.2, 0.2), strict=True):
+        assert labels[rows].any(0).all() and abs(len(rows) - 600 * share) <= 10
+        assert labels[rows, :4].sum(0) == pytest.approx(share * labels[:, :4].sum(0), abs=4)
+
+
+def test_numbers_are_split_within_quantile_bins():
+    values = np.random.default_rng(0).lognormal(size=500)
+    split = make_split(Graph.from_scipy(np.zeros((500, 500)), labels=values), None, 0)
+    assert np.bincount(values.argsort().argsort()[split.test] // 50).tolist() == [10] * 10

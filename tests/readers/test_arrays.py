@@ -39,7 +39,7 @@ def test_an_npz_file_is_undirected_unless_told(npz):
         ({"edges": np.array([[0, 4]])}, "from 0 to 3"),
         ({"edges": np.zeros((3, 3))}, "edges of shape"),
         ({"node_labels": np.zeros(3)}, "labels of shape"),
-        ({"node_labels": np.array([0, 0.5, 1, 1])}, "label 0.5"),
+        ({"node_labels": np.array([0, 0.5, 1, np.inf])}, "row 3: the label inf"),
         ({"node_labels": np.arange(1_001), "node_features": None}, "the limit is 1,000"),
         ({"node_labels": np.array([{}, 0, 0, 0])}, "not objects"),
         ({"train_masks": np.ones(3, bool)}, "split mask"),

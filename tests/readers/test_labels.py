@@ -174,8 +174,3 @@ def test_labels_that_pad_their_ids_add_no_nodes():
 def test_overlapping_flags_are_features(shop):
     graph = Graph.from_tables(shop[0].assign(is_train=[0, 1] * 12, is_valid=[1, 1, 0] * 8), shop[1])
     assert (list(graph.features)[2:], graph.splits) == (["is_train", "is_valid"], None)
-
-
-def test_too_many_sets_of_labels_are_named_as_sets():
-    with pytest.raises(InputError, match="several labels"):
-        labelled([f"t{row // 40};t{row % 40}" for row in range(1_200)])

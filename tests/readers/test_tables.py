@@ -160,11 +160,11 @@ def test_the_edges_choose_between_a_saved_index_and_another_column(read):
 
 
 def test_nearly_a_class_for_each_node(read):
-    def labelled(labels):
-        return read("id,label\n" + "".join(f"n{row},{label}\n" for row, label in enumerate(labels)))
+    def labelled(labels, **options):
+        return read("id,label\n" + "".join(f"n{row},{label}\n" for row, label in enumerate(labels)), **options)
 
     with pytest.raises(InputError, match="90 different values on 90 nodes"):
-        labelled(np.arange(90) / 7)
+        labelled(np.arange(90) / 7, task="classification")
     assert any("80 different labels on 90 nodes" in note for note in labelled(np.arange(90) % 80).notes)
     assert not any("different labels" in note for note in labelled(np.arange(90) % 12 / 2).notes)
 
@@ -194,8 +194,8 @@ def test_no_id_becomes_a_feature(read):
         ("id;x\na;950\nb;1.234\n", {}, 'line 3: "1.234".*--decimal'),
         ("id,x\na,01/02/2024\n", {}, 'line 2: "01/02/2024".*--date-order'),
         (bytes(range(256)), {}, "does not look like text"),
-        ("id,label\n" + "".join(f"n{row},{row / 7}\n" for row in range(2_000)), {}, "2,000 classes"),
-        ("id,label\n" + "".join(f"n{row},{row / 7}\n" for row in range(200)), {}, "not classes"),
+        ("id,label\n" + "".join(f"n{row},c{row}\n" for row in range(2_000)), {}, "2,000 classes"),
+        ("id,label\n" + "".join(f"n{row},{row}\n" for row in range(200)), {}, "not classes"),
     ],
     ids=lambda value: str(value)[:20],
 )

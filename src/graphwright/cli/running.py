@@ -42,7 +42,7 @@ def load_graph(
         graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
     else:
         raise InputError("the graph is not named once.\nGive either GRAPH, or --edges FILE and any --nodes FILE.")
-    size = f"{counted(graph.n_nodes, 'node')} ({(graph.labels >= 0).sum():,} labelled)"
+    size = f"{counted(graph.n_nodes, 'node')} ({graph.labelled.sum():,} labelled)"
     say(f"{name or nodes or edges}: {size} and {counted(graph.n_edges, 'edge')}.")
     for note in graph.notes:
         say(f"Warning: {note}" if note in graph.warnings else note)

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from graphwright.base.errors import InputError
-from graphwright.tables.options import TableOptions
+from graphwright.graph.strata import has_label
+from graphwright.tables.options import TableOptions, TaskName
 from graphwright.tables.schema import Schema
 
 
@@ -30,8 +31,9 @@ class Graph:
     Attributes:
         ids: ``(n_nodes,)`` strings, as the user wrote them; row numbers for arrays.
         edges: ``(2, n_edges)`` node rows, sources then targets, with any repeats and self-loops.
-        labels: ``(n_nodes,)`` positions in ``classes``; -1 means unlabelled.
-        classes: the classes' names.
+        labels: ``(n_nodes,)`` positions in ``classes``; -1 means unlabelled. For regression, floats with NaN
+            for unlabelled. For sets of labels, ``(n_nodes, n_labels)`` of 0 and 1, with a row of -1 for unlabelled.
+        classes: the names of the classes, or of the labels in the sets.
         features: a DataFrame of raw columns, or a dense or sparse ``(n_nodes, width)`` matrix.
         directed: if false, an edge joins its ends both ways, whether it is listed once or twice.
         edge_weights: ``(n_edges,)`` numbers, if the edges have them.
@@ -66,10 +68,23 @@ class Graph:
         """The number of edges, as they were listed."""
         return self.edges.shape[1]
 
+    @property
+    def task(self) -> TaskName:
+        """What the labels are: ``classification``, ``multilabel`` or ``regression``."""
+        if self.labels.ndim == 2:
+            return "multilabel"
+        return "regression" if self.labels.dtype.kind == "f" else "classification"
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """A mask of the nodes whose labels are known."""
+        return has_label(self.labels)
+
     def __repr__(self) -> str:
+        target = f"classes={len(self.classes)}" if self.task == "classification" else f"task={self.task!r}"
         return (
             f"Graph(nodes={self.n_nodes}, edges={self.n_edges}, columns={self.features.shape[1]}, "
-            f"classes={len(self.classes)}, labelled={(self.labels >= 0).sum()}, directed={self.directed})"
+            f"{target}, labelled={self.labelled.sum()}, directed={self.directed})"
         )
 
     def subgraph(self, rows: Sequence[int] | np.ndarray) -> Graph:
@@ -109,6 +124,7 @@ class Graph:
         *,
         labels: pd.DataFrame | str | os.PathLike[str] | None = None,
         label: str | None = None,
+        task: str | None = None,
         id: str | None = None,
         source: str | None = None,
         target: str | None = None,
@@ -126,13 +142,14 @@ class Graph:
             nodes: with ``None``, the nodes are those that the edges and the labels name.
             labels: a table of ids and labels, in place of the node table's column.
             label: the column to predict. This and the next keywords override the same fields of ``options``.
+            task: ``classification``, ``multilabel`` or ``regression``. By default, classes if the labels can be.
             options: every choice that the reader offers.
             reading: the ``reading`` of the graph that a model was trained on. It supplies the choices
                 not made here, and the columns it names, the label among them, may be absent.
         """
         from graphwright.readers.tables import read_tables
 
-        given = {"label": label, "id": id, "source": source, "target": target, "directed": directed}
+        given = {"label": label, "task": task, "id": id, "source": source, "target": target, "directed": directed}
         options = _override(options, given | {"weight": weight, "relation": relation, "ignore": ignore, "kinds": kinds})
         return read_tables(nodes, edges, options, Schema.of(reading), labels)
 
@@ -141,6 +158,7 @@ class Graph:
         source: str | os.PathLike[str],
         *,
         label: str | None = None,
+        task: str | None = None,
         directed: bool | None = None,
         options: TableOptions | None = None,
         reading: Mapping[str, Any] | None = None,
@@ -151,31 +169,35 @@ class Graph:
         """
         from graphwright.readers.sources import load
 
-        return load(source, _override(options, {"label": label, "directed": directed}), Schema.of(reading))
+        options = _override(options, {"label": label, "task": task, "directed": directed})
+        return load(source, options, Schema.of(reading))
 
     @staticmethod
-    def from_pyg(data: Any) -> Graph:
+    def from_pyg(data: Any, *, task: str | None = None) -> Graph:
         """Convert a PyTorch Geometric ``Data``. It is undirected if every edge has its reverse."""
         from graphwright.readers.objects import from_pyg
 
-        return from_pyg(data)
+        return from_pyg(data, TableOptions(task=task).task)
 
     @staticmethod
-    def from_networkx(graph: Any, label: str | None = None, *, options: TableOptions | None = None) -> Graph:
+    def from_networkx(
+        graph: Any, label: str | None = None, *, task: str | None = None, options: TableOptions | None = None
+    ) -> Graph:
         """Convert a networkx graph. Node attributes become columns, and ``label`` names one of them."""
         from graphwright.readers.objects import from_networkx
 
-        return from_networkx(graph, _override(options, {"label": label}))
+        return from_networkx(graph, _override(options, {"label": label, "task": task}))
 
     @staticmethod
-    def from_scipy(adjacency: Any, features: Any = None, labels: Any = None) -> Graph:
+    def from_scipy(adjacency: Any, features: Any = None, labels: Any = None, *, task: str | None = None) -> Graph:
         """Convert a square matrix whose entry ``(i, j)`` is the weight of the edge from ``i`` to ``j``.
 
-        Labels are names, blank if unknown, or class numbers, negative if unknown.
+        Labels are names, blank if unknown, or class numbers, negative if unknown. For regression they are numbers,
+        NaN if unknown, and for sets of labels a matrix of 0 and 1, or a list for each node.
         """
         from graphwright.readers.objects import from_scipy
 
-        return from_scipy(adjacency, features, labels)
+        return from_scipy(adjacency, features, labels, TableOptions(task=task).task)
 
 
 def _override(options: TableOptions | None, given: dict[str, Any]) -> TableOptions:

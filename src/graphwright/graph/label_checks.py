@@ -13,7 +13,7 @@ _WORDS_FOR_NO_LABEL = {
     *("unknown", "unk", "unlabelled", "unlabeled", "unclassified", "undefined", "missing", "tbd"),
     *("notlabelled", "notlabeled", "nolabel", "notknown"),
 }
-_NUMBERS_FOR_NO_LABEL = (-1, -9, -99, -100, -999, -9999)
+NUMBERS_FOR_NO_LABEL = (-1, -9, -99, -100, -999, -9999)
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 _FEWEST_AMOUNTS = 10  # different values; fewer serve well as classes, whatever they stand for
 
@@ -37,31 +37,35 @@ def check_classes(classes: Sequence[str], sizes: np.ndarray, where: str, notes: 
     if example := example_of_a_set(list(real)):
         notes.warn(
             f"{where}: cells such as {quoted(example)} seem to hold several labels, and each combination is read "
-            f"as a class of its own ({len(classes):,} in all). Fit each label as a column of yes and no."
+            f"as a class of its own ({len(classes):,} in all). To predict sets of labels, pass --task multilabel."
         )
     elif len(classes) >= 10 and len(classes) > 2 * sizes.sum() / 3:
         notes.warn(
             f"{where} has {len(classes):,} different labels on {counted(sizes.sum(), 'node')}, too few of each to "
-            "learn from. If they are amounts, group them into ranges first."
+            "learn from. If they are amounts, pass --task regression."
         )
-    elif real.keys() <= numbers.keys() and _are_amounts({numbers[name]: size for name, size in real.items()}):
+    elif real.keys() <= numbers.keys() and are_amounts({numbers[name]: size for name, size in real.items()}):
         low, high = min(real, key=numbers.__getitem__), max(real, key=numbers.__getitem__)
         notes.warn(
             f"{where} holds {len(real):,} different numbers from {low} to {high}, and each is read as a class, in "
-            "no order. If the label is an amount or a count, group its values into ranges first."
+            "no order. If the label is an amount or a count, pass --task regression."
         )
+
+
+def is_word_for_no_label(name: str) -> bool:
+    return re.sub(r"[ _]", "", name.lower()) in _WORDS_FOR_NO_LABEL
 
 
 def _may_mean_no_label(name: str, numbers: dict[str, float], classes: Sequence[str]) -> bool:
     if len(classes) > 2 and all(re.fullmatch("[A-Z]{2}", other) for other in classes):
         return False  # NA among the codes of continents or countries
     if name not in numbers:
-        return re.sub(r"[ _]", "", name.lower()) in _WORDS_FOR_NO_LABEL
+        return is_word_for_no_label(name)
     is_only_negative = sum(number < 0 for number in numbers.values()) == 1
-    return numbers[name] in _NUMBERS_FOR_NO_LABEL and is_only_negative and len(classes) > 2  # -1 and 1 are two classes
+    return numbers[name] in NUMBERS_FOR_NO_LABEL and is_only_negative and len(classes) > 2  # -1 and 1 are two classes
 
 
-def _are_amounts(sizes: dict[float, int]) -> bool:
+def are_amounts(sizes: dict[float, int]) -> bool:
     """Tell amounts from class numbers, which count from 0 or 1 and whose sizes follow no curve."""
     values = sorted(sizes)
     if len(values) < _FEWEST_AMOUNTS:

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
-from graphwright.graph.label_checks import check_classes, example_of_a_set
-from graphwright.tables.cells import as_text, distinct, fold, matches
-from graphwright.tables.limits import LIMITS, check_limit
+from graphwright.graph.label_checks import check_classes
+from graphwright.tables.cells import distinct, fold, matches
+from graphwright.tables.limits import check_limit
 from graphwright.tables.notes import Notes
 from graphwright.tables.schema import Schema
 
@@ -84,24 +84,21 @@ def _are_whole(values: pd.Series) -> bool:
     return pd.api.types.infer_dtype(values) == "integer" or bool(whole.all())
 
 
-def text_labels(
-    column: pd.Series, where: str, notes: Notes, unlabelled: Collection[str] = ()
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Return the codes and classes of labels that are names. A blank, or a name in ``unlabelled``, is no label."""
-    text = _without(as_text(column), unlabelled, where, notes)
+def are_too_varied(different: pa.Array, n_labelled: int) -> bool:
+    """Say whether nearly every node has a value of its own."""
+    fractions = len(different) > 20 and matches(different, r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
+    return bool(len(different) > 100 or fractions) and len(different) > 0.9 * n_labelled
+
+
+def text_labels(text: pa.Array, where: str, notes: Notes) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the codes and classes of labels that are names. A blank is no label."""
     filled = text.filter(pc.not_equal(text, ""))
-    n_classes = len(filled.unique())
-    if n_classes > LIMITS["classes"] and (example := example_of_a_set(filled.unique()[:5_000].to_pylist())):
+    different = filled.unique()
+    check_limit("classes", len(different), where)
+    if are_too_varied(different, len(filled)):
         raise InputError(
-            f"{where}: cells such as {quoted(example)} hold several labels, in {n_classes:,} combinations. "
-            "Fit each label as a column of yes and no."
-        )
-    check_limit("classes", n_classes, where)
-    fractions = n_classes > 20 and matches(filled.unique(), r"[+-]?\d*[.,]\d*[1-9]\d*(?:[eE].*)?").mean() > 0.5
-    if (n_classes > 100 or fractions) and n_classes > 0.9 * len(filled):
-        raise InputError(
-            f"{where} has {n_classes:,} different values on {counted(len(filled), 'node')}, so they are not "
-            "classes. Name a column of classes with --label, or group the values into ranges first."
+            f"{where} has {len(different):,} different values on {counted(len(filled), 'node')}, so they are not "
+            "classes. Name a column of classes with --label, or pass --task regression or --task multilabel."
         )
     positions, spelled = distinct(text)
     composed = [unicodedata.normalize("NFC", name) for name in spelled]
@@ -114,7 +111,7 @@ def text_labels(
     return labels, classes
 
 
-def _without(text: pa.Array, unlabelled: Collection[str], where: str, notes: Notes) -> pa.Array:
+def without_unlabelled(text: pa.Array, unlabelled: Collection[str], where: str, notes: Notes) -> pa.Array:
     """Blank the labels that mean none, however they are spelled."""
     if not unlabelled:
         return text
@@ -125,27 +122,17 @@ def _without(text: pa.Array, unlabelled: Collection[str], where: str, notes: Not
     return pc.if_else(marked, pa.scalar("", text.type), text)
 
 
-def array_labels(values: object, n_nodes: int, where: str, notes: Notes) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Like ``text_labels``, but a negative number or NaN means unlabelled."""
-    if values is None:
-        return np.full(n_nodes, -1, np.int64), ()
-    array = np.asarray(values)
-    if array.shape not in ((n_nodes,), (n_nodes, 1)):
-        raise InputError(
-            f"{where} has labels of shape {array.shape} for {counted(n_nodes, 'node')}. Give one class for each node."
-        )
-    array = array.reshape(n_nodes)
-    if array.dtype.kind not in "biuf":
-        return text_labels(pd.Series(array, dtype=object), where, notes)
+def array_labels(array: np.ndarray, where: str, notes: Notes) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Like ``text_labels`` for class numbers, of which a negative one or NaN means unlabelled."""
     if (
         array.dtype.kind == "f"
         and (odd := array[(array != np.round(array)) & ~np.isnan(array) | np.isposinf(array)]).size
     ):
-        raise InputError(f"{where} has the label {odd[0]:g}. Number the classes 0, 1, 2 and so on.")
+        raise InputError(f"{where} has the label {odd[0]:g}. Number the classes from 0, or pass --task regression.")
     known = array >= 0
     numbers, codes, sizes = np.unique(array[known], return_inverse=True, return_counts=True)
     check_limit("classes", len(numbers), where)
-    labels, classes = np.full(n_nodes, -1, np.int64), tuple(str(int(number)) for number in numbers)
+    labels, classes = np.full(len(array), -1, np.int64), tuple(str(int(number)) for number in numbers)
     labels[known] = codes
     if classes == ("1",) and set(array[~known].tolist()) == {-1}:
         notes.warn(f"{where} has only the labels 1 and -1, which means unlabelled. If -1 is a class, write it as 0.")

@@ -8,6 +8,7 @@ import pandas as pd
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.graph.graph import Graph
+from graphwright.graph.strata import strata
 from graphwright.tables.cells import as_text, distinct, folded
 from graphwright.tables.names import Names
 from graphwright.tables.schema import Schema
@@ -71,16 +72,15 @@ def with_validation(graph: Graph, split: Split, seed: int) -> Split:
     """Return a split that has validation nodes: if the data gave none, a quarter of those for training."""
     if len(split.validation) or split.is_drawn:
         return split
-    labels = np.full(graph.n_nodes, -1)
-    labels[split.train] = graph.labels[split.train]
-    drawn = _stratified(replace(graph, labels=labels), (0.75, 0.25, 0.0), seed)
-    return replace(split, train=drawn.train, validation=drawn.validation)
+    parts = _drawn_parts(graph.labels, split.train, np.array([0.75, 0.25, 0.0, 0.0]), seed)
+    return replace(split, train=np.flatnonzero(parts == 0), validation=np.flatnonzero(parts == 1))
 
 
 def make_split(graph: Graph, spec: int | str | tuple[float, float, float] | None, seed: int) -> Split:
     """Split by the number of a split that came with the graph, by a column, or by fractions.
 
-    Any part may be empty. Fractions are applied within each class, and ``None`` means 0.6/0.2/0.2.
+    Any part may be empty. Fractions are applied within each class, quantile bin or label, and ``None`` means
+    0.6/0.2/0.2.
     """
     if isinstance(spec, int | np.integer):
         return _given(graph, int(spec))
@@ -109,7 +109,7 @@ def make_split(graph: Graph, spec: int | str | tuple[float, float, float] | None
 
 
 def _labelled(graph: Graph, masks: list[np.ndarray], column: str | None = None) -> Split:
-    train, validation, test = (np.flatnonzero(mask & (graph.labels >= 0)) for mask in masks)
+    train, validation, test = (np.flatnonzero(mask & graph.labelled) for mask in masks)
     return Split(train, validation, test, column)
 
 
@@ -151,17 +151,47 @@ def _stratified(graph: Graph, fractions: tuple[float, ...], seed: int) -> Split:
             "fractions, for training, validation and test, that add up to at most 1, such as 0.6/0.2/0.2."
         )
     shares = np.append(shares, max(0.0, round(1 - shares.sum(), 6)))  # the fourth part is unused
-    order = np.random.default_rng(seed).permutation(graph.n_nodes)
-    order = order[np.argsort(graph.labels[order], kind="stable")]
-    order = order[graph.labels[order] >= 0]
-    parts = np.full(graph.n_nodes, -1)
+    parts = _drawn_parts(graph.labels, np.flatnonzero(graph.labelled), shares, seed)
+    return replace(_labelled(graph, [parts == part for part in range(3)]), is_drawn=True)
+
+
+def _drawn_parts(labels: np.ndarray, among: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
+    """Return the part of each row ``among`` the labelled ones, and -1 for the rest, whose labels are not read."""
+    is_among = np.zeros(len(labels), bool)
+    is_among[among] = True
+    order = np.random.default_rng(seed).permutation(len(labels))
+    order = order[is_among[order]]
+    parts = np.full(len(labels), -1)
+    parts[order] = (_parts_of_sets if labels.ndim == 2 else _parts_of_strata)(labels[order], shares)
+    return parts
+
+
+def _parts_of_strata(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    groups, parts = strata(labels), np.full(len(labels), -1)
+    order = np.argsort(groups, kind="stable")
     owed = np.zeros(4)  # rounding carries over from class to class, so that small classes add up right
-    for rows in np.split(order, np.flatnonzero(np.diff(graph.labels[order])) + 1):
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         owed += shares * len(rows)
         counts = _apportion(len(rows), shares, owed)
         owed -= counts
         parts[rows] = np.repeat(np.arange(4), counts)
-    return replace(_labelled(graph, [parts == part for part in range(3)]), is_drawn=True)
+    return parts
+
+
+def _parts_of_sets(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Deal out the nodes of the rarest label first, to the parts that lack it most (Sechidis et al. 2011)."""
+    parts, owed = np.full(len(labels), -1), np.zeros(4)
+    held = labels.T > 0
+    for has_it in (*held[np.argsort(held.sum(1), kind="stable")], ~held.any(0)):
+        rows = np.flatnonzero(has_it & (parts < 0))
+        placed = np.bincount(parts[has_it & (parts >= 0)], minlength=4)
+        owed += shares * len(rows)
+        counts = (_apportion(int(has_it.sum()), shares, owed + placed) - placed).clip(0)
+        while counts.sum() > len(rows):  # a part that has none of this label yet gives way last
+            counts[np.argmax(np.where(counts > 0, counts + (placed > 0), 0))] -= 1
+        owed -= counts
+        parts[rows] = np.repeat(np.arange(4), counts)
+    return parts
 
 
 def _apportion(size: int, shares: np.ndarray, owed: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from graphwright.base.memory import check_room
 from graphwright.base.wording import counted, quote_list
 from graphwright.graph.edges import edge_notes, is_symmetric
 from graphwright.graph.graph import Graph, Masks
-from graphwright.graph.labels import array_labels, label_types
+from graphwright.graph.tasks import given_labels
 from graphwright.tables.limits import check_limit
 from graphwright.tables.notes import Notes
 
@@ -33,6 +33,7 @@ def from_arrays(
     labels: Any,
     masks: Sequence[np.ndarray | None] = (),
     directed: bool | None = None,
+    task: str | None = None,
 ) -> Graph:
     """Check arrays and make a graph of them.
 
@@ -46,25 +47,25 @@ def from_arrays(
     if not n_nodes:
         raise InputError(f"{where} has no nodes. Give it features or labels for at least one.")
     notes = Notes()
-    codes, classes = array_labels(labels, n_nodes, where, notes)
+    found = given_labels(labels, n_nodes, task, where, notes)
     edges = _checked_edges(edges, n_nodes, where)
     features = _checked_features(features, n_nodes, where, notes)
     directed = not is_symmetric(edges, n_nodes) if directed is None else directed
     return Graph(
         ids=np.array(list(map(str, range(n_nodes))), dtype=object),
         edges=edges,
-        labels=codes,
-        classes=classes,
+        labels=found.values,
+        classes=found.classes,
         features=features,
         directed=directed,
         splits=_checked_masks(masks, n_nodes, where),
         notes=(*notes.sentences, *edge_notes(edges, n_nodes)),
         warnings=tuple(notes.warnings),
-        reading={"directed": directed, **label_types(labels)},
+        reading={"directed": directed, **found.reading},
     )
 
 
-def read_npz(path: Path, directed: bool | None) -> Graph:
+def read_npz(path: Path, directed: bool | None, task: str | None = None) -> Graph:
     """Read ``node_features``, ``node_labels``, ``edges`` and any masks."""
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
@@ -87,7 +88,7 @@ def read_npz(path: Path, directed: bool | None) -> Graph:
     edges = arrays["edges"]
     edges = edges.T if edges.ndim == 2 and edges.shape[1] == 2 else edges
     masks = [arrays.get(key) for key in MASK_KEYS]
-    graph = from_arrays(path.name, len(per_node), edges, features, labels, masks, directed)
+    graph = from_arrays(path.name, len(per_node), edges, features, labels, masks, directed, task)
     unread = [key for key in keys if key not in _KEYS]
     return (
         noting(graph, f"{path.name}: not read: {quote_list(unread)}. Only these are: {', '.join(_KEYS)}.")
@@ -121,11 +122,32 @@ def check_consistent(graph: Graph) -> None:
         value = getattr(graph, name)
         if np.shape(value)[:1] != (length,) and (value is not None or not name.startswith("edge")):
             raise InputError(f"The graph's {name} have the shape {np.shape(value)}. Give {counted(length, 'row')}.")
-    for name, names in (("labels", "classes"), ("edge_types", "edge_type_names")):
-        codes, count = getattr(graph, name), len(getattr(graph, names))
-        if codes is not None and (np.asarray(codes).dtype.kind not in "iu" or np.max(codes, initial=-1) >= count):
-            raise InputError(f"The graph's {name} must be -1, or positions in its {count:,} {names}.")
+    _check_labels(graph)
+    if graph.edge_types is not None and not _are_codes(graph.edge_types, len(graph.edge_type_names)):
+        count = len(graph.edge_type_names)
+        raise InputError(f"The graph's edge_types must be -1, or positions in its {count:,} edge_type_names.")
     _checked_masks(graph.splits or (), n_nodes, where)
+
+
+def _are_codes(codes: Any, count: int) -> bool:
+    return np.asarray(codes).dtype.kind in "iu" and np.max(codes, initial=-1) < count
+
+
+def _check_labels(graph: Graph) -> None:
+    labels, count = graph.labels, len(graph.classes)
+    if not isinstance(labels, np.ndarray):
+        are_valid = False
+    elif graph.task == "regression":
+        are_valid = not count and not np.isinf(labels).any()
+    elif graph.task == "multilabel":
+        are_valid = labels.shape[1] == count and _are_codes(labels, 2) and (labels[graph.labelled] >= 0).all()
+    else:
+        are_valid = _are_codes(labels, count)
+    if not are_valid:
+        raise InputError(
+            f"The graph's labels must be -1, or positions in its {count:,} classes.\nFor regression they are finite "
+            "floats or NaN, with no classes. For sets they are a column of 0 and 1 for each, with -1 for a whole row."
+        )
 
 
 def _check_shapes(archive: zipfile.ZipFile, where: str) -> None:

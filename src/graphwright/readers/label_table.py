@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.graph.graph import Graph, Masks
-from graphwright.graph.labels import label_types, text_labels
 from graphwright.graph.splits import holds_a_split, masks_of_column
+from graphwright.graph.tasks import Labels, column_labels, task_to_read
 from graphwright.readers import layout
 from graphwright.readers.mismatches import other_spelling
 from graphwright.readers.node_rows import without_total_node
@@ -21,6 +21,7 @@ from graphwright.tables.grid import INDEX, UNNAMED, Table
 from graphwright.tables.ids import check_filled, id_text, rows_of
 from graphwright.tables.limits import check_limit
 from graphwright.tables.names import Names
+from graphwright.tables.notation import settle_notation
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
 from graphwright.tables.schema import Schema
@@ -53,8 +54,7 @@ def with_label_table(
             raise InputError(f"{table.name} names nodes that are not in the graph. {cause}")
         graph, rows = _with_unknown_nodes(graph, table, named, rows, policy, notes)
     table, rows = table.keep(rows >= 0), rows[rows >= 0]
-    labels = np.full(graph.n_nodes, -1, np.int64)
-    labels[rows], classes = text_labels(table.frame[label], f"Column {quoted(label)}", notes, options.unlabelled)
+    found = labels_in(table, label, options, stored, notes)
     notes.add(f"The labels are those of column {quoted(label)} in {table.name}.")
     if isinstance(graph.features, pd.DataFrame) and (twin := Names(graph.features.columns, "the graph").find(label)):
         notes.add(f"The node table's column {quoted(twin)} is left out, as the labels have that name.")
@@ -62,12 +62,34 @@ def with_label_table(
     graph = _with_splits(graph, table.frame[splits].set_axis(rows).reindex(range(graph.n_nodes)), notes)
     return replace(
         graph,
-        labels=labels,
-        classes=classes,
+        labels=spread_over(graph.n_nodes, rows, found.values),
+        classes=found.classes,
         notes=tuple(notes.sentences),
         warnings=tuple(notes.warnings),
-        reading=Schema.of(graph.reading).replace(label=label, **label_types(table.frame[label])).to_json(),
+        reading=Schema.of(graph.reading).replace(label=label, **found.reading).to_json(),
     )
+
+
+def labels_in(table: Table, column: str, options: TableOptions, stored: Schema, notes: Notes) -> Labels:
+    """Read a table's column of labels."""
+
+    def decimal() -> str | None:
+        notation = settle_notation(table, {column: "number"}, options, {})
+        if notation.unsettled:  # the other columns may show the mark
+            notation = settle_notation(table, dict.fromkeys(table.frame) | {column: "number"}, options, {})
+        if column in notation.unsettled and not stored:  # a model's graph needs no labels
+            raise InputError(notation.unsettled[column])
+        return notation.ways.get(column)
+
+    task, where = task_to_read(options.task, stored), f"Column {quoted(column)}"
+    return column_labels(table.frame[column], task, where, table.place, notes, options.unlabelled, decimal)
+
+
+def spread_over(n_nodes: int, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return every node's label from those of some rows. The others are unlabelled."""
+    every = np.full((n_nodes, *labels.shape[1:]), np.nan if labels.dtype.kind == "f" else -1, labels.dtype)
+    every[rows] = labels
+    return every
 
 
 def _id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions) -> str:
@@ -156,10 +178,13 @@ def _with_splits(graph: Graph, splits: pd.DataFrame, notes: Notes) -> Graph:
 
 def with_unlabelled(graph: Graph, options: TableOptions) -> Graph:
     """Return a graph from arrays without the classes that ``--unlabelled`` names."""
+    if graph.task == "multilabel":
+        raise InputError("--unlabelled does not apply to a matrix of labels.\nWrite a row of -1 where none is known.")
     notes = Notes()
-    names = pd.Series(np.array([*graph.classes, ""], object)[graph.labels])
-    labels, classes = text_labels(names, "The labels", notes, options.unlabelled)
+    cells = graph.labels if graph.task == "regression" else np.array([*graph.classes, ""], object)[graph.labels]
+    found = column_labels(pd.Series(cells), graph.task, "The labels", str, notes, options.unlabelled)
     kept = [note for note in graph.notes if note not in graph.warnings]  # those were on the labels as they were
+    notes = Notes([*kept, *notes.sentences], notes.warnings)
     return replace(
-        graph, labels=labels, classes=classes, notes=(*kept, *notes.sentences), warnings=tuple(notes.warnings)
+        graph, labels=found.values, classes=found.classes, notes=tuple(notes.sentences), warnings=tuple(notes.warnings)
     )

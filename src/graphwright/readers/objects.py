@@ -22,7 +22,7 @@ _PYG_NAMES = ("x", "y", "edge_index", "adj_t", "edge_weight", "edge_type", "trai
 _PYG_BOOKKEEPING = ("num_nodes", "num_classes", "batch", "ptr")
 
 
-def from_pyg(data: Any) -> Graph:
+def from_pyg(data: Any, task: str | None = None) -> Graph:
     """Convert a ``torch_geometric.data.Data``."""
     has_list = getattr(data, "edge_index", None) is not None
     if hasattr(data, "node_types") or not (has_list or getattr(data, "adj_t", None) is not None):
@@ -42,6 +42,7 @@ def from_pyg(data: Any) -> Graph:
         _array(data, "x"),
         _array(data, "y"),
         [None if mask is None else mask.T for mask in masks],
+        task=task,
     )
     types = _array(data, "edge_type")
     for name, values in (("edge_weight", weights), ("edge_type", types)):
@@ -114,7 +115,7 @@ def from_networkx(graph: Any, options: TableOptions, stored: Schema | None = Non
     return read_tables(nodes, edges, options, stored or Schema())
 
 
-def from_scipy(adjacency: Any, features: Any, labels: Any) -> Graph:
+def from_scipy(adjacency: Any, features: Any, labels: Any, task: str | None = None) -> Graph:
     """Convert an adjacency matrix."""
     shape = np.shape(adjacency)
     if len(shape) != 2 or shape[0] != shape[1]:
@@ -128,5 +129,5 @@ def from_scipy(adjacency: Any, features: Any, labels: Any) -> Graph:
         raise InputError("The adjacency matrix holds NaN or infinity. Write 0 where there is no edge.")
     edges = np.stack([matrix.row, matrix.col])
     directed = bool((matrix.tocsr() != matrix.T.tocsr()).nnz)
-    graph = from_arrays("The adjacency matrix", shape[0], edges, features, labels, directed=directed)
+    graph = from_arrays("The adjacency matrix", shape[0], edges, features, labels, directed=directed, task=task)
     return graph if (matrix.data == 1).all() else replace(graph, edge_weights=matrix.data)

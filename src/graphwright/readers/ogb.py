@@ -21,7 +21,7 @@ def raw_folder(folder: Path) -> Path | None:
     return next((raw for raw in (folder / "raw", folder) if _file(raw, "edge") and _file(raw, "num-node-list")), None)
 
 
-def read_ogb(raw: Path, directed: bool | None) -> Graph:
+def read_ogb(raw: Path, directed: bool | None, task: str | None) -> Graph:
     """Read the raw files, and each split in the folder ``split`` beside them."""
     sizes = np.ravel(_numbers(raw, "num-node-list", "nodes"))
     if sizes.size != 1 or sizes.dtype.kind != "i":
@@ -33,7 +33,7 @@ def read_ogb(raw: Path, directed: bool | None) -> Graph:
     masks = [
         np.stack([_mask(split, part, n_nodes) for split in splits]) for part in ("train", "valid", "test") if splits
     ]
-    graph = from_arrays(str(raw), n_nodes, np.transpose(edges), features, labels, masks, directed)
+    graph = from_arrays(str(raw), n_nodes, np.transpose(edges), features, labels, masks, directed, task)
     notes = [f"{raw} is read as an OGB dataset, whose ids are row numbers."]
     notes += [f"Split {number} is {quote_list([split.name])}." for number, split in enumerate(splits)]
     if unread := sorted(path.name for path in raw.iterdir() if path.name.partition(".")[0] not in _READ):

@@ -8,6 +8,7 @@ from pathlib import Path
 from graphwright.base.errors import InputError
 from graphwright.base.wording import quote_list
 from graphwright.graph.graph import Graph
+from graphwright.graph.tasks import task_to_read, with_task
 from graphwright.readers.arrays import noting, read_npz
 from graphwright.readers.benchmarks import BENCHMARKS, load_benchmark
 from graphwright.readers.graph_files import read_graph_file
@@ -40,7 +41,7 @@ def load(source: str | os.PathLike[str], options: TableOptions, stored: Schema) 
     if path.suffix.lower() == ".npz":
         directed = bool(stored.directed) if options.directed is None else options.directed
         with naming_damage(path):
-            return _with_options(read_npz(path, directed), options, stored)
+            return _with_options(read_npz(path, directed, _task_of_arrays(options, stored)), options, stored)
     if format_of(path) in GRAPH_FORMATS:
         return read_graph_file(path, options, stored)
     if is_neo4j_export(path):
@@ -55,7 +56,7 @@ def _read_folder(folder: Path, options: TableOptions, stored: Schema) -> Graph:
     nodes, edges = _only_table(folder, "nodes"), _only_table(folder, "edges")
     if edges is None and (raw := raw_folder(folder)):
         directed = stored.directed if options.directed is None else options.directed
-        return _with_options(read_ogb(raw, directed), options, stored)
+        return _with_options(read_ogb(raw, directed, _task_of_arrays(options, stored)), options, stored)
     if edges is None:
         lacking = "edges.csv or other edges.* file" if nodes else "nodes.csv and no edges.csv, in any format"
         held = [path.name for path in _data_in(folder) if path != nodes]
@@ -71,7 +72,7 @@ def _read_folder(folder: Path, options: TableOptions, stored: Schema) -> Graph:
     read = {path.resolve() for path in (nodes, edges, labels) if path}
     if unread := [path.name for path in _data_in(folder) if path.resolve() not in read]:
         advice = "Features must be columns of the node table." if nodes else "Name a node table with --nodes FILE."
-        advice += "" if graph.classes or stored else " Name labels with --labels FILE."
+        advice += "" if graph.labelled.any() or stored else " Name labels with --labels FILE."
         return noting(graph, f"{folder}: not read: {quote_list(unread, 10)}. {advice}")
     return graph
 
@@ -101,13 +102,19 @@ def _data_in(folder: Path) -> list[Path]:
     return [path for path in paths if not re.search(r"^[.~]|readme|licen[cs]e", path.name, re.IGNORECASE)]
 
 
+def _task_of_arrays(options: TableOptions, stored: Schema) -> str | None:
+    """A table of labels replaces the arrays' own, to which the task then does not apply."""
+    return None if options.labels else task_to_read(options.task, stored)
+
+
 def _with_options(graph: Graph, options: TableOptions, stored: Schema) -> Graph:
     """Apply the options that mean something for a graph from arrays, and note the others."""
-    used = {"directed", "unlabelled"}
+    used = {"directed", "unlabelled", "task"}
     if options.labels:
         graph = with_label_table(graph, options.labels, options, stored, options.unknown_nodes)
         used |= {"labels", "label", "unknown_nodes", "duplicate_ids", "separator", "encoding", "sheet"}
-    elif options.unlabelled:
-        graph = with_unlabelled(graph, options)
+    else:
+        graph = with_task(graph, options.task) if options.task else graph
+        graph = with_unlabelled(graph, options) if options.unlabelled else graph
     flags = [x.metadata["flag"] for x in fields(options) if x.name not in used and getattr(options, x.name)]
     return noting(graph, f"Not used, since this is not a table: {', '.join(flags)}.") if flags else graph

@@ -12,10 +12,10 @@ from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.graph.edges import edge_notes
 from graphwright.graph.graph import Graph
-from graphwright.graph.labels import code_text, label_types, text_labels
+from graphwright.graph.labels import code_text, label_types
 from graphwright.readers import layout, linking, node_rows
 from graphwright.readers.edge_columns import choose_edge_columns, marked_undirected, read_weights
-from graphwright.readers.label_table import with_label_table
+from graphwright.readers.label_table import labels_in, spread_over, with_label_table
 from graphwright.readers.mismatches import other_ends, other_layout
 from graphwright.readers.node_columns import feature_names, mask_columns, masks_of
 from graphwright.tables.cells import as_text, matches
@@ -104,7 +104,7 @@ class _Reader:
         )
         graph = Graph(
             ids=ids.to_numpy(zero_copy_only=False),
-            labels=np.pad(labels, (0, len(ids) - len(labels)), constant_values=-1),
+            labels=spread_over(len(ids), np.arange(len(labels)), labels),
             classes=classes,
             features=features.drop(columns=list(masks.values())) if masks else features,
             splits=masks_of(features, masks) if masks else None,
@@ -210,9 +210,9 @@ class _Reader:
         if nodes is None or nodes.label_column is None or self.label_source is not None:
             self._record(**label_types(None))
             return np.zeros(0, np.int64), ()
-        column = nodes.table.frame[nodes.label_column]
-        self._record(**label_types(column))
-        return text_labels(column, f"Column {quoted(nodes.label_column)}", self.notes, self.options.unlabelled)
+        found = labels_in(nodes.table, nodes.label_column, self.options, self.stored, self.notes)
+        self._record(**found.reading)
+        return found.values, found.classes
 
     def _ignored(self, nodes: _Nodes | None, links: Table) -> list[str]:
         """Return the columns that ``--ignore`` names. The node table's comes first, unless it is the label."""

@@ -8,13 +8,15 @@ LIMITS = {
     "columns": 20_000,
     "matrix columns": 1_000_000,
     "classes": 1_000,
+    "labels": 1_000,  # different ones, in sets of labels
     "bytes of text": 8 * 2**30,
 }
 
 _REMEDIES = {
     "columns": "Store the features as a list column in Parquet, or in an .npz file.",
     "matrix columns": "Select or hash the features first.",
-    "classes": "Name a column of classes with --label, or group the values into ranges first.",
+    "classes": "Name a column of classes with --label, or pass --task regression or --task multilabel.",
+    "labels": "Keep the commonest labels, or merge some.",
     "bytes of text": "Save the table as Parquet.",
 }
 

@@ -8,6 +8,7 @@ from graphwright.base.errors import InputError
 
 Kind = Literal["number", "category", "boolean", "date", "text", "tokens", "embedding"]
 KINDS: tuple[str, ...] = get_args(Kind)
+TaskName = Literal["classification", "multilabel", "regression"]
 
 
 def _flag(flag: str, help: str, choices: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -85,6 +86,14 @@ class TableOptions:
     )
     unlabelled: Sequence[str] = field(
         default=(), metadata=_flag("--unlabelled", "A label that means none, such as unknown or -1. Repeatable.")
+    )
+    task: str | None = field(
+        default=None,
+        metadata=_flag(
+            "--task",
+            "Whether a label is a class, a set of labels or a number. By default a class, if it can be one.",
+            get_args(TaskName),
+        ),
     )
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ import pydantic
 
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json
+from graphwright.tables.options import TaskName
 
 # A model of version 1 was trained on cells read verbatim (see `open_table`), and perhaps on mask columns, so its
 # graphs are still read that way.
@@ -22,6 +23,7 @@ class Schema(pydantic.BaseModel, frozen=True, extra="allow"):
         flagged: The decimal mark and date order that the user named.
         masks: The columns that held a split.
         split_names: The columns of a label table that did.
+        negative_labels: Whether some class numbers were negative, and so were read as unlabelled.
     """
 
     version: int = 1
@@ -46,6 +48,8 @@ class Schema(pydantic.BaseModel, frozen=True, extra="allow"):
     duplicate_ids: str | None = None
     unlabelled: list[str] = []
     label_table: bool = False
+    task: TaskName = "classification"
+    negative_labels: bool = False
     integer_labels: bool = False
     boolean_labels: bool = False
 
