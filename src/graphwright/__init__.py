@@ -12,17 +12,28 @@ if TYPE_CHECKING:
     from graphwright.classifier import NodeClassifier
     from graphwright.federated import FederatedClassifier
     from graphwright.graph.graph import Graph
+    from graphwright.regressor import NodeRegressor
     from graphwright.runs.reports import write_report
     from graphwright.tables.options import TableOptions
     from graphwright.targets.statistics import describe
 
-__all__ = ["FederatedClassifier", "Graph", "InputError", "NodeClassifier", "TableOptions", "describe", "write_report"]
+__all__ = [
+    "FederatedClassifier",
+    "Graph",
+    "InputError",
+    "NodeClassifier",
+    "NodeRegressor",
+    "TableOptions",
+    "describe",
+    "write_report",
+]
 
 # Imported on first use, so that `graphwright --help` does not wait for torch.
 _MODULES = {
     "FederatedClassifier": "federated",
     "Graph": "graph.graph",
     "NodeClassifier": "classifier",
+    "NodeRegressor": "regressor",
     "TableOptions": "tables.options",
     "describe": "targets.statistics",
     "write_report": "runs.reports",

@@ -1,285 +1,50 @@
-"""The estimator for one graph."""
-
-import inspect
-import json
-import os
-import warnings
-from collections.abc import Callable, Mapping
-from functools import partial
-from itertools import chain
-from pathlib import Path
-from typing import Any, Self, cast
+"""The estimator for classes, and for sets of labels."""
 
 import numpy as np
-import pandas as pd
-import torch
 
 from graphwright.base.errors import InputError
-from graphwright.base.files import write_atomically
-from graphwright.base.memory import memory_limited
-from graphwright.base.records import from_json
+from graphwright.estimator import NodeEstimator
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import typed_classes
-from graphwright.kernels.threads import cores
-from graphwright.models.model import Encodings
-from graphwright.models.pipeline import Predicted
-from graphwright.nn.architecture import Architecture, RidgeConfig
-from graphwright.nn.inputs import Inputs
-from graphwright.readers.arrays import check_graph
-from graphwright.runs.fitting import fit
-from graphwright.runs.folder import claimed, write_folder
-from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predict_within, predictions_csv, recipe_of
-from graphwright.runs.session import Session, SplitSpec
-from graphwright.runtime.context import Progress
-from graphwright.search.methods import Method
-from graphwright.search.options import Options
-from graphwright.search.trial import Trial
-from graphwright.targets.metrics import METRICS
-
-PathLike = str | os.PathLike[str]
+from graphwright.targets.classes import Classes
+from graphwright.targets.label_sets import LabelSets
 
 
-def loaded_from(source: object) -> Any:
-    """Call a function that loads data. Being callable is not enough: so is PyG's `Data`, which needs converting."""
-    return source() if inspect.isroutine(source) or isinstance(source, partial) else source
+class NodeClassifier(NodeEstimator):
+    """Designs and trains the model that suits a graph, and gives each node a class or a set of labels.
 
-
-def graph_of(graph: Graph | Callable[[], Graph]) -> Graph:
-    loaded = loaded_from(graph)
-    check_graph(loaded)
-    return cast(Graph, loaded)
-
-
-def warn_of(result: Mapping[str, Any]) -> None:
-    stopped = ["The search was interrupted, and this is the best model so far."] if result["interrupted"] else []
-    for warning in [*result["warnings"], *stopped]:
-        warnings.warn(warning, stacklevel=3)
-
-
-def _read_recipe(architecture: Mapping[str, Any] | PathLike | None) -> Any:
-    if architecture is None or isinstance(architecture, Mapping):
-        return architecture
-    try:
-        return json.loads(Path(architecture).read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {architecture} ({error}).\nName the architecture.json of a run.") from error
-
-
-class NodeClassifier:
-    """Designs and trains a graph neural network, and labels nodes with it.
-
-    Args:
-        method: ``auto`` (the default), ``autoheg``, one of its baselines, or a fixed model such as ``gcn``.
-        time_limit: Seconds. ``auto`` uses them all, and has a default that suits the graph. Another method's schedule
-            is shortened to fit, and ``result_["notes"]`` says so.
-        metric: What the search maximises. By default accuracy, or one that suits a rare class.
-        seed: Without a time limit, the data, the settings and the seed decide the result on the CPU.
-        jobs: Cores to use; by default all.
-        device: ``auto``, or a torch device.
-        settings: Changes to the method's settings, by name.
-        architecture: A run's ``architecture.json`` or a fitted model's ``architecture_``, to train with no search.
-        llm: The model that the ``llm`` method asks. Nothing is sent anywhere without it.
-        memory_limit: GiB, or text such as ``"500MB"``. By default, most of what the machine has.
-        cluster: A Dask ``Client`` or a scheduler's address, on whose workers ``auto`` runs its trials.
-
-    Raises:
-        InputError: Here and in the methods, whenever the data or the choices are wrong.
+    Which of the two follows from the graph's ``task``. The arguments are described at `NodeEstimator`.
     """
 
-    def __init__(
-        self,
-        method: str | None = None,
-        *,
-        time_limit: float | None = None,
-        metric: str | None = None,
-        seed: int = 0,
-        jobs: int | None = None,
-        device: str = "auto",
-        settings: Mapping[str, Any] | None = None,
-        architecture: Mapping[str, Any] | PathLike | None = None,
-        llm: str | None = None,
-        memory_limit: float | str | None = None,
-        cluster: Any = None,
-    ) -> None:
-        choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
-        self._options = from_json(Options, {**choices, "memory_limit": memory_limit}, "the option")
-        self._method = Method.choose(method, settings or {}, _read_recipe(architecture), llm)
-        if cluster is not None and self._method.name != "auto":
-            raise InputError("only the method auto runs its trials on a cluster.\nLeave out --cluster or --method.")
-        self._cluster = cluster
-        self._fitted: Run | None = None
+    _TASKS = ("classification", "multilabel")
 
-    def fit(
-        self,
-        graph: Graph | Callable[[], Graph],
-        split: SplitSpec = None,
-        *,
-        out: PathLike | None = None,
-        resume: bool = False,
-        overwrite: bool = False,
-        progress: Progress | None = None,
-        log: Callable[[str], None] | None = None,
-        started: float | None = None,
-    ) -> Self:
-        """Search and train. Ctrl-C ends the search early and keeps the best model so far.
-
-        Args:
-            graph: A graph, or a function that loads one. That is called once ``out`` is known to be free.
-            split: The number of a split that came with the graph, a column, or fractions such as ``"0.6/0.2/0.2"``.
-                Without one, a fifth of the labels is held out for the score, and the model is then refitted on all.
-            out: A run folder, for checkpoints during the search and the model after it.
-            resume: Continue the run in ``out``.
-            overwrite: Replace the run in ``out``.
-            progress: Called with a step's name and the share of it that is done.
-            log: Called with each message for the user as it arises. With it, no Python warning is raised.
-            started: The ``time.monotonic()`` from which the time limit counts. By default, now.
-        """
-        session = Session.of(out, resume, overwrite, progress, log, started)
-        with memory_limited(self._options.memory_limit):
-            self._fitted = fit(graph_of(graph), split, self._method, self._options, session, self._cluster)
-        if log is None:
-            warn_of(self.result_)
-        return self
+    def _suited(self, graph: Graph) -> Graph:
+        if graph.task == "regression":
+            raise InputError(
+                "the labels are numbers, and not classes.\nFit a NodeRegressor, or group the values into ranges first."
+            )
+        return graph
 
     def predict_proba(self, graph: Graph) -> np.ndarray:
         """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``."""
-        return self._run.model.target.probabilities(self._predicted(graph).values)
+        return self._target.probabilities(self._predicted(graph).values)
 
     def predict(self, graph: Graph) -> np.ndarray:
-        """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class."""
-        return self.classes_[self._run.model.target.decide(self._predicted(graph).values)]
+        """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class.
 
-    def save_predictions(
-        self,
-        path: PathLike,
-        graph: Graph | Callable[[], Graph] | None = None,
-        *,
-        overwrite: bool = False,
-        log: Callable[[str], None] | None = None,
-    ) -> None:
-        """Write a graph's ``predictions.csv``, or else the run's own. Only earlier predictions are replaced unasked."""
-        check_replaceable(Path(path), overwrite)
-        if graph is not None:
-            with cores(self._options.jobs), memory_limited(self._options.memory_limit):
-                loaded = graph_of(graph)
-                ids, inputs = loaded.ids, self._inputs(loaded, log, stacklevel=3)
-                del loaded  # its raw columns and edges are as large as the inputs
-                predicted = predict_within(self._options.memory_limit, self._run.model, inputs)
-            content = predictions_csv(ids, predicted)
-        elif PREDICTIONS in self._run.extras:
-            content = self._run.extras[PREDICTIONS]
-        else:
-            raise InputError(f"the run's {PREDICTIONS} is missing or was changed.\nName the GRAPH to predict.")
-        write_atomically(Path(path), content)
-
-    def _predicted(self, graph: Graph) -> Predicted:
-        with cores(self._options.jobs), memory_limited(self._options.memory_limit):
-            inputs = self._inputs(graph, None, stacklevel=4)
-            return predict_within(self._options.memory_limit, self._run.model, inputs)
-
-    def inputs(self, graph: Graph) -> Inputs:
-        """Return the argument on which ``network_`` gives the graph's logits."""
-        return self._inputs(graph, None, stacklevel=3)[0]
-
-    def _inputs(self, graph: Graph, log: Callable[[str], None] | None, stacklevel: int) -> list[Inputs]:
-        """Return those of each of the model's pipelines."""
-        check_graph(graph)
-        pipelines, encodings = self._run.model.pipelines, Encodings(graph)
-        inputs = [pipeline.inputs(encodings) for pipeline in pipelines]
-        drift = [pipeline.drift_warnings(graph, own) for pipeline, own in zip(pipelines, inputs, strict=True)]
-        for warning in dict.fromkeys(chain(*drift)):
-            if log is None:
-                warnings.warn(warning, stacklevel=stacklevel)
-            else:
-                log(f"Warning: {warning}")
-        return inputs
-
-    def leaderboard(self) -> pd.DataFrame:
-        """Return every trial with its validation score, its cost and its weight in the model, best first."""
-        trials = [from_json(Trial, trial, "the saved") for trial in self._run.search["trials"]]
-        weights = {member.trial: member.weight for member in self._run.result.members or ()}
-        best = max(trials, key=lambda trial: trial.merit, default=None)
-        is_numbered = len({trial.number for trial in trials}) == len(trials)  # format 1 counted each stage anew
-        rows = [
-            {
-                "architecture": str(trial.architecture),
-                "score": trial.validation_score.score if trial.validation_score else np.nan,
-                "loss": trial.loss if trial.validation_score else np.nan,
-                "weight": weights.get(trial.number, 0.0) if weights and is_numbered else float(trial is best),
-                **{name: getattr(trial, name) for name in ("seconds", "status", "stage", "origin", "best_epoch")},
-                **{name: getattr(trial.architecture, name, None) for name in ("width", "dropout")},
-                "learning_rate": np.nan
-                if isinstance(trial.architecture, RidgeConfig)
-                else trial.training.learning_rate,
-                "weight_decay": trial.training.weight_decay,
-                "optimiser": trial.training.optimiser if isinstance(trial.architecture, Architecture) else None,
-            }
-            for trial in trials
-        ]
-        return ranked(rows, self._run.result.metric)
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write a run folder."""
-        files = self._run.files()
-        with claimed(Path(path), overwrite):
-            write_folder(Path(path), files)
-
-    @classmethod
-    def load(cls, path: PathLike, *, jobs: int | None = None, memory_limit: float | str | None = None) -> Self:
-        """Open a run folder, or a site's folder in a federated run."""
-        return cls._of(Run.load(Path(path)), jobs, memory_limit)
-
-    @classmethod
-    def _of(cls, run: Run, jobs: int | None, memory_limit: float | str | None) -> Self:
-        """Return a fitted estimator whose `fit` trains the run's architecture anew, with its metric and seed."""
-        asked = run.result.request or {"metric": run.result.metric, "seed": 0}  # a site's run has none
-        choices = {"metric": asked["metric"], "seed": asked["seed"], "jobs": jobs, "memory_limit": memory_limit}
-        estimator = cls(architecture=recipe_of(run.model), settings={"text_model": asked.get("text_model")}, **choices)
-        estimator._fitted = run
-        return estimator
+        For sets of labels, return a column of 0 and 1 for each of ``classes_``, each by its own threshold.
+        """
+        target = self._target
+        decided = target.decide(self._predicted(graph).values)
+        return target.in_users_order(decided).astype(int) if isinstance(target, LabelSets) else self.classes_[decided]
 
     @property
     def classes_(self) -> np.ndarray:
         """The class names: integers or booleans if the labels came so in an array or a DataFrame, and else text."""
-        return typed_classes(self._run.model.target.names, self._run.model.schema)
+        return typed_classes(self._target.names, self._run.model.schema)
 
     @property
-    def reading_(self) -> dict[str, Any]:
-        """How the training graph was read. Pass it to `Graph.load` as ``reading``, to read another graph alike."""
-        return self._run.model.schema.to_json()
-
-    @property
-    def result_(self) -> dict[str, Any]:
-        """What ``result.json`` holds: the scores, the times and the notes."""
-        return self._run.result_json
-
-    @property
-    def architecture_(self) -> dict[str, Any]:
-        """What ``architecture.json`` holds."""
-        return recipe_of(self._run.model)
-
-    @property
-    def network_(self) -> torch.nn.Module:
-        """The fitted network or, of several, the leading one. Call it on ``inputs(graph)``."""
-        model = self._run.model.pipelines[0]
-        for member in (*model.members, *model.fallback_members):
-            if isinstance(member.predictor, torch.nn.Module):
-                return member.predictor
-        raise InputError(
-            "this model holds no network.\nFor one, fit with the setting trees=false, or with --method gcn."
-        )
-
-    @property
-    def _run(self) -> Run:
-        if self._fitted is None:
-            raise InputError("this NodeClassifier is not fitted.\nCall fit, or open a run with NodeClassifier.load.")
-        return self._fitted
-
-
-def ranked(rows: list[dict[str, Any]], metric: str) -> pd.DataFrame:
-    """Return a leaderboard, best first, from rows whose scores are signed."""
-    table = pd.DataFrame(rows)
-    if not rows:
-        return table
-    table = table.sort_values(["score", "loss"], ascending=[False, True], ignore_index=True)
-    return table.assign(score=table["score"].map(METRICS[metric].signed, na_action="ignore"))
+    def _target(self) -> Classes | LabelSets:
+        target = self._run.model.target
+        assert isinstance(target, Classes | LabelSets)
+        return target

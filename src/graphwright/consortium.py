@@ -58,7 +58,7 @@ def join(
     opened = Kit.open(Path(kit), "site")
     check_available()
     check_site_version()
-    from graphwright.classifier import graph_of
+    from graphwright.estimator import graph_of
     from graphwright.kernels.threads import cores
     from graphwright.runs.site_client import SiteClient, claim
     from graphwright.runtime.devices import Placement

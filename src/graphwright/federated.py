@@ -13,7 +13,8 @@ from pydantic import Field
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.base.site_names import check_site_names
-from graphwright.classifier import NodeClassifier, PathLike, loaded_from, ranked, warn_of
+from graphwright.classifier import NodeClassifier
+from graphwright.estimator import PathLike, loaded_from, ranked, warn_of
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.remote import RemoteSites
 from graphwright.federation.settings import FederationSettings

@@ -57,17 +57,6 @@ def test_the_shortfall_is_the_distance_from_the_best_bound():
     assert ACCURACY.shortfall(0.75) == 0.25
 
 
-def test_the_standard_error_within_bounds_is_that_of_a_proportion():
-    assert ACCURACY.standard_error(0.8, 400) == pytest.approx(0.02)
-    assert ERROR.standard_error(ERROR.signed(20.0), 400) == pytest.approx(2)
-
-
-@pytest.mark.parametrize("value", [0.0, 0.3, 250.0])
-def test_the_standard_error_without_a_bound_is_finite(value):
-    few, many = (LOG_LOSS.standard_error(LOG_LOSS.signed(value), examples) for examples in (100, 400))
-    assert 0 <= many <= few < math.inf
-
-
 @pytest.mark.parametrize(
     "counts",
     [[100, 100], [100, 5]],

@@ -76,7 +76,7 @@ def inspect(
     as_json: flags.AsJson = False,
     options: TableOptions,
 ) -> None:
-    """Describe a graph: its size, columns, classes and homophily."""
+    """Describe a graph: its size, columns, labels and homophily."""
     figures = graphwright.describe(load_graph(graph, nodes, edges, options))
     if as_json:
         print(json.dumps(figures, indent=1))
@@ -120,9 +120,9 @@ def fit(
     """Find and train a model for a graph, and predict every node."""
     started = time.monotonic()
     import_library()
-    from graphwright import NodeClassifier
+    from graphwright.estimator import NodeEstimator
 
-    estimator = NodeClassifier(
+    estimator = NodeEstimator(
         method,
         time_limit=time_limit,
         metric=metric,
@@ -154,9 +154,11 @@ def predict(
     overwrite: flags.Overwrite = False,
     options: TableOptions,
 ) -> None:
-    """Label the nodes of a new or grown graph. Without one, copy the run's own predictions."""
+    """Predict the nodes of a new or grown graph. Without one, copy the run's own predictions."""
     import_library()
-    model = graphwright.NodeClassifier.load(run, jobs=jobs, memory_limit=memory_limit)
+    from graphwright.estimator import NodeEstimator
+
+    model = NodeEstimator.load(run, jobs=jobs, memory_limit=memory_limit)
     load = partial(load_graph, graph, nodes, edges, options, model.reading_) if graph or nodes or edges else None
     model.save_predictions(out, load, overwrite=overwrite, log=say)
     say(f"Wrote {out}.")

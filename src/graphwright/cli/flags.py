@@ -42,7 +42,8 @@ MetricName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="accuracy, balanced_accuracy, macro_f1, roc_auc or average_precision. By default, what suits the labels.",
+        help="accuracy, balanced_accuracy, macro_f1, roc_auc or average_precision; for numbers r2, rmse or mae. "
+        "By default, what suits the labels.",
     ),
 ]
 Llm = Annotated[

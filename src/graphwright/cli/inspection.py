@@ -5,7 +5,7 @@ from typing import Any
 
 from graphwright.base.wording import counted, summarised_columns
 from graphwright.cli.terminal import printable, table
-from graphwright.report.phrases import decimal, percent
+from graphwright.report.phrases import amount, decimal, percent
 
 _MOST_CLASSES = 12  # whose connections are all shown
 
@@ -15,7 +15,11 @@ def inspected(figures: dict[str, Any]) -> str:
     lines = [*table(_sizes(figures), 2), "", *table([("column", "kind", "why"), *columns], 3)]
     if len(columns) < len(figures["columns"]):
         lines.append("  (--json has every column)")
-    if figures["classes"]:
+    if figures.get("values"):
+        lines += ["", *table([(name.replace("_", " "), amount(value)) for name, value in figures["values"].items()])]
+    elif figures.get("labels"):
+        lines += ["", *_labels(figures)]
+    elif figures.get("classes"):
         lines += ["", *_classes(figures)]
     return "\n".join([*lines, "", textwrap.fill(printable(figures["reading"]), 100)])
 
@@ -30,9 +34,23 @@ def _sizes(figures: dict[str, Any]) -> list[tuple[str, str]]:
     if figures["splits"]:
         sizes = "/".join(f"{size:,}" for size in figures["split_sizes"])
         rows.append(("Splits", f"{counted(figures['splits'], 'split')}; split 0 is {sizes} (training/validation/test)"))
-    homophily = ", ".join(f"{name} {decimal(figures['homophily'][name])}" for name in ("edge", "node", "adjusted"))
+    measures = {name: x for name, x in figures["homophily"].items() if name != "class_insensitive"}
+    homophily = ", ".join(f"{name.replace('_', ' ')} {decimal(value)}" for name, value in measures.items())
+    if figures["task"] != "classification":
+        rows.append(("Task", figures["task"]))
     components = f"{figures['components']:,}; the largest has {figures['largest_component']:,} nodes"
     return [*rows, ("Components", components), ("Homophily", homophily)]
+
+
+def _labels(figures: dict[str, Any]) -> list[str]:
+    sizes = sorted(figures["labels"].items(), key=lambda pair: -pair[1])
+    rows = [(name, f"{size:,}", percent(size / figures["labelled"])) for name, size in sizes[: 4 * _MOST_CLASSES]]
+    rest = f"; --json has all {len(sizes):,} labels" * (len(rows) < len(sizes))
+    empty = f"{figures['empty_sets']:,} with none"
+    return [
+        *table([("label", "nodes", "share"), *rows]),
+        f"  ({figures['labels_per_node']:.2f} labels a node, {empty}{rest})",
+    ]
 
 
 def _classes(figures: dict[str, Any]) -> list[str]:

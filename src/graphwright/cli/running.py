@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def import_library() -> None:
     """Import torch and the rest, whose million objects the garbage collector would search again and again."""
     gc.disable()
-    import_module("graphwright.classifier")
+    import_module("graphwright.estimator")
     gc.freeze()
     gc.enable()
 

@@ -10,6 +10,10 @@ from graphwright.report.phrases import (
     METRIC_NAMES,
     NO_TEST,
     REFITTED,
+    amount,
+    baseline_title,
+    coverage,
+    decimal,
     duration,
     how_validated,
     is_dominated,
@@ -22,15 +26,21 @@ from graphwright.report.phrases import (
 )
 
 _MOST_CLASSES = 12  # shown in a table
+_ANSWERS = {
+    "classification": "a class and probabilities",
+    "multilabel": "the labels and their probabilities",
+    "regression": "a number and its 90% interval",
+}
 
 
 def fitted(result: dict[str, Any], out: Path) -> str:
-    metric, details = result["metric"], result["details"]
+    metric, details, task = result["metric"], result["details"], result.get("task", "classification")
     scores, nodes = result["scores"][details["on"]], result["nodes"][details["on"]]
     headline = f"{METRIC_NAMES[metric]} {shown_score(metric, scores.get(metric))}{of_class(result)}"
     headline += f" on {counted(nodes, details['on'] + ' node')}"
     if metric not in scores:
-        headline = f"{METRIC_NAMES[metric]} is undefined, as the {details['on']} nodes are all of one class"
+        alike = "are all of one class" if task == "classification" else "all have the same label"
+        headline = f"{METRIC_NAMES[metric]} is undefined, as the {details['on']} nodes {alike}"
     if details["interval"]:
         headline += " (95% interval {} to {})".format(*(shown_score(metric, end) for end in details["interval"]))
     searched = f"{counted(result['trials'], 'trial')} " * (result.get("trials", 0) > 1)
@@ -41,6 +51,9 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         ("To compare", _no_skill(result)),
         *_without_graph(result),
     ]
+    if task == "regression":
+        errors = f"MAE {amount(scores['mae'])}, RMSE {amount(scores['rmse'])}"
+        facts += [("Errors", errors), ("Intervals", coverage(details))]
     lines = ["", *table(facts, 2)]
     if details["on"] != "test":
         lines += ["", NO_TEST]
@@ -48,14 +61,16 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         lines += ["", how_validated(result)]
     if result["refitted"]:
         lines += ["", REFITTED.format("model was")]
-    if metric != "accuracy" or is_dominated(details):
+    if task == "multilabel":
+        lines += _by_label(details)
+    elif task == "classification" and (metric != "accuracy" or is_dominated(details)):
         lines += _by_class(result)
     files = [
-        (out / "predictions.csv", "a class and probabilities for every node"),
+        (out / "predictions.csv", f"{_ANSWERS[task]} for every node"),
         (out / "report.html", "what was found, and where it is right and wrong"),
         (out / "result.json", "all scores and times"),
     ]
-    reuse = f"To label another graph: graphwright predict {out} GRAPH --out FILE"
+    reuse = f"To predict another graph: graphwright predict {out} GRAPH --out FILE"
     return "\n".join([*lines, *remarks_of(result), "", *table(files, 2), "", reuse])
 
 
@@ -71,6 +86,8 @@ def _no_skill(result: dict[str, Any]) -> str:
     """Return what a model that has learned nothing scores, in the run's own metric."""
     metric, details = result["metric"], result["details"]
     floor = (result.get("baselines", {}).get("majority", {}).get(details["on"]) or {}).get(metric)
+    if "majority_accuracy" not in details:
+        return f"{baseline_title('majority', result).lower()} scores {shown_score(metric, floor)}"
     if metric == "accuracy" or floor is None:
         return f"always naming the commonest class has an accuracy of {percent(details['majority_accuracy'])}"
     how = "ranking the nodes at random" if is_ranking(metric) else "always naming the commonest class"
@@ -83,6 +100,16 @@ def _without_graph(result: dict[str, Any]) -> list[tuple[str, str]]:
         return []
     alone = shown_score(metric, result["baselines"]["without_graph"][result["details"]["on"]][metric])
     return [("", f"the best model without the graph scores {alone}"), ("The graph", verdict_on_gain(metric, gain))]
+
+
+def _by_label(details: dict[str, Any]) -> list[str]:
+    commonest = sorted(details["per_label"], key=lambda row: -row["nodes"])
+    rows = [
+        (x["label"], f"{x['nodes']:,}", decimal(x["average_precision"]), percent(x["precision"]), percent(x["recall"]))
+        for x in commonest[:_MOST_CLASSES]
+    ]
+    title = "label" if len(commonest) <= _MOST_CLASSES else "commonest labels"
+    return ["", *table([(title, "nodes", "average precision", "precision", "recall"), *rows])]
 
 
 def _by_class(result: dict[str, Any]) -> list[str]:

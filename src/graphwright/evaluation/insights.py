@@ -16,6 +16,9 @@ from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.inputs import Inputs
 from graphwright.runtime.context import RunContext
 from graphwright.targets.class_details import errors_by_group
+from graphwright.targets.classes import Classes
+from graphwright.targets.number_details import errors_of_numbers
+from graphwright.targets.numbers import Numbers
 from graphwright.training.task import Task
 from graphwright.training.trees import telling_columns
 
@@ -59,7 +62,9 @@ def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float)
     deadline = time.monotonic() + seconds
     leaders = model.members[:: task.folds][:_MOST_MEMBERS]
     total = sum(member.weight for member in leaders)
-    model = replace(model, members=tuple(x._replace(weight=x.weight / total) for x in leaders), fallback_members=())
+    model = replace(
+        model, members=tuple(x._replace(weight=x.weight / total) for x in leaders), fallback_members=(), spread=None
+    )
     order = np.random.default_rng(0).permutation(task.inputs.n_nodes)
 
     def measure(inputs: Inputs) -> np.ndarray:
@@ -104,6 +109,10 @@ def insights(
     if not len(scored):
         return None
     neighbours = task.inputs.near("undirected").members[scored.nodes]
-    errors = errors_by_group(model.target, evaluation.examples, scored.y, predicted.values[scored.nodes], neighbours)
+    target, predictions, errors = model.target, predicted.values[scored.nodes], {}
+    if isinstance(target, Classes):
+        errors = errors_by_group(target, evaluation.examples, scored.y, predictions, neighbours)
+    elif isinstance(target, Numbers):
+        errors = errors_of_numbers(target, scored.y, predictions, np.diff(neighbours.indptr))
     sample = scored.take(slice(None, None, -(-len(scored) // _MOST_ROWS)))
     return {**errors, "importance": _importance(leading, task, sample, seconds)}

@@ -5,7 +5,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from graphwright.base import records
 from graphwright.base.records import record
+from graphwright.tables.options import TaskName
 from graphwright.targets.class_details import ClassScores, TopRanked
+from graphwright.targets.label_details import LabelScores
 from graphwright.targets.metrics import MetricName
 
 ScoresByPart = dict[str, dict[str, float] | None]  # each metric on the validation nodes, and on the test nodes
@@ -20,12 +22,30 @@ class ScoredPart:
 
 
 @record
-class Details(ScoredPart):
+class ClassDetails(ScoredPart):
     """The same, with how each class fares."""
 
     majority_accuracy: float | None
     per_class: list[ClassScores]
     top_ranked: list[TopRanked]
+
+
+@record
+class LabelDetails(ScoredPart):
+    """The same, with how each label of a set fares."""
+
+    per_label: list[LabelScores]
+
+
+@record
+class NumberDetails(ScoredPart):
+    """The same, with the share of the labels that lie in their 90% intervals, and the intervals' mean width."""
+
+    coverage: float
+    width: float
+
+
+Details = ClassDetails | LabelDetails | NumberDetails
 
 
 @record
@@ -56,6 +76,7 @@ class RunResult:
     metric: MetricName
     scores: ScoresByPart
     _: KW_ONLY
+    task: TaskName = "classification"
     positive_class: str | None = None
     baselines: dict[str, ScoresByPart] = field(default_factory=dict)
     refitted: bool = False

@@ -6,14 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from graphwright.evaluation.result import Details, Gain, Result, ScoresByPart
+from graphwright.evaluation.result import ClassDetails, Details, Gain, LabelDetails, NumberDetails, Result, ScoresByPart
 from graphwright.graph.examples import Examples
 from graphwright.graph.splits import Split
 from graphwright.models.ensemble import Model
 from graphwright.models.pipeline import Predicted
 from graphwright.targets import class_details
+from graphwright.targets.classes import Classes
 from graphwright.targets.intervals import Z, bootstrap_samples
+from graphwright.targets.label_details import per_label
+from graphwright.targets.label_sets import LabelSets
 from graphwright.targets.metrics import Metric
+from graphwright.targets.numbers import Numbers
 from graphwright.targets.target import Target
 
 
@@ -52,8 +56,9 @@ class Evaluation:
             metric=self.metric.name,
             scores=self.scores(predicted),
             nodes={"all": len(self.examples), "train": len(split.train), **held_out},
-            positive_class=target.positive_name,
-            threshold=target.decision.threshold,
+            task=target.task,
+            positive_class=target.positive_name if isinstance(target, Classes) else None,
+            threshold=target.decision.threshold if isinstance(target, Classes) else None,
             details=self._details(predicted) if len(self.scored) else None,
             architecture=architecture,
         )
@@ -61,9 +66,18 @@ class Evaluation:
     def _details(self, predicted: Predicted[Model]) -> Details:
         target, train = predicted.model.target, self.examples.take(self.split.train)
         y, predictions = self.scored.y, predicted.values[self.scored.nodes]
-        return Details(
-            on=self.split.scored_part,
-            interval=target.interval(self.metric, y, predictions),
+        on, interval = self.split.scored_part, target.interval(self.metric, y, predictions)
+        if isinstance(target, Numbers):
+            lower, upper = target.bounds(predictions)
+            return NumberDetails(
+                on, interval, float(target.covers(y, predictions).mean()), float((upper - lower).mean())
+            )
+        if isinstance(target, LabelSets):
+            return LabelDetails(on, interval, per_label(target, y, predictions))
+        assert isinstance(target, Classes)
+        return ClassDetails(
+            on,
+            interval,
             majority_accuracy=class_details.majority_accuracy(train, y),
             per_class=class_details.per_class(target, y, predictions),
             top_ranked=class_details.top_ranked(target, train, y, predictions),
@@ -79,7 +93,7 @@ class Evaluation:
 
         if (value := difference(scored)) is None:
             return None
-        samples, scale = bootstrap_samples(len(scored))
+        samples, scale = bootstrap_samples(len(scored), first.model.target.n_labels)
         resampled = [difference(scored.take(index)) for index in samples]
         spread = Z * float(np.std([x for x in resampled if x is not None])) * scale
         # Resampling a few nodes shows too little. The two terms add as they do in Wilson's interval.

@@ -12,7 +12,7 @@ from graphwright.federation.alone import Alone, LocalModel
 from graphwright.federation.personal import Adaptation, Adapter, Members
 from graphwright.federation.weighing import LEAST_WEIGHT, federated_and_local, own_weights, shrunk
 from graphwright.models.ensemble import Ensemble, Model
-from graphwright.models.known_labels import KnownLabels
+from graphwright.models.known_nodes import KnownLabels
 from graphwright.models.members import EnsembleMember, blend, network_with
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.runtime.context import RunContext
@@ -46,7 +46,8 @@ class SiteModels:
         self._local = self._alone.search(request, context)
         own, values = (self._local or self._alone.constant(self._task, self._encoder)).predicted
         target = self._scorer.target
-        model = Ensemble((1.0,), (own,), own.target if own.target.learned == target.learned else target)
+        is_whole = own.target.width == target.width
+        model = Ensemble((1.0,), (own,), own.target if is_whole else target)
         predicted = Predicted(model, model.combine([values]))
         self.held_out["local"] = predicted if model.target is own.target else self._decided(predicted, None)
 
@@ -96,7 +97,7 @@ class SiteModels:
         self.held_out["federated"] = self._predicted(self._pipeline(members, *self._weights, task))
         if self._local is not None:
             federated, nodes = self.held_out["federated"].values, task.validation.nodes
-            local = self._scorer.target.adopt(self._local.predicted.model.target, self._local.for_weighing[nodes])
+            local = task.target.adopt(self._local.predicted.model.target, self._local.for_weighing[nodes])
             self._own_local_weights = federated_and_local(federated[nodes], local, task, request.seed)
         return messages.Weighed(self._own_local_weights)
 

@@ -18,6 +18,7 @@ class GraphStore:
         features: ``(n_nodes, n_features)``, a numpy or a scipy matrix.
         edges: ``(2, n_edges)``, sources then targets.
         keys: The hashes of the nodes' ids, which seed the sampling of hop sets.
+        positions: A row for each node, if a model may read them. See `graph.positions`.
     """
 
     features: Any
@@ -27,6 +28,7 @@ class GraphStore:
     edge_weights: np.ndarray | None = None
     edge_types: np.ndarray | None = None
     edge_type_names: tuple[str, ...] = ()
+    positions: np.ndarray | None = None
 
     @classmethod
     def plain(cls, features: Any, edges: np.ndarray, ids: np.ndarray) -> Self:

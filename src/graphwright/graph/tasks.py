@@ -181,7 +181,7 @@ def with_task(graph: Graph, task: str) -> Graph:
         classes=labels.classes,
         notes=tuple(notes.sentences),
         warnings=tuple(notes.warnings),
-        reading=schema.replace(**labels.reading).to_json(),
+        reading=schema.replace(integer_labels=False, boolean_labels=False, **labels.reading).to_json(),
     )
 
 

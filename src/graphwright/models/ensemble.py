@@ -8,7 +8,7 @@ import numpy as np
 from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Pipeline
 from graphwright.tables.schema import Schema
-from graphwright.targets.classes import Classes
+from graphwright.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Ensemble:
 
     weights: tuple[float, ...]
     pipelines: tuple[Pipeline, ...]
-    target: Classes
+    target: Target
 
     @property
     def schema(self) -> Schema:

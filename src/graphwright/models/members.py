@@ -76,7 +76,7 @@ def blend(
         if member.predictor.architecture.layers:
             inputs.make_room()
             # Rows that are asked for together are hidden together, so known ones must go fold by fold.
-            together = len(index) < inputs.n_nodes and not (inputs.visible_labels[rows] >= 0).any()
+            together = len(index) < inputs.n_nodes and not inputs.is_visible[rows].any()
             found = outputs(member, inputs, index) if together else outputs(member, inputs, None)[index]
             for chunk in chunks:
                 total[chunk] += weighted(member, found[chunk])

@@ -8,13 +8,15 @@ import numpy as np
 
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
-from graphwright.models.known_labels import KnownLabels
+from graphwright.models.known_nodes import KnownLabels, KnownPositions
 from graphwright.models.members import EnsembleMember, blend
 from graphwright.models.model import Encodings
 from graphwright.nn.aggregates import within_reach
 from graphwright.nn.inputs import Inputs
 from graphwright.tables.schema import Schema
-from graphwright.targets.classes import Classes
+from graphwright.targets.numbers import Numbers
+from graphwright.targets.target import Target
+from graphwright.training.spread import Spread
 
 _ROWS_AT_ONCE = 2**16
 
@@ -29,16 +31,23 @@ class Pipeline:
         schema: How the graph was read, for reading others alike.
         inverse_temperature: The factor that calibrates the members' mean.
         known_labels: The labels that members take as input, if any does.
-        fallback_members: Members that read no labels. They predict the nodes that have no known label within reach.
+        fallback_members: Members that read no labels and no positions. They predict the nodes that have no known
+            label within reach, or no position.
+        known_positions: Those that members read, if any does.
+        spread: For numbers, what makes some intervals wider than others.
+        fallback_spread: How many times as large the fallback members' errors are.
     """
 
     encoder: Encoder
     schema: Schema
-    target: Classes
+    target: Target
     members: tuple[EnsembleMember, ...] = ()
     inverse_temperature: float = 1.0
     known_labels: KnownLabels | None = None
     fallback_members: tuple[EnsembleMember, ...] = ()
+    known_positions: KnownPositions | None = None
+    spread: Spread | None = None
+    fallback_spread: float = 1.0
 
     @property
     def pipelines(self) -> tuple["Pipeline", ...]:
@@ -57,19 +66,43 @@ class Pipeline:
 
     def inputs(self, graph: Encodings) -> Inputs:
         inputs = graph.by(self.encoder)
-        return inputs if self.known_labels is None else self.known_labels.given_to(inputs)
+        inputs = inputs if self.known_labels is None else self.known_labels.given_to(inputs)
+        return inputs if self.known_positions is None else self.known_positions.given_to(inputs)
 
     def predict_from(self, inputs: Inputs, nodes: np.ndarray | None = None) -> np.ndarray:
         """Like `predict`, for a caller that holds the inputs."""
         nodes = np.arange(inputs.n_nodes) if nodes is None else nodes
-        aided = within_reach(inputs)[nodes] if self.fallback_members else np.ones(len(nodes), bool)
+        falls_back = self.falls_back(inputs, nodes)
         predictions = np.zeros((len(nodes), self.target.width))
-        for members, chosen in ((self.members, aided), (self.fallback_members, ~aided)):
+        for members, chosen in ((self.members, ~falls_back), (self.fallback_members, falls_back)):
             if chosen.any():
                 predictions[chosen] = blend(members, self.target, inputs, nodes[chosen])
         for rows in np.array_split(predictions, len(nodes) // _ROWS_AT_ONCE + 1):
             rows[:] = self.target.scale(rows, self.inverse_temperature)
+        if isinstance(self.target, Numbers):
+            return np.column_stack([predictions, self.spreads(inputs, nodes, self.target.transformed(predictions))])
         return predictions
+
+    def falls_back(self, inputs: Inputs, nodes: np.ndarray) -> np.ndarray:
+        """Mark the nodes that the fallback members predict."""
+        marked = np.zeros(len(nodes), bool)
+        if self.fallback_members and self.known_labels is not None:
+            marked |= ~within_reach(inputs)[nodes]
+        if self.fallback_members and self.known_positions is not None and inputs.store.positions is not None:
+            marked |= ~inputs.store.positions[nodes].any(1)
+        return marked
+
+    def own_labels(self, inputs: Inputs) -> Inputs:
+        """Return a task's inputs without their labels, unless the model keeps those."""
+        return inputs if self.known_labels is not None else Inputs(inputs.store, inputs.cache.for_other_labels())
+
+    def spreads(self, inputs: Inputs, nodes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Return how large the errors of predicted numbers, on the transformed scale, are likely to be."""
+        spreads = np.where(self.falls_back(inputs, nodes), self.fallback_spread, 1.0)
+        for start in range(0, len(nodes), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            spreads[rows] *= self.spread(self.own_labels(inputs), nodes[rows], predicted[rows]) if self.spread else 1
+        return spreads
 
     def drift_warnings(self, graph: Graph, inputs: Inputs) -> list[str]:
         """Return a sentence on each thing that the model learned from and this graph lacks."""
@@ -79,14 +112,17 @@ class Pipeline:
         relations = {name for design in designs for name in design.relations}
         if relations and relations.isdisjoint(inputs.store.edge_type_names) and graph.n_edges:
             found.append("The model reads edge types that this graph lacks. Name their column with --relation.")
-        if self.known_labels is not None and not (inputs.visible_labels >= 0).any():
+        positions = inputs.store.positions
+        lacks_labels = self.known_labels is not None and not inputs.is_visible.any()
+        if lacks_labels or (self.known_positions is not None and positions is not None and not positions.any()):
+            kept, setting = ("its training labels", "labels") if lacks_labels else ("its nodes' positions", "positions")
             found.append(
-                "The model takes its training labels as input, and this graph has none of those nodes: its ids are "
+                f"The model takes {kept} as input, and this graph has none of those nodes: its ids are "
                 "new, or belong to nodes with unrelated features. "
                 + (
-                    "Models that read no labels stand in, and may do worse than the score."
+                    f"Models that read no {setting} stand in, and may do worse than the score."
                     if self.fallback_members
-                    else "It will do worse than its score. Fit it with --set labels=false."
+                    else f"It will do worse than its score. Fit it with --set {setting}=false."
                 )
             )
         return found

@@ -106,7 +106,7 @@ class _KnownNeighbours(NamedTuple):
 
 def _one_hot(inputs: Inputs, n_outputs: int, by_fold: bool = False) -> scipy.sparse.csr_array:
     def build() -> scipy.sparse.csr_array:
-        nodes = np.flatnonzero(inputs.visible_labels >= 0)
+        nodes = np.flatnonzero(inputs.is_visible)
         columns = inputs.visible_labels[nodes] + (n_outputs * inputs.folds[nodes].astype(int) if by_fold else 0)
         entries = np.ones(len(nodes), np.float32), (nodes.astype(np.int32), columns.astype(np.int32))
         return scipy.sparse.csr_array(entries, shape=(inputs.n_nodes, n_outputs * (FOLDS if by_fold else 1)))
@@ -142,14 +142,14 @@ def _two_steps_away(inputs: Inputs, flow: Flow, n_outputs: int, rows: np.ndarray
         others = known.counts[between] - known.by_fold[between][:, fold * n_outputs : (fold + 1) * n_outputs]
         return steps @ scaled(inverse(near.degrees[0][between]), others)
 
-    groups = np.where(inputs.visible_labels[rows] >= 0, inputs.folds[rows], FOLDS)
+    groups = np.where(inputs.is_visible[rows], inputs.folds[rows], FOLDS)
     parts = [without(fold, rows[groups == fold]) for fold in np.unique(groups[groups < FOLDS]).tolist()]
     parts.append(scipy.sparse.csr_array(near.members[rows[groups == FOLDS]] @ known.thinned))
     return scipy.sparse.vstack(parts, format="csr")[np.argsort(np.argsort(groups, kind="stable"))]
 
 
 def label_summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.ndarray) -> scipy.sparse.csr_array:
-    """Return the known classes among the rows' neighbours in each channel, and among the nodes two steps away.
+    """Return the known labels among the rows' neighbours in each channel, and among the nodes two steps away.
 
     A row's own label is in none of its columns. It is in its neighbours', so no graph layer may read these.
     """
@@ -158,6 +158,8 @@ def label_summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.
 
 
 def _summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.ndarray) -> scipy.sparse.csr_array:
+    if not inputs.has_classes:
+        return _summary_of_values(inputs, config, rows)
     flow, every = _all_flows(config)[0], _one_hot(inputs, n_outputs)
     counts = [
         _known_neighbours(inputs, flow, n_outputs).counts[rows],
@@ -167,11 +169,32 @@ def _summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.ndarr
     return side_by_side([part for each in counts for part in _shares(each)])
 
 
+def _summary_of_values(inputs: Inputs, config: ModelConfig, rows: np.ndarray) -> scipy.sparse.csr_array:
+    """The same for numbers or sets: each block holds the labels' shrunk mean, and how many they are."""
+
+    def counted_values() -> np.ndarray:
+        return np.column_stack([np.nan_to_num(inputs.visible_labels), inputs.is_visible]).astype(np.float32)
+
+    def two_steps_away() -> np.ndarray:
+        near, groups = inputs.near(flow), np.where(inputs.is_visible, inputs.folds, FOLDS)
+        sums = np.zeros_like(values)
+        for fold in np.unique(groups):
+            own = np.flatnonzero(groups == fold)
+            sums[own] = near.members[own] @ near.mean_of(np.where((groups != fold)[:, None], values, 0))
+        return sums
+
+    flow, values = _all_flows(config)[0], inputs.cache.of_labels("counted values", counted_values)
+    blocks = [channel[rows] @ values for channel in _channels(inputs, config)]
+    blocks.append(inputs.cache.of_labels(("two steps away", flow), two_steps_away)[rows])
+    parts = [part for sums in blocks for part in (sums[:, :-1] / (sums[:, -1:] + 0.5), np.log1p(sums[:, -1:]) / 2)]
+    return scipy.sparse.csr_array(side_by_side(parts))
+
+
 def within_reach(inputs: Inputs) -> np.ndarray:
     """Tell which nodes have another node's known label within two steps."""
 
     def build() -> np.ndarray:
-        near, visible = inputs.near("undirected"), inputs.visible_labels >= 0
+        near, visible = inputs.near("undirected"), inputs.is_visible
         first = near.members @ visible.astype(np.float32)
         reached = first > 0
         # A node with no known neighbour is reached through a neighbour that has a known one besides the node itself.

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from graphwright.base.records import record
 from graphwright.graph.hops import Direction
+from graphwright.graph.positions import POSITIONS
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.nn.operators import OPERATORS
 
@@ -25,6 +26,7 @@ Rate = Annotated[float, Field(ge=0, le=0.95)]
 HopLimit = Annotated[int, Field(ge=1)] | None
 Relations = Annotated[tuple[str, ...], Field(max_length=MOST_RELATIONS)]
 Aggregates = Annotated[int, Field(ge=0, le=2)]
+Positions = Annotated[int, Field(ge=0, le=POSITIONS)]
 
 
 @record
@@ -62,6 +64,7 @@ class Architecture:
     # Known labels: a summary of those nearby joins after the layers, or those of unscored nodes enter before them.
     labels: Literal["none", "summary", "masked"] = "none"
     aggregates: Aggregates = 0  # steps of the neighbours' mean features, in place of layers
+    positions: Positions = 0  # the eigenvectors of the graph that it reads as features
 
     def __post_init__(self) -> None:
         if self.layers and not self.layers[-1].skip:
@@ -71,7 +74,7 @@ class Architecture:
 
     @property
     def reads_graph(self) -> bool:
-        return bool(self.layers or self.aggregates or self.degrees) or self.labels != "none"
+        return bool(self.layers or self.aggregates or self.degrees or self.positions) or self.labels != "none"
 
     def __str__(self) -> str:
         if not self.layers:
@@ -102,10 +105,11 @@ class BoostingConfig:
     degrees: bool = False
     labels: Literal["none", "summary"] = "none"
     aggregates: Aggregates = 0
+    positions: Positions = 0
 
     @property
     def reads_graph(self) -> bool:
-        return bool(self.aggregates or self.degrees) or self.labels != "none"
+        return bool(self.aggregates or self.degrees or self.positions) or self.labels != "none"
 
     def __str__(self) -> str:
         return f"boosted trees{_extras(self)}"
@@ -132,6 +136,8 @@ class RidgeConfig:
     relations: Relations = ()
     degrees: bool = False
     labels: Literal["none", "summary"] = "none"
+    positions: Positions = 0
+    position_weight: Annotated[float, Field(gt=0)] = 1.0
 
     @property
     def aggregates(self) -> int:
@@ -139,7 +145,7 @@ class RidgeConfig:
 
     @property
     def reads_graph(self) -> bool:
-        return bool(self.aggregates or self.degrees) or self.labels != "none"
+        return bool(self.aggregates or self.degrees or self.positions) or self.labels != "none"
 
     def __str__(self) -> str:
         return f"kernel ridge{_extras(self)}"
@@ -148,12 +154,18 @@ class RidgeConfig:
 ModelConfig = Architecture | BoostingConfig | RidgeConfig
 
 
+def needs_known_nodes(config: ModelConfig) -> bool:
+    """Say whether a model reads labels or positions, which it has only for the graph that it was trained on."""
+    return config.labels != "none" or config.positions > 0
+
+
 def _extras(config: ModelConfig) -> str:
     if not config.reads_graph:
         return " without the graph"
     extras = {
         "neighbours' means": config.aggregates,
         "known labels": config.labels != "none",
+        "positions": config.positions,
         "degrees": config.degrees,
         "directions": config.direction == "apart",
         "edge weights": config.weighted,

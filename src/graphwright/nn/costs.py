@@ -84,10 +84,11 @@ class Shape(NamedTuple):
         if isinstance(config, RidgeConfig):
             blocks = 1 + bool(config.neighbour_weight) * len(flows(config.direction)) + bool(config.diffusion_weight)
             summary = (config.labels == "summary") * summary_width(config, self.outputs)
-            return blocks * min(self.features, config.components) + summary
+            return blocks * min(self.features, config.components) + summary + config.positions
         own, others = (TREE_COLUMNS, TREE_MEAN_COLUMNS) if isinstance(config, BoostingConfig) else (self.features,) * 2
         mean = min(others, self.features, self.stored * max(1.0, self.degree) ** config.aggregates)
         values = min(own, self.stored) + n_means(config) * mean + config.degrees * degrees_width(config)
+        values += config.positions
         if config.labels == "summary":
             values += min(summary_width(config, self.outputs), 4 * self.degree + self.outputs + 4)
         return values
@@ -105,7 +106,7 @@ def epoch_seconds(config: ModelConfig, shape: Shape) -> float:
         return 1e-9 * (3e6 + rows**2 * (0.06 * shape.row_values(config) + 10 + 0.01 * rows))
     if isinstance(config, BoostingConfig):
         columns = min(shape.features, TREE_COLUMNS) + n_means(config) * min(shape.features, TREE_MEAN_COLUMNS)
-        columns += (config.labels == "summary") * summary_width(config, shape.outputs)
+        columns += (config.labels == "summary") * summary_width(config, shape.outputs) + config.positions
         return 1e-9 * shape.trees * (5e4 + config.column_share * (3 * values + 300 * columns * config.leaves))
     width = config.width
     cells = shape.rows(config) * width

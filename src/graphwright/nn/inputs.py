@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ class Inputs:
     """The matrices that a model reads, derived from a store on first use.
 
     Attributes:
-        visible_labels: Each node's label if a model may read it, and else -1.
+        visible_labels: Each node's class if a model may read it, and else -1. Labels that are numbers or sets are
+            ``(n_nodes, width)`` floats, with NaN in place of -1.
     """
 
     def __init__(self, store: GraphStore, cache: Cache | None = None, visible_labels: np.ndarray | None = None) -> None:
@@ -43,9 +45,33 @@ class Inputs:
 
     def showing(self, examples: Examples) -> Inputs:
         """Return the same graph with these labels visible, and no others."""
-        labels = np.full(self.n_nodes, -1)
-        labels[examples.nodes] = examples.y
+        y = examples.y
+        if y.dtype.kind == "f":
+            y = y if y.ndim == 2 else y[:, None]
+            labels = np.full((self.n_nodes, y.shape[1]), np.nan, np.float32)
+        else:
+            labels = np.full(self.n_nodes, -1)
+        labels[examples.nodes] = y
         return Inputs(self.store, self.cache.for_other_labels(), labels)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.visible_labels.ndim == 1
+
+    @cached_property
+    def is_visible(self) -> np.ndarray:
+        """Marks the nodes whose labels a model may read."""
+        return self.visible_labels >= 0 if self.has_classes else ~np.isnan(self.visible_labels[:, 0])
+
+    def with_positions(self, positions: np.ndarray) -> Inputs:
+        """Return the same graph with a position for each node."""
+        return Inputs(replace(self.store, positions=positions), self.cache, self.visible_labels)
+
+    def positions(self, count: int, rows: Any) -> np.ndarray:
+        """Return the first ``count`` coordinates of some rows' positions, at unit length. Zeros stand for none."""
+        assert self.store.positions is not None
+        leading = self.store.positions[rows, :count].astype(np.float32)
+        return leading * inverse(np.linalg.norm(leading, axis=1))[:, None]
 
     def with_features(self, features: Any) -> Inputs:
         """Return the same graph with other values in its features. The hop sets are shared."""

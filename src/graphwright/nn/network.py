@@ -106,6 +106,8 @@ class Network(nn.Module):
         self.input = Dense(n_features * (1 + n_means(architecture)), width, bias=True)
         if architecture.degrees:  # starts at zero, or a few large numbers would drown many small ones
             self.degree_gains = nn.Parameter(torch.zeros(degrees_width(architecture), width))
+        if architecture.positions:
+            self.position_embedding = Dense(architecture.positions, width)
         if architecture.labels == "masked":
             self.label_embedding = Dense(n_outputs + 1, width)
         if architecture.labels == "summary":
@@ -152,7 +154,7 @@ class Network(nn.Module):
         return torch.cat(tape.finish(*self._last_hidden(view, joined, self._path["join"])), dim=1)
 
     def _fold_by_fold(self, inputs: Inputs) -> Tensor:
-        groups = np.where(inputs.visible_labels >= 0, inputs.folds % _PASSES, -1)
+        groups = np.where(inputs.is_visible, inputs.folds % _PASSES, -1)
         order = torch.tensor(np.argsort(groups, kind="stable"), device=self.input.weight.device)
         parts = order.split(np.unique(groups, return_counts=True)[1].tolist())
         return torch.cat([self(inputs, rows) for rows in parts])[order.argsort()]
@@ -167,8 +169,15 @@ class Network(nn.Module):
         if config.degrees:
             columns = torch.from_numpy(degrees(view.inputs, config)[view.nodes]).to(weight)
             projected = linear(tape.start(columns), self.degree_gains, projected)
+        if config.positions:
+            positions = self.noise(config.input_dropout)(tape.start(view.positions(weight.device).to(weight.dtype)))
+            projected = linear(positions, self.position_embedding.weight, projected)
         if config.labels == "masked":
-            projected = mix([projected], take_rows(tape.start(self.label_embedding.weight), view.shown_labels() + 1))
+            labels, embedding = view.shown_labels(), self.label_embedding.weight
+            if view.inputs.has_classes:
+                projected = mix([projected], take_rows(tape.start(embedding), labels + 1))
+            else:
+                projected = linear(tape.start(torch.from_numpy(labels).to(weight)), embedding, projected)
         return mix([projected], self.input.bias, config.input_activation, None, self.noise(config.dropout))
 
     def _propagate(self, view: View, initial: Matrix, blends: Mapping[str, Blend]) -> dict[str, Matrix]:

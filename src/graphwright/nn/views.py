@@ -55,10 +55,22 @@ class View:
         return self.inputs.features(self.config.scaling, device)
 
     def shown_labels(self) -> np.ndarray:
-        """Return the visible label of each of ``nodes``, and -1 for every node that is scored."""
-        labels = self.inputs.visible_labels.copy()
-        labels[self.scored] = -1
-        return labels[self.nodes]
+        """Return the visible label of each of ``nodes``, with that of every node that is scored hidden."""
+        is_shown = self.inputs.is_visible.copy()
+        is_shown[self.scored] = False
+        labels, is_shown = self.inputs.visible_labels[self.nodes], is_shown[self.nodes]
+        if self.inputs.has_classes:
+            return np.where(is_shown, labels, -1)
+        return np.column_stack([~is_shown, np.where(is_shown[:, None], labels, 0)])  # as a one-hot class would be
+
+    def positions(self, device: torch.device) -> Tensor:
+        """Return the positions of ``nodes``, with coordinates about as large as standardised features."""
+        count = self.config.positions
+
+        def build() -> Tensor:
+            return torch.from_numpy(self.inputs.positions(count, slice(None)) * (count**0.5 / 2)).to(device)
+
+        return self.inputs.cache.kept(("positions", count, device), build)[self.nodes]
 
     def summary(self, n_outputs: int, device: torch.device) -> Sparse:
         build = lambda: label_summary(self.inputs, self.config, n_outputs, self.scored)  # noqa: E731

@@ -35,13 +35,14 @@ def _layer_box(layer: Layer, count: int, skips: bool) -> Box:
 def boxes(design: ModelConfig) -> list[Box]:
     """Return a model's steps from top to bottom."""
     inputs = {"neighbours' means": design.aggregates, "degrees": design.degrees, "labels": design.labels == "masked"}
+    inputs["positions"] = design.positions
     given = Box("features", " + ".join(["", *(name for name, on in inputs.items() if on)]).strip())
     nearby = "+ known labels nearby" * (design.labels == "summary")
     if isinstance(design, BoostingConfig):
-        return [given, Box("boosted trees", f"{design.leaves} leaves each {nearby}", True), Box("class", "")]
+        return [given, Box("boosted trees", f"{design.leaves} leaves each {nearby}", True), Box("prediction", "")]
     if isinstance(design, RidgeConfig):
         components = Box("principal components", f"up to {design.components}")
-        return [given, components, Box("kernel ridge", nearby, True), Box("class", "")]
+        return [given, components, Box("kernel ridge", nearby, True), Box("prediction", "")]
     joined = design.join != "last" and sum(layer.skip for layer in design.layers) > 1
     if joined:
         layers = [_layer_box(x, 1, x.skip and k < len(design.layers)) for k, x in enumerate(design.layers, 1)]
@@ -53,7 +54,7 @@ def boxes(design: ModelConfig) -> list[Box]:
         *layers,
         *[Box("join", design.join)] * joined,
         *[Box("hidden layer", design.output_activation or "")] * (design.output_activation is not None),
-        Box("classifier", nearby),
+        Box("output layer", nearby),
     ]
 
 
@@ -66,7 +67,7 @@ def headings(classes: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def _ticks(low: float, high: float) -> list[float]:
     """Return a few round numbers that enclose a range."""
-    rough = max(high - low, 4e-3) / 4
+    rough = max(high - low, 4e-3 * min(1.0, abs(high) + abs(low) or 1.0)) / 4
     step = min(size for k in (1, 2, 5, 10) if (size := k * 10 ** math.floor(math.log10(rough))) >= rough)
     first = math.floor(low / step)
     return [k * step for k in range(first, max(first + 1, math.ceil(high / step)) + 1)]
@@ -94,6 +95,38 @@ def progress(points: Sequence[tuple[float, float]]) -> dict[str, Any] | None:
         "y": [(y(tick), tick) for tick in ys],
         "left": _LEFT,
         "right": WIDTH - _RIGHT,
+    }
+
+
+def scatter(points: Sequence[tuple[float, float, bool]]) -> dict[str, Any]:
+    """Return a chart of labels against predictions. Those past the outermost hundredths sit on the edges."""
+    values = sorted(value for true, predicted, _ in points for value in (true, predicted))
+    ticks = _ticks(values[len(values) // 100], values[-1 - len(values) // 100])
+
+    def share(value: float) -> float:
+        return min(1.0, max(0.0, (value - ticks[0]) / (ticks[-1] - ticks[0])))
+
+    def x(value: float) -> float:
+        return round(_LEFT + (WIDTH - _LEFT - 2 * _RIGHT) * share(value), 1)
+
+    def y(value: float) -> float:
+        return round(_TOP + (HEIGHT - _TOP - _BOTTOM) * (1 - share(value)), 1)
+
+    return {
+        "dots": [(x(predicted), y(true), covered) for true, predicted, covered in points],
+        "line": f"M{x(ticks[0])} {y(ticks[0])}L{x(ticks[-1])} {y(ticks[-1])}",
+        "ticks": [(x(tick), y(tick), tick) for tick in ticks],
+    }
+
+
+def histogram(counts: Sequence[int], reach: float) -> dict[str, Any]:
+    """Return the bars of counts that run from ``-reach`` to ``reach``, each as x, y, width and height."""
+    left, room = _LEFT / 2, HEIGHT - _TOP - _BOTTOM
+    width, heights = (WIDTH - 2 * left) / len(counts), [room * count / max(counts) for count in counts]
+    bars = [(left + k * width, _TOP + room - height, width - 1, height) for k, height in enumerate(heights)]
+    return {
+        "bars": [[round(value, 1) for value in bar] for bar in bars],
+        "ticks": [(left, -reach), (WIDTH / 2, 0.0), (WIDTH - left, reach)],
     }
 
 

@@ -26,19 +26,29 @@ def _templates() -> jinja2.Environment:
     environment.globals.update(
         phrases=phrases,
         headings=figures.headings,
+        scatter=figures.scatter,
+        histogram=figures.histogram,
         counted=counted,
         few=FEW,
         ranking=RANKING,
         size=(figures.WIDTH, figures.HEIGHT),
     )
-    environment.filters.update(percent=phrases.percent, count="{:,}".format)
+    environment.filters.update(percent=phrases.percent, amount=phrases.amount, count="{:,}".format)
     return environment
 
 
 def _render(name: str, result: Mapping[str, Any], **context: Any) -> bytes:
     metric = result["metric"]
-    wording = {"metric_name": phrases.METRIC_NAMES[metric], "shown": partial(phrases.shown_score, metric)}
-    page = _templates().get_template(name).render(result=result, metric=metric, **wording, **context)
+    wording: dict[str, Any] = {
+        "metric_name": phrases.METRIC_NAMES[metric],
+        "shown": partial(phrases.shown_score, metric),
+    }
+    wording["shown_signed"] = lambda score: phrases.shown_score(metric, phrases.signed(metric, score))
+    page = (
+        _templates()
+        .get_template(name)
+        .render(result=result, metric=metric, task=result.get("task", "classification"), **wording, **context)
+    )
     return page.encode(errors="replace")  # a reply that was cut off may end in half a character
 
 

@@ -1,5 +1,6 @@
 """Scores, times and verdicts, as the terminal and the report word them."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,14 +11,22 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC AUC",
     "average_precision": "average precision",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
 }
+_ERRORS = ("rmse", "mae")  # which are in the labels' unit, and of which less is better
 METRIC_MEANINGS = {
     "balanced_accuracy": "Balanced accuracy is the share of a class's nodes that are found, averaged over the classes.",
     "macro_f1": "Macro-F1 weighs precision and recall alike, and averages over the classes. 1 is perfect.",
     "roc_auc": "ROC AUC is the chance that a node of a class is ranked above one outside it. Guessing scores 0.5.",
     "average_precision": "Average precision tells how well a class's nodes are ranked first. 1 is perfect, and "
     "guessing scores the class's share of the nodes.",
+    "r2": "R² is the share of the labels' variance that the model explains. 1 is perfect, and their mean scores 0.",
+    "rmse": "RMSE is the root of the mean squared error, in the labels' unit. Less is better.",
+    "mae": "MAE is the mean absolute error, in the labels' unit. Less is better.",
 }
+MEAN_OVER_LABELS = "Each label is scored as a class of its own, and the score is the mean over the labels."
 BASELINE_TITLES = {
     "without_graph": "Best without the graph",
     "local": "Training alone",
@@ -45,7 +54,28 @@ def decimal(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
+def amount(value: float | None) -> str:
+    """Write a number of any size with about four digits."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
+def signed(metric: str, value: Any) -> Any:
+    """Turn a score into one of which more is better, or back."""
+    return -value if metric in _ERRORS and value is not None else value
+
+
+def bar_length(result: Mapping[str, Any], part: str, value: float | None) -> float:
+    """Return a score as a share of a full bar. That stands for 1, or for the largest error among the models."""
+    metric = result["metric"]
+    others = [(x[part] or {}).get(metric, 0) for x in (result["scores"], *result.get("baselines", {}).values())]
+    return (value or 0) / (max(others) or 1) if metric in _ERRORS else value or 0
+
+
 def shown_score(metric: str, value: float | None) -> str:
+    if metric in _ERRORS:
+        return amount(value)
     return percent(value) if "accuracy" in metric else decimal(value)
 
 
@@ -59,7 +89,7 @@ def is_dominated(details: Mapping[str, Any]) -> bool:
     """Whether naming the commonest class alone is so accurate that accuracy hides how the others are found."""
     from graphwright.targets.classes import DOMINANT
 
-    return (details["majority_accuracy"] or 0) > DOMINANT
+    return (details.get("majority_accuracy") or 0) > DOMINANT
 
 
 def of_class(result: Mapping[str, Any]) -> str:
@@ -68,8 +98,22 @@ def of_class(result: Mapping[str, Any]) -> str:
     return f' for "{name}"' if name is not None and is_ranking(result["metric"]) else ""
 
 
-def baseline_title(name: str, metric: str) -> str:
-    return "Ranking at random" if name == "majority" and is_ranking(metric) else BASELINE_TITLES[name]
+def baseline_title(name: str, result: Mapping[str, Any]) -> str:
+    if name != "majority":
+        return BASELINE_TITLES[name]
+    if result.get("task") == "regression":
+        return f"Always the {'median' if result['metric'] == 'mae' else 'mean'}"
+    if is_ranking(result["metric"]):
+        return "Ranking at random"
+    return "Always the labels that most nodes have" if result.get("task") == "multilabel" else BASELINE_TITLES[name]
+
+
+def coverage(details: Mapping[str, Any]) -> str:
+    """Return a clause on the intervals of predicted numbers."""
+    return (
+        f"{percent(details['coverage'])} of the {details['on']} labels lie in their 90% intervals, which are "
+        f"{amount(details['width'])} wide on average"
+    )
 
 
 def duration(seconds: float) -> str:
@@ -78,6 +122,8 @@ def duration(seconds: float) -> str:
 
 
 def change(metric: str, difference: float) -> str:
+    if metric in _ERRORS:
+        return "+" * (difference >= 0) + amount(difference)
     return f"{100 * difference + 0.0:+.1f} points" if "accuracy" in metric else f"{difference + 0.0:+.3f}"
 
 
@@ -126,6 +172,11 @@ def sources(result: Mapping[str, Any]) -> str:
 def verdict_on_federation(result: Mapping[str, Any], part: str) -> str:
     """Name the baselines that the result does not beat, if any."""
     metric = result["metric"]
-    own = (result["scores"][part] or {}).get(metric, 0)
-    level = [BASELINE_TITLES[name] for name, x in result["baselines"].items() if (x[part] or {}).get(metric, 0) >= own]
+
+    def merit(scores: Mapping[str, Any]) -> float:
+        value = (scores[part] or {}).get(metric)
+        return -math.inf if value is None else signed(metric, value)
+
+    baselines, own = result["baselines"].items(), merit(result["scores"])
+    level = [baseline_title(name, result) for name, scores in baselines if merit(scores) >= own]
     return f"Pooled, the result is no better than: {', '.join(level)}." if level else ""

@@ -62,8 +62,9 @@ def fit(
 
     def attempt(resources: Resources, context: RunContext) -> Run:
         context.notes.extend(notes)
-        with closing(resources.executor(context, cluster)) as executor:
-            steps = _Steps(graph, prepared, resources.task, method, options.seed, executor, context, split_spec is None)
+        settled, task = method.with_positions(resources.task, prepared.blank.encoder, context)
+        with closing(replace(resources, task=task).executor(context, cluster)) as executor:
+            steps = _Steps(graph, prepared, task, settled, options.seed, executor, context, split_spec is None)
             return steps.run(placement)
 
     def work(context: RunContext) -> Run:

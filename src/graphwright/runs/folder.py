@@ -36,6 +36,7 @@ _NEW_DEFAULTS = (
     ("labels", None, True),
     ("proposals", None, 1),
     ("proposals", None, 4),
+    ("positions", None, "auto"),
 )
 
 T = TypeVar("T")

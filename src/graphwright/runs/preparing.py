@@ -13,7 +13,7 @@ from graphwright.runs.data_warnings import data_warnings
 from graphwright.runtime.context import Progress
 from graphwright.search.options import Options
 from graphwright.tables.schema import Schema
-from graphwright.targets.classes import fit_classes
+from graphwright.targets.choosing import fit_target
 from graphwright.training.task import Task
 
 
@@ -44,14 +44,15 @@ def prepare(
     split = with_validation(graph, given, options.seed)
     if drawn := len(split.validation) - len(given.validation):
         note(f"The split has no validation nodes, so {drawn:,} of its training nodes serve as those.")
-    target, metric = fit_classes(graph, split, options.metric)
+    target, metric = fit_target(graph, split, options.metric)
     encoder = Encoder.fit(graph, [split.column], text_model=text_model, progress=progress)
     warnings = data_warnings(graph, split)
     if split_spec is None and graph.splits:
         warnings.append("The graph came with a split, which was not used. Pass --split 0 to use it.")
     examples = target.encode(graph)
     inputs = Encodings(graph).by(encoder)
-    task = Task(inputs, target, metric, examples.take(split.train), examples.take(split.validation)).showing_labels()
+    train, validation = (target.learnable(examples.take(index)) for index in (split.train, split.validation))
+    task = Task(inputs, target, metric, train, validation).showing_labels()
     return Prepared(
         task, Pipeline(encoder, Schema.of(graph.reading), target), Evaluation(examples, split, metric), warnings
     )

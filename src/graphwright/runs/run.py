@@ -33,7 +33,7 @@ from graphwright.search.trial import Recipe
 
 PREDICTIONS, INSIGHTS, REPORT = "predictions.csv", "insights.json", "report.html"
 _ROWS_AT_ONCE = 2**16
-_HEADER = re.compile(rb'id,prediction(,(probability_[^,]*|"probability_([^"]|"")*"))+\n')
+_HEADER = re.compile(rb'id,prediction(,lower,upper|(,(probability_[^,]*|"probability_([^"]|"")*"))+)\n')
 
 
 def _as_csv(ids: np.ndarray, columns_of: Callable[[slice], Mapping[str, np.ndarray]], texts: Iterable[str]) -> bytes:
@@ -58,7 +58,7 @@ def _as_csv(ids: np.ndarray, columns_of: Callable[[slice], Mapping[str, np.ndarr
 
 def predictions_csv(ids: np.ndarray, predicted: Predicted[Model]) -> bytes:
     target = predicted.model.target
-    return _as_csv(ids, lambda rows: target.output_columns(predicted.values[rows]), target.names)
+    return _as_csv(ids, lambda rows: target.output_columns(predicted.values[rows]), target.texts)
 
 
 def predict_within(memory_limit: int | None, model: Model, inputs: Sequence[Inputs]) -> Predicted[Model]:

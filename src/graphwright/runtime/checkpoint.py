@@ -41,8 +41,8 @@ class Checkpoint:
 
     @property
     def is_new(self) -> bool:
-        """Whether it holds no more than its first state, which says what it is for."""
-        return len(self._states) <= 1
+        """Whether it holds no work: only what it is for, and whether the models read positions."""
+        return len(self._states.keys() - {"positions"}) <= 1
 
     def get(self, name: str) -> Any:
         return self._states.get(name)

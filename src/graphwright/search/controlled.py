@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from graphwright.graph.examples import Examples
+from graphwright.graph.strata import strata
 from graphwright.nn.supernet import fill_in
 from graphwright.runtime.context import RunContext
 from graphwright.runtime.deadline import Deadline
@@ -26,7 +28,7 @@ from graphwright.training.task import Task
 def profile_of(edges: np.ndarray, n_nodes: int, train: Examples, seed: int) -> dict[str, Any]:
     """Return the figures about a graph that go into a prompt, from the labels of its training examples alone."""
     labels = np.full(n_nodes, -1)
-    labels[train.nodes] = train.y
+    labels[train.nodes] = strata(train.y)
     profile = site_profile(edges, n_nodes, labels, seed)
     profile["homophily"] = profile.pop("edge_homophily")
     return profile
@@ -41,9 +43,14 @@ class ControllerSampler:
     stages = ("search",)
 
     def __init__(
-        self, controller: Controller, recipe_of: Callable[[Choices], Recipe], candidates: int, deadline: Deadline
+        self,
+        controller: Controller,
+        recipe_of: Callable[[Choices], Recipe],
+        candidates: int,
+        deadline: Deadline,
+        reward: Callable[[float], float],
     ) -> None:
-        self._controller, self._recipe_of = controller, recipe_of
+        self._controller, self._recipe_of, self._reward = controller, recipe_of, reward
         self._candidates, self._deadline = candidates, deadline
         self._proposals: list[Proposal] = []
         self._told = 0
@@ -55,7 +62,8 @@ class ControllerSampler:
                 return None
             for proposal, trial in zip(self._proposals[self._told :], finished, strict=True):
                 score = trial.validation_score
-                self._controller.tell(proposal, score and Feedback(score.score, figures=trial.scores or {}))
+                feedback = score and Feedback(self._reward(score.score), figures=trial.scores or {})
+                self._controller.tell(proposal, feedback)
             self._told = len(self._proposals)
             self._proposals += self._controller.ask(self._candidates, stop=lambda: self._deadline.expired)
             if len(self._proposals) == self._told:
@@ -79,7 +87,8 @@ def controlled(
     with context.phases.timed("search"):
         profile = profile_of(task.inputs.links("undirected"), task.inputs.n_nodes, task.train, study.seed)
         controller = asker.start(DesignSpace(options), [profile], settings, searching)
-        sampler = ControllerSampler(controller, recipe_of, settings.candidates, searching.deadline)
+        reward = partial(task.target.reward, task.metric)
+        sampler = ControllerSampler(controller, recipe_of, settings.candidates, searching.deadline, reward)
         trials = study.run(sampler, planned, searching)
         transcript = close(controller, [trial.origin for trial in trials], planned, searching)
     best = max(trials, key=lambda trial: trial.merit, default=None)

@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphwright.models.known_labels import KnownLabels
+from graphwright.models.known_nodes import KnownLabels, KnownPositions
 from graphwright.models.members import EnsembleMember
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.aggregates import within_reach
 from graphwright.nn.costs import prediction_seconds
+from graphwright.nn.inputs import Inputs
 from graphwright.search.result import Mixture, SearchResult
+from graphwright.targets.numbers import Numbers
 from graphwright.targets.target import Target
+from graphwright.training.spread import FEWEST_ERRORS, Spread
 from graphwright.training.task import Task
 
 
@@ -19,18 +22,22 @@ def members_of(mixture: Mixture, target: Target) -> tuple[EnsembleMember, ...]:
 
 
 def with_members(model: Pipeline, result: SearchResult, task: Task) -> Pipeline:
-    """Return the model with a search's members, and with the task's labels if they read those."""
+    """Return the model with a search's members, and with the task's labels and positions if they read those."""
     reads_labels = any(output.trial.architecture.labels != "none" for _, output in result.members)
+    positions = max(output.trial.architecture.positions for _, output in result.members)
     return replace(
         model,
         members=members_of(result.members, task.target),
         fallback_members=members_of(result.fallback_members, task.target),
         known_labels=KnownLabels.of(task.inputs) if reads_labels else None,
+        known_positions=KnownPositions.of(task.inputs, positions) if positions else None,
     )
 
 
 def _out_of_fold(model: Pipeline, task: Task) -> np.ndarray:
     """Predict each fold's examples by the members that were neither trained on them nor shown their labels."""
+    if task.folds == 1:
+        return model.predict_from(task.inputs, task.validation.nodes)
 
     def of_fold(members: tuple[EnsembleMember, ...], fold: int) -> tuple[EnsembleMember, ...]:
         return tuple(member._replace(weight=member.weight * task.folds) for member in members[fold :: task.folds])
@@ -48,19 +55,45 @@ def finalise(model: Pipeline, task: Task, nodes: np.ndarray | None) -> Predicted
     """Calibrate a model and choose its decision rule. Predict ``nodes``, which include those for validation, or all."""
     target, validation = model.target, task.validation
     nodes = np.arange(task.inputs.n_nodes) if nodes is None else nodes
-    predictions = np.zeros((task.inputs.n_nodes, target.width))
+    predictions = predicted_at(model, task.inputs, nodes if task.folds == 1 else np.setdiff1d(nodes, validation.nodes))
     if task.folds > 1:
-        predictions[validation.nodes] = _out_of_fold(model, task)
-        others, nodes = np.setdiff1d(nodes, validation.nodes), np.union1d(nodes, validation.nodes)
-        predictions[others] = model.predict_from(task.inputs, others)
-    else:
-        predictions[nodes] = model.predict_from(task.inputs, nodes)
+        predictions[validation.nodes], nodes = _out_of_fold(model, task), np.union1d(nodes, validation.nodes)
     if len(model.members) > task.folds and model.members[0].offsets is None:  # stacking has calibrated the others
         factor = target.calibrate_mean(predictions[validation.nodes], validation.y)
         model = replace(model, inverse_temperature=factor)
         predictions[nodes] = target.scale(predictions[nodes], factor)
+    model, predictions = with_spread(Predicted(model, predictions), task, nodes)
     decided = target.decided(task.metric, validation.y, predictions[validation.nodes])
     return Predicted(replace(model, target=decided), predictions)
+
+
+def predicted_at(model: Pipeline, inputs: Inputs, nodes: np.ndarray) -> np.ndarray:
+    """Return a row for each node of the graph, which is right for these."""
+    found = model.predict_from(inputs, nodes)
+    predictions = np.zeros((inputs.n_nodes, found.shape[1]))
+    predictions[nodes] = found
+    return predictions
+
+
+def with_spread(predicted: Predicted[Pipeline], task: Task, nodes: np.ndarray) -> Predicted[Pipeline]:
+    """Have a model of numbers learn where it errs most. ``nodes`` are those that are predicted."""
+    (model, predictions), validation = predicted, task.validation
+    target = model.target
+    if not isinstance(target, Numbers) or not len(validation):
+        return predicted
+    found = target.transformed(predictions[validation.nodes])
+    errors = validation.y - found
+    if model.fallback_members:
+        fallback = replace(model, members=model.fallback_members, fallback_members=())
+        theirs = np.abs(validation.y - target.transformed(_out_of_fold(fallback, task))).mean()
+        model = replace(model, fallback_spread=max(1.0, float(theirs / (np.abs(errors).mean() + 1e-6))))
+    spreads = model.spreads(task.inputs, validation.nodes, found)
+    if len(validation) >= FEWEST_ERRORS:
+        spread, unseen = Spread.fit(task, model.own_labels(task.inputs), found, errors / spreads)
+        model, spreads = replace(model, spread=spread), spreads * unseen
+    predictions[nodes, 1] = model.spreads(task.inputs, nodes, target.transformed(predictions[nodes]))
+    predictions[validation.nodes, 1] = spreads
+    return Predicted(model, predictions)
 
 
 def seconds_to_predict(result: SearchResult, task: Task) -> float:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.features.encoding import Encoder
+from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, ModelConfig
 from graphwright.nn.costs import Shape
 from graphwright.nn.operators import HOMOPHILIC
@@ -20,6 +22,7 @@ from graphwright.search.controlled import controlled
 from graphwright.search.controllers import connect
 from graphwright.search.executors import Executor
 from graphwright.search.fixed import NETWORKS, fixed_architecture
+from graphwright.search.positions import may_read_positions
 from graphwright.search.result import SearchResult
 from graphwright.search.settings import (
     AutoHegSettings,
@@ -114,6 +117,14 @@ class Method:
             return task_for_auto(task, may_cross_validate, seed)
         return replace(task, batch=getattr(self.settings, "batch", None))
 
+    def with_positions(self, task: Task, encoder: Encoder, context: RunContext) -> tuple[Self, Task]:
+        """Return the method with its setting ``positions`` settled, and the task with those if it may read them."""
+        if self.architecture is not None:
+            return self, task.with_positions() if self.architecture.positions else task
+        settle = partial(may_read_positions, self.settings, task, encoder, context.deadline.remaining)
+        reads = context.checkpoint.remember("positions", settle)
+        return replace(self, settings=replace(self.settings, positions=reads)), task.with_positions() if reads else task
+
     def run(self, task: Task, encoder: Encoder, executor: Executor, seed: int, context: RunContext) -> SearchResult:
         if isinstance(self.settings, AutoSettings):
             return auto(task, encoder, self.settings, executor, seed, context)
@@ -156,6 +167,7 @@ class Method:
             meta_features = MetaFeatures.of(task, encoder)
             labels = "summary" if settings.labels else "none"
             aggregates = {**meta_features.all_of_the_edges, "aggregates": 1, "labels": labels}
+            aggregates["positions"] = POSITIONS * meta_features.has_positions
             if isinstance(settings, TreeSettings):
                 return _for_many_trees(boosting_recipe(meta_features, **aggregates), task.shape)
         architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)

@@ -21,7 +21,8 @@ def class_connections(edges: Tensor, membership: Tensor) -> Tensor:
 
     Args:
         edges: ``(2, n_edges)`` rows of ``membership``.
-        membership: ``(n_nodes, n_classes)``, one-hot labels or probabilities.
+        membership: ``(n_nodes, n_classes)``, one-hot labels or probabilities. For numbers the classes are
+            quantile bins, and for sets of labels a node counts in each of its labels.
     """
     return F.normalize(membership[edges[0]].T @ membership[edges[1]], p=1, dim=1)
 
@@ -38,10 +39,10 @@ def heterophily_distance(task: Task, edges: np.ndarray) -> Criterion | None:
     labelled_edges = torch.tensor(ends[:, (ends >= 0).all(0)], device=task.device)
     if not labelled_edges.numel():
         return None
-    true = class_connections(labelled_edges, task.target.as_features(task.tensor(labelled.y)))
 
     def distance(supernet: Supernet) -> float:
-        predicted = class_connections(labelled_edges, task.target.link(outputs_of(supernet, task, labelled)))
+        memberships = task.target.memberships(task.tensor(labelled.y), outputs_of(supernet, task, labelled))
+        true, predicted = (class_connections(labelled_edges, membership) for membership in memberships)
         return float((predicted - true).square().sum())
 
     return distance

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from graphwright.base.records import record
 from graphwright.features.encoding import Encoder
 from graphwright.graph.hops import Direction
+from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, HopLimit, Layer, OperatorName, Rate, Scaling, Width
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
 from graphwright.training.config import Count, Decay, LearningRate, TrainConfig
@@ -34,6 +35,7 @@ PromptParts = Annotated[
     BeforeValidator(lambda value: split_commas(value or ())),
 ]
 TextModel = Annotated[str, Field(min_length=1)] | None  # a sentence model's name or folder
+Switch = bool | Literal["auto"]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 
 
@@ -75,6 +77,10 @@ class Settings(NetworkSettings):
     tuning: Literal["wide", "paper"] = "paper"
     batch: Count | None = None
     text_model: TextModel = None
+    positions: Switch = "auto"  # see `search.positions`
+
+    def architecture(self, layers: list[Layer], **rest: Any) -> Architecture:
+        return NetworkSettings.architecture(self, layers, positions=POSITIONS * (self.positions is True), **rest)
 
     @property
     def training(self) -> TrainConfig:
@@ -111,6 +117,7 @@ class TreeSettings:
 
     labels: bool = True
     text_model: TextModel = None
+    positions: Switch = "auto"
 
 
 @record
@@ -125,6 +132,7 @@ class AutoSettings:
     search: Literal["surrogate", "tpe", "random", "none"] = "surrogate"
     supernet: bool = True  # accepted, and without effect
     prune: bool = True
+    positions: Switch = "auto"
     text_model: TextModel = None
 
 

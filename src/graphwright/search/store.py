@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from graphwright.base.records import from_json, to_json
+from graphwright.nn.architecture import needs_known_nodes
 from graphwright.runtime.context import RunContext
 from graphwright.search.trial import RUNNING, Trial, TrialOutput
 
@@ -133,7 +134,7 @@ def _redundancy(trial: Trial, rivals: list[Trial]) -> _Redundancy:
 
 
 def _kind(trial: Trial) -> tuple[object, ...]:
-    return type(trial.architecture), trial.architecture.reads_graph, trial.architecture.labels == "none"
+    return type(trial.architecture), trial.architecture.reads_graph, needs_known_nodes(trial.architecture)
 
 
 def _trial_of(saved: dict[str, Any]) -> Trial:

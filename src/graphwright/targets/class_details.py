@@ -13,7 +13,7 @@ from graphwright.targets.formulas import confusion
 
 _TOP_SHARES = (0.01, 0.05, 0.1)
 _MOST_CLASSES = 20
-_DEGREES = {"0": 0, "1": 1, "2 to 3": 2, "4 to 7": 4, "8 to 15": 8, "16 to 63": 16, "64 or more": 64}
+DEGREES = {"0": 0, "1": 1, "2 to 3": 2, "4 to 7": 4, "8 to 15": 8, "16 to 63": 16, "64 or more": 64}
 _ALIKE = {"under 20%": 0.0, "20 to 40%": 0.2, "40 to 60%": 0.4, "60 to 80%": 0.6, "80% or more": 0.8}
 
 
@@ -98,7 +98,7 @@ def errors_by_group(
         "classes": [target.names[k] for k in shown],
         "confusion": cut(confusion(true, predicted, n_classes)),
         "connections": {"true": connections(true), "predicted": connections(predicted)} if len(ends) else None,
-        "by_degree": _accuracy_by(np.diff(neighbours.indptr), right, _DEGREES),
+        "by_degree": _accuracy_by(np.diff(neighbours.indptr), right, DEGREES),
         "by_homophily": _accuracy_by(alike[seen > 0] / seen[seen > 0], right[seen > 0], _ALIKE),
     }
 

@@ -15,9 +15,7 @@ from graphwright.base.errors import InputError
 from graphwright.base.wording import quote_list, quoted
 from graphwright.graph.examples import Examples
 from graphwright.graph.graph import Graph
-from graphwright.graph.labels import remedy_for_no_labels
 from graphwright.graph.splits import Split
-from graphwright.tables.schema import Schema
 from graphwright.targets.calibration import best_inverse_temperature, temperature_scale
 from graphwright.targets.decision import Decision
 from graphwright.targets.formulas import confusion, micro_auc
@@ -55,21 +53,15 @@ def default_metric(counts: np.ndarray) -> Metric:
 
 def fit_classes(graph: Graph, split: Split, asked: MetricName | None) -> tuple["Classes", Metric]:
     """Return a graph's target and its metric, or refuse labels from which nothing can be learned or chosen."""
-    if not (graph.labels >= 0).any():
-        raise InputError(f"no node has a label.\n{remedy_for_no_labels(Schema.of(graph.reading))}")
     trained = np.unique(graph.labels[split.train])
     if len(trained) < 2:
-        found = f"only one class, {quoted(graph.classes[trained[0]])}" if len(trained) else "no labels"
         raise InputError(
-            f"the training nodes have {found}.\nLabel nodes of at least two classes, or check --label and --split."
-        )
-    if not len(split.validation):
-        raise InputError(
-            "no labelled node is left for validation.\nLabel more nodes, or give validation a share in --split."
+            f"the training nodes have only one class, {quoted(graph.classes[trained[0]])}.\n"
+            "Label nodes of at least two classes, or check --label and --split."
         )
     learned, counts = np.unique(graph.labels[split.train_and_validation], return_counts=True)
     metric = METRICS[asked] if asked else default_metric(counts)
-    if isinstance(metric, RankingMetric) and len(np.unique(graph.labels[split.validation])) < 2:
+    if isinstance(metric, RankingMetric) and len(np.unique(graph.labels[split.validation])) == 1:
         if asked:
             raise InputError(f"{asked} needs two classes among the validation nodes.\nChange --split or --metric.")
         metric = ACCURACY
@@ -87,6 +79,8 @@ class Classes(Target):
         learned: The positions in ``names`` of the classes that a model has outputs for.
         counts: Their training and validation labels. A saved model has none.
     """
+
+    task = "classification"
 
     names: tuple[str, ...]
     learned: tuple[int, ...]
@@ -106,6 +100,10 @@ class Classes(Target):
     @property
     def width(self) -> int:
         return len(self.learned)
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.names
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -156,7 +154,10 @@ class Classes(Target):
         return CrossEntropy(y, self.counts) if metric == ACCURACY else MetricLoss(y, self.counts, metric)
 
     @property
-    def tree_objective(self) -> dict[str, Any]:
+    def trees_per_round(self) -> int:
+        return 1 if self.width == 2 else self.width
+
+    def tree_objective(self, y: np.ndarray) -> dict[str, Any]:
         return {"objective": "binary"} if self.width == 2 else {"objective": "multiclass", "num_class": self.width}
 
     def outputs_of_trees(self, raw_scores: np.ndarray) -> np.ndarray:
@@ -191,10 +192,8 @@ class Classes(Target):
     def score(self, metric: Metric, y: np.ndarray, predictions: np.ndarray) -> float | None:
         return metric.of_examples(y, predictions, self.decision)
 
-    def scores(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, float] | None:
-        scores = {name: self.score(metric, y, predictions) for name, metric in METRICS.items()}
-        scores["micro_auc"] = micro_auc(self.positions[y], self.probabilities(predictions))
-        return {name: value for name, value in scores.items() if value is not None} or None
+    def _other_scores(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, float | None]:
+        return {"micro_auc": micro_auc(self.positions[y], self.probabilities(predictions))}
 
     def feedback(self, y: np.ndarray, predictions: np.ndarray) -> dict[str, float | None]:
         """Return the accuracy of the likeliest class, and the micro-averaged AUC (PFGNAS, Eq. 4)."""

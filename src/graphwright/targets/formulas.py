@@ -1,4 +1,4 @@
-"""The arithmetic of the metrics for classes."""
+"""The arithmetic of the metrics for classes and for sets of labels."""
 
 from typing import NamedTuple
 

@@ -19,10 +19,10 @@ def wilson(share: float, count: float) -> list[float]:
     return [min(1.0, max(0.0, (middle + side * half) / (1 + Z**2 / count))) for side in (-1, 1)]
 
 
-def bootstrap_samples(n_examples: int) -> tuple[np.ndarray, float]:
-    """Return the positions in each sample, and the factor on the samples' spread."""
-    size = min(n_examples, _MOST_RESAMPLED)
-    return np.random.default_rng(0).integers(0, n_examples, (RESAMPLES, size)), math.sqrt(size / n_examples)
+def bootstrap_samples(n_examples: int, n_labels: int = 1) -> tuple[np.ndarray, float]:
+    """Return the positions in each sample, and the factor on the samples' spread. Many labels get fewer samples."""
+    size, count = min(n_examples, _MOST_RESAMPLED), min(RESAMPLES, max(20, 10 * RESAMPLES // n_labels))
+    return np.random.default_rng(0).integers(0, n_examples, (count, size)), math.sqrt(size / n_examples)
 
 
 def from_bootstrap(
@@ -45,6 +45,17 @@ def from_bootstrap(
         return ends
     least = wilson(value, effective_count(metric, counts))
     return [min(ends[0], least[0]), max(ends[1], least[1])]
+
+
+def from_spread(
+    metric: Metric, value: float, resampled: Sequence[float | None], scale: float = 1.0
+) -> list[float] | None:
+    """Return the normal interval with the deviation of the resampled scores, if they have one."""
+    defined = [x for x in resampled if x is not None]
+    if len(set(defined)) < 2:
+        return None
+    half = Z * scale * float(np.std(defined))
+    return np.clip([value - half, value + half], *metric.bounds).tolist()
 
 
 def effective_count(metric: Metric, counts: np.ndarray) -> float:

@@ -23,6 +23,7 @@ _MAX_ROWS = 5_000
 _ROWS_OF_A_CLASS = 50  # in the sample however rare the class is
 _MOST_WARNINGS = 5
 _MOST_TYPES = 20
+_MOST_TESTS, _LEAST_COLUMNS = 1000, 20  # of one column against one label in the sets
 _READ_UNASKED = {"relation": ("relation", "type", "label"), "weight": ("weight",)}
 _ENDS = {"the source node": [0], "the target node": [1], "a node at either end": [0, 1]}
 
@@ -35,20 +36,45 @@ def leakage_warnings(graph: Graph, rows: np.ndarray, exclude: Collection[str | N
     No other label is read. A column that is merely unique to each row is not flagged.
     """
     rows = np.asarray(rows, np.int64)
-    rows = np.random.default_rng(0).permutation(rows[graph.labels[rows] >= 0])
+    rows = np.random.default_rng(0).permutation(rows[graph.labelled[rows]])
     if len(rows) < FEWEST_NODES:
         return []
-    known = _Known(graph, rows)
-    return [*_node_warnings(graph, known, exclude), *_edge_warnings(graph, known)]
+    warnings: list[str] = []
+    for labels, question in _as_classes(graph, rows):
+        known = _Known(labels, rows, question)
+        warnings += [*_node_warnings(graph, known, exclude), *_edge_warnings(graph, known)]
+        if len(warnings) >= _MOST_WARNINGS:
+            break
+    return warnings
+
+
+def _as_classes(graph: Graph, rows: np.ndarray) -> Iterator[tuple[np.ndarray, str | None]]:
+    """Yield the classes or, of other labels, the answers to some questions of yes or no."""
+    if graph.task == "classification":
+        yield graph.labels, None
+    elif graph.task == "regression":
+        values = np.unique(graph.labels[rows])
+        middle = min(np.median(graph.labels[rows]), values[max(0, len(values) - 2)])
+        yield (graph.labels > middle).astype(np.int64), f"whether the label is above {middle:.4g}"
+    else:
+        commonest = np.argsort(-graph.labels[rows].sum(0), kind="stable")
+        for label in commonest[: max(1, _MOST_TESTS // max(_LEAST_COLUMNS, graph.features.shape[1]))]:
+            yield graph.labels[:, label], f"whether a node has the label {quoted(graph.classes[label])}"
 
 
 class _Known:
-    """The labelled nodes, and a sample of them with which to search quickly."""
+    """The labelled nodes, and a sample of them with which to search quickly.
 
-    def __init__(self, graph: Graph, rows: np.ndarray) -> None:
-        codes = graph.labels[rows]
+    Attributes:
+        classes: Each node's. Only those of ``rows`` are read.
+        question: What they answer, if the labels are not classes.
+    """
+
+    def __init__(self, classes: np.ndarray, rows: np.ndarray, question: str | None) -> None:
+        codes = classes[rows]
         early = pd.Series(codes).groupby(codes).cumcount().to_numpy() < _ROWS_OF_A_CLASS
         early[:_MAX_ROWS] = True
+        self.classes, self.question = classes, question
         self.rows, self.labels = rows, LeakTests(codes)
         self.sample, self.sample_labels = rows[early], LeakTests(codes[early])
 
@@ -82,7 +108,9 @@ def _node_warnings(graph: Graph, known: _Known, exclude: Collection[str | None])
     warnings = []
     for name, leak in leaks[:_MOST_WARNINGS]:
         column = f"Column {quoted(name)}" + ("" if table else " of the feature matrix (counted from 0)")
-        if leak.label is None:
+        if known.question:
+            finding = f"tells {known.question}, for {leak.share:.0%} of the nodes checked"
+        elif leak.label is None:
             finding = f"gives the label of {leak.share:.0%} of the nodes checked"
         else:
             finding = f"gives away {_one_class(graph, leak.label, leak.share)}"
@@ -155,13 +183,15 @@ def _edge_finding(graph: Graph, known: _Known, values: np.ndarray, test: Callabl
         linked, owners = np.unique(owners[kept], return_inverse=True)
         if len(linked) < FEWEST_NODES:
             return None
-        return test(owners, np.broadcast_to(values, kept.shape)[kept], LeakTests(graph.labels[rows[linked]]))
+        return test(owners, np.broadcast_to(values, kept.shape)[kept], LeakTests(known.classes[rows[linked]]))
 
     found = {node: leak for node, ends in _ENDS.items() if (leak := known.leak(partial(at_ends, ends)))}
     if not found:
         return "tells whether an edge's two nodes have the same label" if _tells_alike(graph, known, values) else None
     node = max(found, key=lambda node: _strength(found[node]))
     label, share = found[node]
+    if known.question:
+        return f"tells {known.question}, for {node}"
     if label is None:
         return f"gives away the label of {node}, for {share:.0%} of the nodes checked"
     return f"gives away whether {node} is in {_one_class(graph, label, share)}"

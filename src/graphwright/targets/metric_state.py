@@ -73,3 +73,20 @@ class MetricState:
         """Draw the ``confusion`` or the ``histogram`` from Poisson distributions, which stands for resampling nodes."""
         drawn: Any = {counts: torch.tensor(random.poisson(getattr(self, counts).numpy()))}
         return replace(self, **drawn)
+
+
+@record
+class ErrorSums:
+    """The sums that every metric of numbers needs, for some nodes. Labels are measured from the target's mean."""
+
+    nodes: int
+    absolute_error: float
+    squared_error: float
+    label: float
+    squared_label: float
+
+    @classmethod
+    def of(cls, labels: np.ndarray, predicted: np.ndarray) -> Self:
+        errors = np.nan_to_num(predicted - labels, nan=1e100)
+        sums = np.abs(errors), np.square(errors), labels, np.square(labels)
+        return cls(len(labels), *(float(x.sum()) for x in sums))

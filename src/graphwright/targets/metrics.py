@@ -4,15 +4,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from graphwright.base.errors import InputError
+from graphwright.tables.options import TaskName
 from graphwright.targets import formulas
 from graphwright.targets.decision import Decision
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metric_state import ErrorSums, MetricState
 
-MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision"]
+MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision", "r2", "rmse", "mae"]
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,11 @@ class Metric(ABC):
     name: MetricName
 
     @abstractmethod
-    def of_examples(self, y: np.ndarray, predictions: np.ndarray, decision: Decision) -> float | None:
+    def of_examples(self, y: np.ndarray, predictions: np.ndarray, decision: Any) -> float | None:
         """Return the score, or None where these examples do not define it."""
 
     @abstractmethod
-    def of_state(self, state: MetricState, decision: Decision) -> float | None:
+    def of_state(self, state: Any, decision: Any) -> float | None:
         """Return the same from counts."""
 
     def signed(self, value: float) -> float:
@@ -43,16 +45,6 @@ class Metric(ABC):
     def shortfall(self, signed_score: float) -> float:
         """Return how far a signed score is from the best possible."""
         return max(map(self.signed, self.bounds)) - signed_score
-
-    def standard_error(self, signed_score: float, n_examples: int) -> float:
-        """Return the largest standard error that a mean within the bounds can have.
-
-        Without both bounds, the examples are taken to spread as far as the score is from zero.
-        """
-        value, (low, high) = self.signed(signed_score), self.bounds
-        if math.isinf(high - low):
-            return abs(value) / math.sqrt(n_examples)
-        return math.sqrt((value - low) * (high - value) / n_examples)
 
 
 @dataclass(frozen=True)
@@ -96,13 +88,60 @@ class RankingMetric(Metric):
         return float(np.mean(scores)) if scores else None
 
 
+@dataclass(frozen=True)
+class ErrorMetric(Metric):
+    """A score of predicted numbers."""
+
+    greater_is_better = False
+    bounds = (0.0, math.inf)
+
+    def of_examples(self, y: np.ndarray, predictions: np.ndarray, decision: None = None) -> float | None:
+        return self.of_state(ErrorSums.of(y, predictions))
+
+    def of_state(self, state: ErrorSums, decision: None = None) -> float | None:
+        if not state.nodes:
+            return None
+        return (
+            state.absolute_error / state.nodes if self.name == "mae" else math.sqrt(state.squared_error / state.nodes)
+        )
+
+
+@dataclass(frozen=True)
+class Determination(ErrorMetric):
+    """R²: the share of the labels' variance that the predictions explain. Equal labels do not define it."""
+
+    greater_is_better = True
+    bounds = (-math.inf, 1.0)
+
+    def of_state(self, state: ErrorSums, decision: None = None) -> float | None:
+        variation = state.squared_label - state.label**2 / max(1, state.nodes)
+        return 1 - state.squared_error / variation if variation > 1e-12 * state.squared_label else None
+
+
 ACCURACY = ConfusionMetric("accuracy", formulas.accuracy)
 BALANCED_ACCURACY = ConfusionMetric("balanced_accuracy", formulas.balanced_accuracy)
 MACRO_F1 = ConfusionMetric("macro_f1", formulas.macro_f1)
 ROC_AUC = RankingMetric("roc_auc", formulas.roc_auc)
 AVERAGE_PRECISION = RankingMetric("average_precision", formulas.average_precision)
-METRICS: dict[str, Metric] = {x.name: x for x in (ACCURACY, BALANCED_ACCURACY, MACRO_F1, ROC_AUC, AVERAGE_PRECISION)}
+R2, RMSE, MAE = Determination("r2"), ErrorMetric("rmse"), ErrorMetric("mae")
+METRICS_OF_TASKS: dict[TaskName, tuple[Metric, ...]] = {
+    "classification": (ACCURACY, BALANCED_ACCURACY, MACRO_F1, ROC_AUC, AVERAGE_PRECISION),
+    "multilabel": (AVERAGE_PRECISION, ROC_AUC, MACRO_F1),
+    "regression": (R2, RMSE, MAE),
+}
+METRICS: dict[str, Metric] = {x.name: x for metrics in METRICS_OF_TASKS.values() for x in metrics}
 RANKING = tuple(name for name, metric in METRICS.items() if isinstance(metric, RankingMetric))
+
+
+def check_metric(asked: MetricName | None, task: TaskName) -> None:
+    """Refuse a metric of another task."""
+    if asked is None or METRICS[asked] in METRICS_OF_TASKS[task]:
+        return
+    own = ", ".join(metric.name for metric in METRICS_OF_TASKS[task])
+    other = next(name for name, metrics in METRICS_OF_TASKS.items() if METRICS[asked] in metrics)
+    raise InputError(
+        f"{asked} is a metric for {other}, and the task is {task}.\nPass a --metric among {own}, or --task {other}."
+    )
 
 
 class ValidationScore(NamedTuple):

@@ -20,7 +20,15 @@ from graphwright.targets.classes import Classes, default_metric
 from graphwright.targets.decision import Decision
 from graphwright.targets.intervals import RESAMPLES, from_bootstrap, wilson
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import ACCURACY, METRICS, Metric, MetricName, RankingMetric, ValidationScore
+from graphwright.targets.metrics import (
+    ACCURACY,
+    METRICS,
+    METRICS_OF_TASKS,
+    Metric,
+    MetricName,
+    RankingMetric,
+    ValidationScore,
+)
 from graphwright.targets.thresholds import best_threshold, provisional_decision
 
 TOO_FEW_CLASSES = (
@@ -66,7 +74,9 @@ class PooledScorer:
         return ValidationScore.of(self.metric, self.score(state), state.loss / max(1, state.nodes))
 
     def scores(self, state: MetricState) -> dict[str, float] | None:
-        scores = {name: metric.of_state(state, self.target.decision) for name, metric in METRICS.items()}
+        scores: dict[str, float | None] = {
+            metric.name: metric.of_state(state, self.target.decision) for metric in METRICS_OF_TASKS["classification"]
+        }
         scores["micro_auc"] = state.micro_auc
         return {name: value for name, value in scores.items() if value is not None} or None
 

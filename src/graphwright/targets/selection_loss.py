@@ -22,12 +22,18 @@ _PADDING = 10  # nodes added to each class, so that one or two cannot carry the 
 _HALF_TRUST = 100  # effective nodes
 _MOST_TRUST = 0.9  # a metric is flat in places, where the cross-entropy still shows progress
 _MOST_CELLS, _LEAST_ROWS = 400_000, 2000  # of a trial's probabilities, kept for choosing an ensemble
-_STEPS = 12  # of a greedy selection
+GREEDY_STEPS = 12
 _SCORED = 3  # trials at each step
 MOST_ROWS = 20_000
 
 # Greedy ensemble selection (Caruana et al. 2004): from some trials and some nodes to how often each trial was taken.
 Selector = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
+
+
+def sample_of(n_examples: int, width: int) -> slice:
+    """Return the validation examples whose predictions a trial hands in."""
+    most = min(MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // width))
+    return slice(None, None, -(-n_examples // most))
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,7 @@ class _OfClasses(SelectionLoss):
 
     @property
     def sample(self) -> slice:
-        """The nodes whose probabilities a trial hands in."""
-        most = min(MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // len(self.counts)))
-        return slice(None, None, -(-len(self.y) // most))
+        return sample_of(len(self.y), len(self.counts))
 
     @cached_property
     def class_weights(self) -> np.ndarray:
@@ -89,7 +93,7 @@ class CrossEntropy(_OfClasses):
         def greedy(trials: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
             offered = likelihoods[trials][:, rows]
             counts, total = np.zeros(len(offered)), np.float32(1e-7)
-            for _ in range(_STEPS):
+            for _ in range(GREEDY_STEPS):
                 best = np.log(total + offered).sum(1).argmax()
                 counts[best] += 1
                 total = total + offered[best]
@@ -165,7 +169,7 @@ class MetricLoss(_OfClasses):
         counts = np.zeros(len(parts))
         total = np.zeros_like(probabilities[0])
         total_parts = np.zeros_like(parts[0])
-        for size in range(1, _STEPS + 1):
+        for size in range(1, GREEDY_STEPS + 1):
             losses = self.cross_entropy(total_parts + parts)
             promising = np.argsort(losses + penalties / size, kind="stable")[:_SCORED]
             scores = [metric.of_examples(self.y, (total + probabilities[k]) / size, decision) for k in promising]

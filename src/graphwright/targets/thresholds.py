@@ -44,3 +44,12 @@ def best_threshold(metric: Metric, positive: int, cuts: np.ndarray, hits: np.nda
     best = int(merit.argmax())
     threshold = float(cuts[best] + np.append(cuts, 0.0)[best + 1]) / 2
     return Decision((threshold, 1 - threshold) if positive else (1 - threshold, threshold), positive)
+
+
+def threshold_for_f1(probabilities: np.ndarray) -> float:
+    """Return the threshold with the best F1 that calibrated probabilities promise, which is half of that F1.
+
+    See Lipton et al. 2014. A cut that is chosen on the labels themselves follows the luck of a rare label's few nodes.
+    """
+    hits = np.sort(probabilities)[::-1].cumsum()
+    return float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from graphwright.graph.examples import Examples
+from graphwright.graph.positions import spectral_positions
+from graphwright.graph.strata import strata
 from graphwright.nn.architecture import Architecture
 from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
@@ -61,6 +63,12 @@ class Task:
         """Return the task with its training labels, and no others, open to models that take labels as input."""
         return replace(self, inputs=self.inputs.showing(self.train))
 
+    def with_positions(self) -> Self:
+        """Return the task with each node's position among its inputs."""
+        inputs = self.inputs
+        positions = spectral_positions(inputs.near("undirected").members, inputs.store.keys)
+        return replace(self, inputs=inputs.with_positions(positions))
+
     def trained_on(self, examples: Examples) -> Self:
         """Return the task with other training examples, and none for validation."""
         return replace(self, train=examples, validation=examples.take(slice(0)), folds=1).showing_labels()
@@ -73,7 +81,9 @@ class Task:
         """Return the task in which every example serves for training and, in one of its `parts`, for validation."""
         examples = self.train_and_validation
         order = np.random.default_rng(seed).permutation(len(examples))
-        order = order[np.argsort(examples.y[order], kind="stable")]  # dealt out in turn, each label spreads evenly
+        order = order[
+            np.argsort(strata(examples.y)[order], kind="stable")
+        ]  # dealt out in turn, each label spreads evenly
         examples = examples.take(np.concatenate([order[fold::folds] for fold in range(folds)]))
         return replace(self, train=examples, validation=examples, folds=folds).showing_labels()
 

@@ -32,7 +32,7 @@ _in_use = lock_across_forks()
 
 
 @contextmanager
-def _lightgbm() -> Iterator[Any]:
+def lightgbm_library() -> Iterator[Any]:
     """Yield the library to one thread at a time, limited to that thread's cores.
 
     LightGBM keeps one number of threads for the whole process, and sizes its buffers by it. Only its C interface
@@ -50,8 +50,12 @@ def _lightgbm() -> Iterator[Any]:
             library.LGBM_SetMaxThreads(earlier)
 
 
-def _booster_of(text: Tensor, lightgbm: Any) -> Any:
+def booster_of(text: Tensor, lightgbm: Any) -> Any:
     return lightgbm.Booster(model_str=text.numpy().tobytes().decode())
+
+
+def text_of(booster: Any, rounds: int | None = None) -> Tensor:
+    return torch.tensor(np.frombuffer(booster.model_to_string(rounds).encode(), np.uint8))
 
 
 def _table(config: BoostingConfig, columns: np.ndarray, n_outputs: int, inputs: Inputs, rows: np.ndarray) -> Any:
@@ -67,6 +71,8 @@ def _table(config: BoostingConfig, columns: np.ndarray, n_outputs: int, inputs: 
     if config.labels == "summary":
         summary = label_summary(inputs, config, n_outputs, rows)
         parts.append(summary.toarray() if summary.shape[1] <= _MOST_DENSE_COLUMNS else summary)
+    if config.positions:
+        parts.append(inputs.positions(config.positions, rows))
     table = side_by_side(parts)
     return scipy.sparse.csr_matrix(table) if scipy.sparse.issparse(table) else table
 
@@ -85,8 +91,8 @@ class Trees:
 
     @cached_property
     def _booster(self) -> Any:
-        with _lightgbm() as lightgbm:
-            return _booster_of(self._weights["text"], lightgbm)
+        with lightgbm_library() as lightgbm:
+            return booster_of(self._weights["text"], lightgbm)
 
     @cached_property
     def _forest(self) -> Forest:
@@ -108,14 +114,13 @@ class Trees:
             scores = self._forest.scores(table, self._target.trees_per_round)
         else:
             booster = self._booster
-            with _lightgbm():
+            with lightgbm_library():
                 scores = booster.predict(table, raw_score=True, num_threads=openmp_threads())
         return torch.tensor(self._target.outputs_of_trees(scores)).float()
 
 
 def _parameters(config: BoostingConfig, task: Task, training: TrainConfig, seed: int) -> dict[str, Any]:
     parameters = {
-        **task.target.tree_objective,
         "learning_rate": training.learning_rate,
         "lambda_l2": training.weight_decay,
         "num_leaves": config.leaves,
@@ -131,6 +136,7 @@ def _parameters(config: BoostingConfig, task: Task, training: TrainConfig, seed:
         "force_col_wise": True,
         "num_threads": openmp_threads(),
         "verbosity": -1,
+        **task.target.tree_objective(task.train.y),
     }
     if task.shape.trees > MANY_TREES and config.random_cuts:
         # Random cuts vary the trees enough, and a bag would thin out small classes.
@@ -169,19 +175,21 @@ class TreeTrainer(Trainer):
 
     def epoch(self, number: int, deadline: Deadline) -> bool:
         table = self._table(self._task.train) if self._booster is None else None
-        with _lightgbm() as lightgbm:
+        with lightgbm_library() as lightgbm:
             if self._booster is None:
                 parameters = self._parameters | _binning(table)
-                dataset = lightgbm.Dataset(table, self._task.train.y, params=parameters)
-                earlier = None if self._earlier is None else _booster_of(self._earlier, lightgbm)
+                y = self._task.train.y
+                dataset = lightgbm.Dataset(table, y if y.ndim == 1 else None, params=_binning(table))
+                earlier = None if self._earlier is None else booster_of(self._earlier, lightgbm)
                 self._booster = lightgbm.train(parameters, dataset, 1, init_model=earlier, keep_training_booster=True)
             else:
-                self._booster.update()
+                objective = self._parameters["objective"]
+                self._booster.update(fobj=objective if callable(objective) else None)
         return True
 
     def outputs(self) -> Tensor:
         table = self._validation_table
-        with _lightgbm():
+        with lightgbm_library():
             first, rounds = self._scored_rounds, self._booster.current_iteration()
             if rounds > first:  # a round that finds no cut adds no tree
                 self._scores = self._scores + self._booster.predict(
@@ -191,15 +199,15 @@ class TreeTrainer(Trainer):
         return torch.tensor(self._task.target.outputs_of_trees(self._scores), device=self._task.device).float()
 
     def keep(self) -> None:
-        with _lightgbm():
+        with lightgbm_library():
             self._kept_rounds = self._booster.current_iteration()
 
     def kept(self) -> Weights:
         return {"text": self._text(self._kept_rounds), "columns": torch.tensor(self._columns)}
 
     def _text(self, rounds: int | None) -> Tensor:
-        with _lightgbm():
-            return torch.tensor(np.frombuffer(self._booster.model_to_string(rounds).encode(), np.uint8))
+        with lightgbm_library():
+            return text_of(self._booster, rounds)
 
     def state(self) -> dict[str, Any]:
         return {"text": self._text(None), "kept_rounds": self._kept_rounds}

@@ -10,6 +10,7 @@ from graphwright.features.encoding import Encoder
 from graphwright.graph.hops import Direction
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.nn.costs import Shape
+from graphwright.targets.homophily import MOST_EDGES
 from graphwright.training.task import Task
 
 _FEWEST_EDGES = 10  # of a type that is told apart
@@ -28,6 +29,8 @@ class MetaFeatures:
     relations: tuple[str, ...]  # the commonest edge types, if there are several
     unscaled: bool  # the features are a sparse matrix, which the encoder leaves as it is
     length: float  # of a row of such a matrix, as a root mean square
+    has_positions: bool = False
+    has_features: bool = True
 
     @classmethod
     def of(cls, task: Task, encoder: Encoder) -> Self:
@@ -46,6 +49,8 @@ class MetaFeatures:
             _relations(task),
             unscaled,
             math.sqrt(mean_square),
+            store.positions is not None,
+            bool(encoder.columns or encoder.matrix),
         )
 
     def usual_decay(self, scaling: str) -> float:
@@ -69,9 +74,11 @@ class MetaFeatures:
 
 
 def _homophily(task: Task) -> float:
-    edges = task.inputs.store.edges
-    ends = task.inputs.visible_labels[edges[:, edges[0] != edges[1]]]
-    return task.target.homophily(ends[:, (ends >= 0).all(0)])
+    inputs, edges = task.inputs, task.inputs.store.edges
+    edges = edges[:, (edges[0] != edges[1]) & inputs.is_visible[edges].all(0)]
+    if not inputs.has_classes:
+        edges = edges[:, :: max(1, edges.shape[1] // MOST_EDGES)]
+    return task.target.homophily(inputs.visible_labels[edges])
 
 
 def _relations(task: Task) -> tuple[str, ...]:

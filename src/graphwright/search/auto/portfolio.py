@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, BoostingConfig, RidgeConfig, Scaling
 from graphwright.nn.costs import RIDGE_ROWS, Shape
 from graphwright.search.auto.estimates import at_first, expected_steps, step_seconds
@@ -138,6 +139,25 @@ def _entries(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
         entries.append(Entry("diffused ridge", ridge(meta_features, 1.0, own_weight=0.3, diffusion_weight=1.0), (8, 2)))
     if meta_features.relations:
         entries.append(Entry("relational", named("sage", layer={"operator": "relational"}, **edges, **summary), (8, 8)))
+    return entries + _with_positions(meta_features, summary) * meta_features.has_positions
+
+
+def _with_positions(meta_features: MetaFeatures, summary: dict[str, Any]) -> list[Entry]:
+    """Positions are all that a graph without features offers, beside its labels."""
+    has_features, named = meta_features.has_features, partial(network, meta_features)
+    positions: dict[str, Any] = {"positions": POSITIONS, "degrees": True}
+    weights: dict[str, Any] = (
+        {"neighbour_weight": 0.3, "position_weight": 0.5} if has_features else {"own_weight": 0.03}
+    )
+    promise = (5, 3) if has_features else (20, 20)
+    entries = [
+        Entry("ridge with positions", ridge(meta_features, 0.5, **weights, **positions), promise),
+        Entry("mlp with positions", named("mlp", output_activation="relu", **positions, **summary), promise),
+        Entry("sage with positions", named("sage", 1, **positions), (3, 2)),
+    ]
+    if not meta_features.sparse_and_wide:
+        few = positions | {"positions": POSITIONS // 4, "aggregates": int(has_features)}
+        entries.append(Entry("lightgbm with positions", boosting_recipe(meta_features, **few), (3, 2)))
     return entries
 
 

@@ -17,7 +17,15 @@ from graphwright.search.trial import Recipe, Trial
 
 _FALL = 0.7  # each family of trials is refined this much less often than the one ranked above it
 _WITHOUT_GRAPH = 0.1  # the least share of refinements that go to the baseline, so that it is a fair one
-_OFTEN = {"weight_decay": 5, "learning_rate": 2, "dropout": 3, "input_dropout": 3, "scaling": 2, "width": 2}
+_OFTEN = {
+    "weight_decay": 5,
+    "learning_rate": 2,
+    "dropout": 3,
+    "input_dropout": 3,
+    "scaling": 2,
+    "width": 2,
+    "positions": 3,
+}
 _CANDIDATES = 24
 
 

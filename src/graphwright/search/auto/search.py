@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from graphwright.features.encoding import Encoder
-from graphwright.nn.architecture import Architecture
+from graphwright.nn.architecture import Architecture, needs_known_nodes
 from graphwright.runtime.context import RunContext
 from graphwright.search.auto.ensemble import greedy_ensemble, stacked, with_a_network
 from graphwright.search.auto.estimates import Estimates, Size
@@ -17,7 +17,7 @@ from graphwright.search.schedulers import SuccessiveHalving
 from graphwright.search.settings import AutoSettings
 from graphwright.search.study import Study
 from graphwright.search.trial import TrialOutput
-from graphwright.targets.selection_loss import MOST_ROWS, MetricLoss
+from graphwright.targets.selection_loss import MOST_ROWS, CrossEntropy
 from graphwright.training.task import Task
 
 _MOST_MEMBERS, _MOST_FALLBACK_MEMBERS = 24, 6
@@ -84,9 +84,9 @@ def auto(
     kept = study.store.kept
     with context.phases.timed("ensemble"):
         members = with_a_network(mixture(kept, _MOST_MEMBERS), kept)
-        unlabelled = [output for output in kept if output.trial.architecture.labels == "none"]
-        reads_labels = any(output.trial.architecture.labels != "none" for _, output in members)
-        fallback_members = mixture(unlabelled, _MOST_FALLBACK_MEMBERS) if reads_labels else []
+        portable = [output for output in kept if not needs_known_nodes(output.trial.architecture)]
+        needs_fallback = any(needs_known_nodes(output.trial.architecture) for _, output in members)
+        fallback_members = mixture(portable, _MOST_FALLBACK_MEMBERS) if needs_fallback else []
         tried = sum(trial.architecture.reads_graph for trial in trials if trial.validation_score)
         without_graph = mixture([x for x in kept if tried and not x.trial.architecture.reads_graph], _MOST_MEMBERS)
     if has_edges and tried < _FAIR_TRY and not context.deadline.interrupted:
@@ -104,5 +104,6 @@ def _closing_seconds(task: Task) -> float:
     The rate for predicting is that of a few members with some hundreds of boosted trees each.
     """
     shape = task.shape
-    choosing = 0.7 if isinstance(task.selection_loss, MetricLoss) else 0.2
+    choosing = 0.2 if isinstance(task.selection_loss, CrossEntropy) else 0.7
+    choosing += 1e-5 * min(100, task.target.n_labels - 1) * min(5000, len(task.validation))  # for the bootstrap
     return choosing + 1e-4 * (shape.nodes * (1 + shape.outputs / 10) + shape.edges / 10)

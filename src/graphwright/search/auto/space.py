@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, BoostingConfig, Layer, ModelConfig, RidgeConfig
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.portfolio import schedule
@@ -22,7 +23,7 @@ OPERATORS = (
     "mixhop",
 )
 _OF_THE_GRAPH = {"depth", "direction", "weighted", "relations", "degrees", "labels", "aggregates"}
-_OF_THE_GRAPH |= {"own_weight", "neighbour_weight", "diffusion_weight"}
+_OF_THE_GRAPH |= {"own_weight", "neighbour_weight", "diffusion_weight", "positions", "position_weight"}
 _LAYER_FIELDS = ("operator", "activation", "own_state", "residual", "norm")
 _OF_LAYERS = {*_LAYER_FIELDS, "hops", "join"}
 _HOPS = {"near": (1,), "alternating": (1, 2), "growing": (1, 2, 3)}  # the hop set of each layer in turn
@@ -41,6 +42,8 @@ def _of_the_edges(meta_features: MetaFeatures, labels: tuple[str, ...]) -> Param
         parameters["weighted"] = _SWITCH
     if meta_features.relations:
         parameters["relations"] = _SWITCH
+    if meta_features.has_positions:
+        parameters["positions"] = Choice((0, POSITIONS // 4, POSITIONS // 2, POSITIONS), ordered=True)
     return parameters
 
 
@@ -85,6 +88,8 @@ def spaces(meta_features: MetaFeatures, labels: bool) -> dict[type, Space]:
         "diffusion_weight": shares,
         "components": Choice((32, 128, 256), ordered=True),
     }
+    if meta_features.has_positions:
+        ridge["position_weight"] = Range(0.03, 3, log=True)
     summary = ("summary",) if labels else ()
     return {
         Architecture: Space(networks | scaling | _of_the_edges(meta_features, summary and ("summary", "masked"))),
@@ -97,6 +102,7 @@ def free_names(space: Space, config: ModelConfig) -> list[str]:
     """Return the parameters that may change in a model. One that does not read the graph stays so."""
     fixed = {"aggregates"} if config.layers else _OF_LAYERS
     fixed = fixed if config.reads_graph else fixed | _OF_THE_GRAPH
+    fixed = fixed if config.positions else fixed | {"position_weight"}
     fixed = fixed | {f"layer_{k}" for k in range(len(config.layers) + 1, 9)}
     return [name for name in space.parameters if name not in fixed]
 

@@ -1,0 +1,34 @@
+"""The estimator for numbers."""
+
+import numpy as np
+
+from graphwright.estimator import NodeEstimator
+from graphwright.graph.graph import Graph
+from graphwright.graph.tasks import with_task
+from graphwright.targets.numbers import Numbers
+
+
+class NodeRegressor(NodeEstimator):
+    """Designs and trains the model that suits a graph, and gives each node a number with a 90% interval.
+
+    Labels that were loaded as classes are read as numbers. The arguments are described at `NodeEstimator`.
+    """
+
+    _TASKS = ("regression",)
+
+    def _suited(self, graph: Graph) -> Graph:
+        return with_task(graph, "regression")
+
+    def predict(self, graph: Graph) -> np.ndarray:
+        """Return each node's number, in the order of ``graph.ids``: a mean or, under the metric ``mae``, a median."""
+        return self._target.values(self._predicted(graph).values)
+
+    def predict_interval(self, graph: Graph) -> np.ndarray:
+        """Return ``(n_nodes, 2)``: the lower and the upper end of each node's 90% interval."""
+        return np.column_stack(self._target.bounds(self._predicted(graph).values))
+
+    @property
+    def _target(self) -> Numbers:
+        target = self._run.model.target
+        assert isinstance(target, Numbers)
+        return target
