@@ -19,7 +19,16 @@ from graphwright import Graph
 
 SETS = ("cora", "chameleon_filtered", "airports")
 DEFAULTS = "search=surrogate"
-CHANGES = (DEFAULTS, "search=random", "search=none", "prune=false", "ensemble=false", "labels=false", "trees=false")
+CHANGES = (
+    DEFAULTS,
+    "search=random",
+    "search=none",
+    "prune=false",
+    "ensemble=false",
+    "labels=false",
+    "positions=false",
+    "trees=false",
+)
 _SECONDS = 20
 
 

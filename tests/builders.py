@@ -10,9 +10,10 @@ from graphwright.graph.store import GraphStore
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.synthetic import planted_classes
 from graphwright.targets.classes import Classes
-from graphwright.targets.metrics import ACCURACY
+from graphwright.targets.metrics import ACCURACY, METRICS_OF_TASKS
 from graphwright.training.task import Task
 
+CLASS_METRICS = {metric.name: metric for metric in METRICS_OF_TASKS["classification"]}
 QUICK = {"shrink_epochs": 2, "final_epochs": 5, "recheck": 0, "trials": 2, "epochs": 6}
 QUICK_FEDERATION = {
     "width": 16,

@@ -3,21 +3,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.stats
-from builders import classes_of
+from builders import CLASS_METRICS, classes_of
 
 from graphwright.evaluation.scoring import Evaluation
 from graphwright.graph.examples import Examples
 from graphwright.graph.splits import Split
 from graphwright.models.pipeline import Predicted
 from graphwright.targets.intervals import wilson
-from graphwright.targets.metrics import METRICS
 from graphwright.targets.pooling import PooledScorer, state_of
 
 
 def both(metric, labels, scores):
     """Return the interval from the nodes themselves, and that from a site's counts."""
     likely = np.column_stack([1 - scores, scores])
-    target, metric = classes_of([1, 1]), METRICS[metric]
+    target, metric = classes_of([1, 1]), CLASS_METRICS[metric]
     counted = PooledScorer(target, metric).interval(state_of(target, labels, likely))
     return target.interval(metric, labels, likely), counted
 
@@ -29,7 +28,7 @@ def test_the_accuracy_interval_is_wilsons(right):
 
 
 @pytest.mark.parametrize("positives", [6, 60])
-@pytest.mark.parametrize("metric", list(METRICS)[1:])
+@pytest.mark.parametrize("metric", list(CLASS_METRICS)[1:])
 def test_a_perfect_score_is_not_called_certain(metric, positives):
     labels = (np.arange(200) < positives).astype(int)
     nodes = positives if metric in ("roc_auc", "average_precision") else 4 / (1 / positives + 1 / (200 - positives))
@@ -37,7 +36,7 @@ def test_a_perfect_score_is_not_called_certain(metric, positives):
         assert ends == pytest.approx([nodes / (nodes + 1.96**2), 1])
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", CLASS_METRICS)
 def test_counts_give_the_interval_that_the_nodes_do(metric):
     random = np.random.default_rng(0)
     labels = (random.random(2000) < 0.2).astype(int)
@@ -48,7 +47,7 @@ def test_counts_give_the_interval_that_the_nodes_do(metric):
 def gain(metric, labels, first, second):
     """Compare two models by their probabilities of the second class, on nodes that are all for the test."""
     nodes, model = np.arange(len(labels)), SimpleNamespace(target=classes_of([1, 1]))
-    evaluation = Evaluation(Examples(nodes, labels), Split(nodes[:0], nodes[:0], nodes), METRICS[metric])
+    evaluation = Evaluation(Examples(nodes, labels), Split(nodes[:0], nodes[:0], nodes), CLASS_METRICS[metric])
     return evaluation.gain(*(Predicted(model, np.column_stack([1 - x, x])) for x in (first, second)))
 
 

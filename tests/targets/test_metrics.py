@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from builders import CLASS_METRICS
 from sklearn import metrics as sk
 
 from graphwright.targets.classes import default_metric
 from graphwright.targets.decision import Decision
 from graphwright.targets.formulas import micro_auc
-from graphwright.targets.metrics import BALANCED_ACCURACY, METRICS, ROC_AUC
+from graphwright.targets.metrics import BALANCED_ACCURACY, ROC_AUC
 from graphwright.targets.thresholds import choose_decision
 
 
@@ -30,9 +31,9 @@ def test_metrics_equal_scikit_learn(n_classes):
         "average_precision": sk.average_precision_score(*ranked),
     }
     likeliest = Decision((1.0,) * n_classes, positive)
-    assert {name: metric.of_examples(labels, likely, likeliest) for name, metric in METRICS.items()} == pytest.approx(
-        expected
-    )
+    assert {
+        name: metric.of_examples(labels, likely, likeliest) for name, metric in CLASS_METRICS.items()
+    } == pytest.approx(expected)
     assert micro_auc(labels, likely) == pytest.approx(sk.roc_auc_score(one_hot, likely, average="micro"))
 
 
@@ -66,7 +67,7 @@ def test_the_threshold_is_the_best_of_all(metric, shares):
         "macro_f1": lambda *pair: sk.f1_score(*pair, average="macro"),
         "balanced_accuracy": sk.balanced_accuracy_score,
     }[metric]
-    decision = choose_decision(METRICS[metric], np.bincount(labels), labels, likely)
+    decision = choose_decision(CLASS_METRICS[metric], np.bincount(labels), labels, likely)
     best = max(judge(labels == rare, likely[:, rare] >= cut) for cut in np.unique(likely[:, rare]))
     assert judge(labels == rare, decision(likely) == rare) == pytest.approx(best)
     assert np.array_equal(decision(likely) == rare, likely[:, rare] > decision.threshold)

@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from builders import small_graph, task_of
+from task_graphs import numbers_graph, sets_graph
 
-from graphwright import InputError, NodeClassifier
+from graphwright import InputError, NodeClassifier, NodeRegressor
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.search.jobs import Job
 from graphwright.search.trial import Trial
@@ -196,3 +197,11 @@ def test_a_worker_that_is_busy_with_other_work_cannot_hold_a_run(cluster):
 def test_an_address_where_nothing_answers_is_named():
     with pytest.raises(InputError, match=r"no Dask scheduler answers at tcp://127\.0\.0\.1:9"):
         fit(1, cluster="tcp://127.0.0.1:9")
+
+
+def test_numbers_and_sets_give_the_same_model_on_a_cluster(cluster):
+    client, start_worker = cluster
+    start_worker()
+    for kind, graph in ((NodeRegressor, numbers_graph()), (NodeClassifier, sets_graph())):
+        here, there = (kind(jobs=1, settings={"trials": 8}, cluster=x).fit(graph, 0) for x in (None, client))
+        assert there.result_["scores"]["test"] == pytest.approx(here.result_["scores"]["test"])

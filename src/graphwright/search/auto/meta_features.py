@@ -31,6 +31,7 @@ class MetaFeatures:
     length: float  # of a row of such a matrix, as a root mean square
     has_positions: bool = False
     has_features: bool = True
+    is_regression: bool = False
 
     @classmethod
     def of(cls, task: Task, encoder: Encoder) -> Self:
@@ -51,6 +52,7 @@ class MetaFeatures:
             math.sqrt(mean_square),
             store.positions is not None,
             bool(encoder.columns or encoder.matrix),
+            task.target.task == "regression",
         )
 
     def usual_decay(self, scaling: str) -> float:

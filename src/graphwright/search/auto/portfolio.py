@@ -146,12 +146,14 @@ def _with_positions(meta_features: MetaFeatures, summary: dict[str, Any]) -> lis
     """Positions are all that a graph without features offers, beside its labels."""
     has_features, named = meta_features.has_features, partial(network, meta_features)
     positions: dict[str, Any] = {"positions": POSITIONS, "degrees": True}
-    weights: dict[str, Any] = (
-        {"neighbour_weight": 0.3, "position_weight": 0.5} if has_features else {"own_weight": 0.03}
-    )
+    smooth = ridge(meta_features, 0.5, own_weight=0.03, **positions)
+    if has_features and meta_features.is_regression:  # numbers are less noisy than classes, and need less penalty
+        smooth = ridge(meta_features, 0.1, gamma=0.3, neighbour_weight=1.0, **positions)
+    elif has_features:
+        smooth = ridge(meta_features, 0.5, neighbour_weight=0.3, position_weight=0.5, **positions)
     promise = (5, 3) if has_features else (20, 20)
     entries = [
-        Entry("ridge with positions", ridge(meta_features, 0.5, **weights, **positions), promise),
+        Entry("ridge with positions", smooth, promise),
         Entry("mlp with positions", named("mlp", output_activation="relu", **positions, **summary), promise),
         Entry("sage with positions", named("sage", 1, **positions), (3, 2)),
     ]
