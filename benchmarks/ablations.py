@@ -1,6 +1,6 @@
 """The default search in 20 s, with one part changed at a time.
 
-python -m benchmarks.ablations FOLDER [--splits 0 1 2]
+python -m benchmarks.ablations FOLDER [--splits 0 1 2] [--positions]
 
 A search fits the validation nodes that it sees, so it sees half of them and is scored on the rest. No test label is
 read. Finished runs are skipped.
@@ -19,16 +19,8 @@ from graphwright import Graph
 
 SETS = ("cora", "chameleon_filtered", "airports")
 DEFAULTS = "search=surrogate"
-CHANGES = (
-    DEFAULTS,
-    "search=random",
-    "search=none",
-    "prune=false",
-    "ensemble=false",
-    "labels=false",
-    "positions=false",
-    "trees=false",
-)
+CHANGES = (DEFAULTS, "search=random", "search=none", "prune=false", "ensemble=false", "labels=false", "trees=false")
+POSITIONS = ("positions=auto", "positions=false")
 _SECONDS = 20
 
 
@@ -49,10 +41,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--splits", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--positions", action="store_true")
     asked, checkout = parser.parse_args(), Checkout()
-    for number, name, change in product(asked.splits, SETS, CHANGES):
-        if (key := f"{name} {number} {change}") not in results.read("auto_ablations"):
-            results.add("auto_ablations", key, measure(checkout, load(asked.folder, name), number, change))
+    file, changes = ("auto_positions", POSITIONS) if asked.positions else ("auto_ablations", CHANGES)
+    for number, name, change in product(asked.splits, SETS, changes):
+        if (key := f"{name} {number} {change}") not in results.read(file):
+            results.add(file, key, measure(checkout, load(asked.folder, name), number, change))
             print(key, flush=True)
 
 

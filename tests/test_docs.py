@@ -23,7 +23,7 @@ from graphwright.training.config import TrainConfig
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/fitting.md", "docs/federation.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/fitting.md", "docs/targets.md", "docs/federation.md"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate(["shop", "shop-next-week", "bank-a", "bank-b"]):
@@ -67,7 +67,12 @@ def test_the_reference_names_every_command_flag_member_and_keyword():
     text = (ROOT / "docs" / "reference.md").read_text()
     commands = typer.main.get_command(app).commands
     names = {x for command in commands.values() for option in command.params for x in option.opts if x[0] == "-"}
-    for kind in (graphwright.Graph, graphwright.NodeClassifier, graphwright.FederatedClassifier):
+    for kind in (
+        graphwright.Graph,
+        graphwright.NodeClassifier,
+        graphwright.NodeRegressor,
+        graphwright.FederatedClassifier,
+    ):
         names |= {name for name in dir(kind) if not name.startswith("_")} | set(inspect.signature(kind).parameters)
     names |= {*commands, *graphwright.__all__, *inspect.signature(graphwright.TableOptions).parameters}
     assert [name for name in sorted(names) if not re.search(rf"[` ]{name}[` (]", text)] == []

@@ -3,7 +3,7 @@
 import statistics
 
 from benchmarks import results
-from benchmarks.ablations import CHANGES, DEFAULTS
+from benchmarks.ablations import CHANGES, POSITIONS
 from benchmarks.auto import CASES, SOONER_ON
 from benchmarks.few_labels import SETS as FEW_LABELS_ON
 from benchmarks.graphs import SEVEN
@@ -91,18 +91,25 @@ def few_labels() -> str:
     return table(["Graph", "Seeds", "Accuracy, `ca6723b`", "Now", "Loss, `ca6723b`", "Now"], rows)
 
 
-def ablations() -> str:
-    defaults, rows = by_graph("auto_ablations", DEFAULTS), []
-    for change in CHANGES:
-        changed = by_graph("auto_ablations", change)
+def positions() -> str:
+    return ablations("auto_positions", POSITIONS)
+
+
+def ablations(file: str = "auto_ablations", changes: tuple[str, ...] = CHANGES) -> str:
+    """The first of the changes stands for the defaults."""
+    defaults, rows = by_graph(file, changes[0]), []
+    for change in changes:
+        changed = by_graph(file, change)
         pairs = [(run, defaults[name][split]) for name in changed for split, run in changed[name].items()]
         scores = [f"{average(changed[name].values(), 'accuracy'):.2f}" for name in defaults]
         gaps = [
-            "" if change == DEFAULTS else with_error([run[figure] - default[figure] for run, default in pairs], digits)
+            ""
+            if change == changes[0]
+            else with_error([run[figure] - default[figure] for run, default in pairs], digits)
             for figure, digits in (("accuracy", 2), ("loss", 3))
         ]
         trials = round(average((run for run, _ in pairs), "trials"))
-        rows.append(["Defaults" if change == DEFAULTS else f"`{change}`", *scores, *gaps, trials])
+        rows.append(["Defaults" if change == changes[0] else f"`{change}`", *scores, *gaps, trials])
     return table(["Setting", *defaults, "Change in accuracy", "Change in loss", "Trials"], rows)
 
 

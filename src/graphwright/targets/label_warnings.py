@@ -27,7 +27,7 @@ def _of_numbers(graph: Graph, split: Split) -> list[str]:
             f"Node {quoted(graph.ids[row])} has the label {graph.labels[row]:g}, so far from the others that it "
             "outweighs them all. If it is a slip, correct it or leave it blank."
         )
-    if len(split.validation) < FEWEST_TO_CALIBRATE and not split.is_drawn:
+    if len(split.validation) < FEWEST_TO_CALIBRATE:
         warnings.append(
             f"With under {FEWEST_TO_CALIBRATE} validation labels, the {COVERAGE:.0%} intervals are not calibrated."
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from builders import classes_of, small_graph, tangled_graph, task_of
+from builders import CLASS_METRICS, classes_of, small_graph, tangled_graph, task_of
 
 from graphwright.features.encoding import Encoder
 from graphwright.graph.examples import Examples
@@ -24,7 +24,7 @@ from graphwright.search.samplers import Suggestion
 from graphwright.search.settings import AutoSettings
 from graphwright.search.trial import Recipe, Trial, TrialOutput
 from graphwright.targets.calibration import best_inverse_temperature
-from graphwright.targets.metrics import METRICS, ValidationScore
+from graphwright.targets.metrics import CLASS_METRICS, ValidationScore
 from graphwright.targets.selection_loss import CrossEntropy
 from graphwright.training.passes import score_outputs
 from graphwright.training.task import Task
@@ -139,7 +139,7 @@ def test_stacking_adds_up_independent_evidence_and_restores_the_class_sizes(metr
     y = random.permutation(np.repeat([0, 1], sizes))
     cues = [np.eye(2)[y] + random.standard_normal((20000, 2)) for _ in range(2)] + [random.normal(size=(20000, 2))]
     outputs = [result(k, 1.0)._replace(predictions=torch.tensor(x).float().softmax(1)) for k, x in enumerate(cues)]
-    mixture = stacked([(1 / 3, x) for x in outputs], classes_of(sizes).selection_loss(METRICS[metric], y))
+    mixture = stacked([(1 / 3, x) for x in outputs], classes_of(sizes).selection_loss(CLASS_METRICS[metric], y))
     factors = {x.trial.number: weight * x.trial.inverse_temperature for weight, x in mixture}
     assert [factors.get(k, 0) for k in range(3)] == pytest.approx([1, 1, 0], abs=0.06)
     assert -np.diff(mixture[0][1].offsets) == pytest.approx(np.log(4), abs=0.08)
@@ -153,12 +153,12 @@ def test_calibration_undoes_a_factor_on_the_logits(factor):
     assert factor * best_inverse_temperature(factor * logits, labels) == pytest.approx(1, rel=0.2)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", CLASS_METRICS)
 def test_the_metric_decides_between_a_model_of_the_common_classes_and_one_of_the_rare(metric):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [950, 950, 50, 50]))
     part, counts = Examples(np.arange(2000), labels), 2 * np.bincount(labels)
     task, pool, predictions = (
-        Task(TASK.inputs, classes_of(counts, METRICS[metric]), METRICS[metric], part, part),
+        Task(TASK.inputs, classes_of(counts, CLASS_METRICS[metric]), CLASS_METRICS[metric], part, part),
         [],
         [],
     )
