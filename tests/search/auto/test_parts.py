@@ -24,7 +24,7 @@ from graphwright.search.samplers import Suggestion
 from graphwright.search.settings import AutoSettings
 from graphwright.search.trial import Recipe, Trial, TrialOutput
 from graphwright.targets.calibration import best_inverse_temperature
-from graphwright.targets.metrics import CLASS_METRICS, ValidationScore
+from graphwright.targets.metrics import ValidationScore
 from graphwright.targets.selection_loss import CrossEntropy
 from graphwright.training.passes import score_outputs
 from graphwright.training.task import Task
