@@ -10,7 +10,7 @@ from graphwright.base.errors import InputError
 
 if TYPE_CHECKING:
     from graphwright.classifier import NodeClassifier
-    from graphwright.federated import FederatedClassifier
+    from graphwright.federated import FederatedClassifier, FederatedRegressor
     from graphwright.graph.graph import Graph
     from graphwright.regressor import NodeRegressor
     from graphwright.runs.reports import write_report
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "FederatedClassifier",
+    "FederatedRegressor",
     "Graph",
     "InputError",
     "NodeClassifier",
@@ -31,6 +32,7 @@ __all__ = [
 # Imported on first use, so that `graphwright --help` does not wait for torch.
 _MODULES = {
     "FederatedClassifier": "federated",
+    "FederatedRegressor": "federated",
     "Graph": "graph.graph",
     "NodeClassifier": "classifier",
     "NodeRegressor": "regressor",

@@ -34,13 +34,20 @@ def coordinate(kit: str | PathLike[str], *, log: Callable[[str], None] = print) 
 
 
 def connect(
-    kit: str | PathLike[str], *, min_sites: int | None = None, site_timeout: float | None = None
+    kit: str | PathLike[str],
+    *,
+    min_sites: int | None = None,
+    site_timeout: float | None = None,
+    task: str | None = None,
 ) -> "RemoteSites":
-    """Return what `FederatedClassifier.fit` takes in place of graphs. `coordinate` must be running on this machine."""
+    """Return what `FederatedClassifier.fit` takes in place of graphs. `coordinate` must be running on this machine.
+
+    With a ``task``, a site that loaded its labels as classes reads them anew for that one.
+    """
     from graphwright.federation.remote import RemoteSites
     from graphwright.transport.lines import KitLines
 
-    return RemoteSites.of(KitLines(Kit.open(Path(kit), "coordinator")), min_sites, site_timeout)
+    return RemoteSites.of(KitLines(Kit.open(Path(kit), "coordinator")), min_sites, site_timeout, task)
 
 
 def join(

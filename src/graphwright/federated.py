@@ -1,10 +1,10 @@
-"""The estimator for a federation."""
+"""The estimators for a federation."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.base.site_names import check_site_names
 from graphwright.classifier import NodeClassifier
-from graphwright.estimator import PathLike, loaded_from, ranked, warn_of
+from graphwright.estimator import NodeEstimator, PathLike, loaded_from, ranked, warn_of
 from graphwright.federation.partitions import Partition, partition
 from graphwright.federation.remote import RemoteSites
 from graphwright.federation.settings import FederationSettings
@@ -22,6 +22,7 @@ from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split, make_split, with_validation
 from graphwright.readers.arrays import check_graph
+from graphwright.regressor import NodeRegressor
 from graphwright.runs.federating import FederatedRun, Labelling, federate
 from graphwright.runs.folder import FORMAT, claimed, write_folder
 from graphwright.runs.leading import lead
@@ -30,10 +31,14 @@ from graphwright.runtime.context import Progress
 from graphwright.search.asking import Asker
 from graphwright.search.controllers import connect
 from graphwright.search.options import Options
+from graphwright.tables.options import TaskName
+from graphwright.targets.agreement import for_task
 
 _MOST_SITES = 100
 
 Sites = Graph | Sequence[Graph] | Mapping[str, Graph] | RemoteSites
+
+E = TypeVar("E", bound=NodeEstimator)
 
 
 @record
@@ -48,7 +53,7 @@ def _restricted(split: Split, rows: np.ndarray) -> Split:
     return replace(split, train=train, validation=validation, test=test)
 
 
-class FederatedClassifier:
+class FederatedEstimator(Generic[E]):
     """Designs and trains networks across sites, and gives each an ensemble of those and its own. No rows leave a site.
 
     Args:
@@ -57,8 +62,11 @@ class FederatedClassifier:
         clients: The number of sites to cut one graph into; 3 by default.
         partition: How to cut it: ``louvain`` (the default), ``metis`` or ``dirichlet``.
 
-    The other arguments are those of `NodeClassifier`. The time limit covers the baselines too.
+    The other arguments are those of `NodeEstimator`. The time limit covers the baselines too.
     """
+
+    _AT_A_SITE: ClassVar[type[NodeEstimator]] = NodeEstimator
+    _TASK: ClassVar[TaskName | None] = None  # for which labels are read, whatever they were loaded as
 
     def __init__(
         self,
@@ -106,7 +114,7 @@ class FederatedClassifier:
         """Search and train, on one graph to be cut into sites or on one graph per site, by name if you like.
 
         For sites on other machines, pass what `consortium.connect` returns. The other arguments are those of
-        `NodeClassifier.fit`.
+        `NodeEstimator.fit`.
         """
         session = Session.of(out, resume, overwrite, progress, log, started)
         self._fitted = self._federate(loaded_from(graphs), split, session)
@@ -125,7 +133,10 @@ class FederatedClassifier:
                     "only.\nLeave it out of --set baselines."
                 )
             request["sites"] = graphs.lines.sites
-            return lead(graphs, split, settings, self._asker(session), options, session, request)
+            if task := graphs.task or self._TASK:
+                self._check_task(task)
+                graphs, request["task"] = replace(graphs, task=task), task
+            return lead(graphs, split, settings, self._asker(session), options, session, request, self._check_task)
         if isinstance(graphs, Graph):
             began = time.monotonic()
             sites, whole = self._cut(graphs, split)
@@ -134,6 +145,19 @@ class FederatedClassifier:
             sites, whole = self._named(graphs, split), None
         request["data"] = {name: fingerprint(graph) for name, (graph, _) in sites.items()}
         return federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
+
+    @classmethod
+    def _check_task(cls, task: TaskName) -> None:
+        if task not in cls._AT_A_SITE._TASKS:
+            other = "FederatedRegressor" if task == "regression" else "FederatedClassifier"
+            raise InputError(f"the task is {task}, which a {cls.__name__} does not serve.\nUse a {other}.")
+
+    def _task_of(self, graphs: Sequence[Graph]) -> TaskName:
+        """A small site's numbers or sets may have loaded as classes, so any other task outweighs those."""
+        telling = [graph for graph in graphs if graph.labelled.any()] or graphs
+        task = self._TASK or next((x.task for x in telling if x.task != "classification"), "classification")
+        self._check_task(task)
+        return task
 
     def _asker(self, session: Session) -> Asker:
         if self._defaulted:
@@ -144,6 +168,7 @@ class FederatedClassifier:
     def _cut(self, graph: Graph, spec: SplitSpec) -> tuple[dict[str, Labelling], Labelling]:
         seed, layout = self._options.seed, self._layout
         check_graph(graph)
+        graph = for_task(graph, self._task_of([graph]))
         split = with_validation(graph, make_split(graph, spec, seed), seed)
         parts = partition(graph, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
         sites = {str(k): (graph.subgraph(rows), _restricted(split, rows)) for k, rows in enumerate(parts, 1)}
@@ -158,10 +183,12 @@ class FederatedClassifier:
         if not 1 <= len(named) <= _MOST_SITES:
             raise InputError(f"a federation has 1 to {_MOST_SITES} sites, not {len(named)}.\nGive one graph for each.")
         check_site_names(named)
-        sites = {}
-        for name, graph in named.items():
+        for graph in named.values():
             check_graph(graph)
+        sites, task = {}, self._task_of([*named.values()])
+        for name, loaded in named.items():
             try:
+                graph = for_task(loaded, task)
                 sites[name] = graph, make_split(graph, spec, self._options.seed)
             except InputError as error:
                 raise InputError(f"site {name}: {error}") from error
@@ -170,14 +197,6 @@ class FederatedClassifier:
         return {
             name: (graph, with_validation(graph, split, self._options.seed)) for name, (graph, split) in sites.items()
         }
-
-    def predict_proba(self, graph: Graph, site: str) -> np.ndarray:
-        """Return the probabilities of one site's model, in the order of ``sites_[site].classes_``."""
-        return self._site(site).predict_proba(graph)
-
-    def predict(self, graph: Graph, site: str) -> np.ndarray:
-        """Return each node's class by one site's model."""
-        return self._site(site).predict(graph)
 
     def leaderboard(self) -> pd.DataFrame:
         """Return every candidate with its pooled validation score and its cost, best first."""
@@ -197,10 +216,11 @@ class FederatedClassifier:
         """Open a federated run's folder."""
         estimator = cls(jobs=jobs, memory_limit=memory_limit)
         estimator._fitted = FederatedRun.load(Path(path))
+        cls._check_task(estimator._fitted.result.task)
         return estimator
 
     @property
-    def sites_(self) -> dict[str, NodeClassifier]:
+    def sites_(self) -> dict[str, E]:
         """Each site's fitted model."""
         return {name: self._site(name) for name in self._run.sites}
 
@@ -209,17 +229,53 @@ class FederatedClassifier:
         """What ``result.json`` holds: pooled and per-site scores, the baselines, the times and the notes."""
         return self._run.result_json
 
-    def _site(self, name: str) -> NodeClassifier:
+    def _site(self, name: str) -> E:
         if self._run.result.consortium:
-            raise InputError("each site of this run keeps its own model.\nOpen it there, with NodeClassifier.load.")
+            raise InputError(
+                f"each site of this run keeps its own model.\nOpen it there, with {self._AT_A_SITE.__name__}.load."
+            )
         if str(name) not in self._run.sites:
             raise InputError(f"there is no site {name!r}.\nThe sites are: {', '.join(self._run.sites)}.")
-        return NodeClassifier._of(self._run.sites[str(name)], self._options.jobs, self._options.memory_limit)
+        return cast(E, self._AT_A_SITE._of(self._run.sites[str(name)], self._options.jobs, self._options.memory_limit))
 
     @property
     def _run(self) -> FederatedRun:
         if self._fitted is None:
-            raise InputError(
-                "this FederatedClassifier is not fitted.\nCall fit, or open a run with FederatedClassifier.load."
-            )
+            name = type(self).__name__
+            raise InputError(f"this {name} is not fitted.\nCall fit, or open a run with {name}.load.")
         return self._fitted
+
+
+class FederatedClassifier(FederatedEstimator[NodeClassifier]):
+    """Designs and trains networks across sites, and gives each a model of classes or of sets of labels.
+
+    Which of the two follows from the graphs' ``task``. The arguments are described at `FederatedEstimator`.
+    """
+
+    _AT_A_SITE = NodeClassifier
+
+    def predict_proba(self, graph: Graph, site: str) -> np.ndarray:
+        """Return the probabilities of one site's model, in the order of ``sites_[site].classes_``."""
+        return self._site(site).predict_proba(graph)
+
+    def predict(self, graph: Graph, site: str) -> np.ndarray:
+        """Return each node's class by one site's model or, for sets, a column of 0 and 1 for each label."""
+        return self._site(site).predict(graph)
+
+
+class FederatedRegressor(FederatedEstimator[NodeRegressor]):
+    """Designs and trains networks across sites, and gives each a model of numbers with 90% intervals.
+
+    Labels that were loaded as classes are read as numbers. The arguments are described at `FederatedEstimator`.
+    """
+
+    _AT_A_SITE = NodeRegressor
+    _TASK = "regression"
+
+    def predict(self, graph: Graph, site: str) -> np.ndarray:
+        """Return each node's number by one site's model."""
+        return self._site(site).predict(graph)
+
+    def predict_interval(self, graph: Graph, site: str) -> np.ndarray:
+        """Return ``(n_nodes, 2)``: the ends of each node's 90% interval by one site's model."""
+        return self._site(site).predict_interval(graph)

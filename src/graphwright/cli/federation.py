@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -73,14 +73,16 @@ def federate(
         raise InputError(
             "--min-sites and --site-timeout are for sites on other machines.\nPass --kit, or leave them out."
         )
-    if kit is not None and (graphs or nodes or edges or clients or partition or options != TableOptions()):
+    if kit is not None and (
+        graphs or nodes or edges or clients or partition or options != TableOptions(task=options.task)
+    ):
         raise InputError(
             "with --kit, each site names and reads its own graph.\n"
             "Leave out GRAPH, --clients and --partition, and give the flags for reading to graphwright join."
         )
-    from graphwright import FederatedClassifier
+    from graphwright.federated import FederatedEstimator
 
-    estimator = FederatedClassifier(
+    estimator: FederatedEstimator[Any] = FederatedEstimator(
         controller,
         llm=llm,
         clients=clients,
@@ -108,7 +110,7 @@ def federate(
         return
     from graphwright.consortium import connect
 
-    sites = connect(kit, min_sites=min_sites, site_timeout=site_timeout)
+    sites = connect(kit, min_sites=min_sites, site_timeout=site_timeout, task=options.task)
     run_estimator(estimator, lambda: sites, split, out, resume, overwrite, started, summarise)
 
 

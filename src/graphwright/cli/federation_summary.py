@@ -11,11 +11,13 @@ from graphwright.report.phrases import (
     NO_TEST,
     REFITTED,
     change,
+    coverage,
     decimal,
     duration,
     interval_of,
     of_class,
     own_share,
+    percent,
     shown_score,
     sources,
     verdict_on_federation,
@@ -29,24 +31,32 @@ _BASELINES = {
     "fedpub": "FED-PUB",
     "flagnns": "FLAGNNS",
     "fedsage": "FedSage+",
-    "majority": "majority",
 }
 _VERDICTS = {"better": "helped", "tie": "a tie", "worse": "did harm"}
 _MOST_NETWORKS = 5  # that are listed
+
+
+def _titles(result: dict[str, Any]) -> dict[str, str]:
+    """Return the title of each baseline that the result has."""
+    average = "median" if result["metric"] == "mae" else "mean"
+    floor = {"regression": average, "multilabel": "constant"}.get(result.get("task", ""), "majority")
+    return {name: title for name, title in (_BASELINES | {"majority": floor}).items() if name in result["baselines"]}
 
 
 def federated(result: dict[str, Any], out: Path) -> str:
     metric = result["metric"]
     part = "test" if result["scores"]["test"] else "validation"
     sites = result["sites"]
-    baselines = [name for name in _BASELINES if name in result["baselines"]]
+    baselines, has_intervals = _titles(result), result.get("task") == "regression"
 
     def row(name: str, nodes: str, scored: dict[str, Any], part: str) -> list[str]:
         own = scored["scores"].get(part) or {}
         others = [scored["baselines"].get(baseline, {}).get(part) or {} for baseline in baselines]
-        return [name, nodes, *(shown_score(metric, x.get(metric)) for x in (own, *others)), decimal(own.get("roc_auc"))]
+        last = percent(own.get("coverage")) if has_intervals else decimal(own.get("roc_auc"))
+        return [name, nodes, *(shown_score(metric, x.get(metric)) for x in (own, *others)), last]
 
-    rows = [["site", f"{part} nodes", "Graphwright", *map(_BASELINES.__getitem__, baselines), "Graphwright's ROC AUC"]]
+    last_title = "in 90% intervals" if has_intervals else "Graphwright's ROC AUC"
+    rows = [["site", f"{part} nodes", "Graphwright", *baselines.values(), last_title]]
     rows += [row(name, f"{site['nodes'][part]:,}", site, part) for name, site in sites.items()]
     rows.append(row("pooled", f"{sum(site['nodes'][part] for site in sites.values()):,}", result, part))
     if result["scores"].get("whole_graph"):
@@ -106,7 +116,7 @@ def joined(result: dict[str, Any], out: Path) -> str:
     """Return what a site's operator reads at the end."""
     metric = result["metric"]
     part = "test" if result["scores"]["test"] else "validation"
-    baselines = {title: result["baselines"][name] for name, title in _BASELINES.items() if name in result["baselines"]}
+    baselines = {title: result["baselines"][name] for name, title in _titles(result).items()}
     rows = [
         (title, shown_score(metric, (scores[part] or {}).get(metric)))
         for title, scores in {"Graphwright": result["scores"], **baselines}.items()
@@ -116,6 +126,8 @@ def joined(result: dict[str, Any], out: Path) -> str:
         f"This site's {METRIC_NAMES[metric]}{of_class(result)} on {counted(result['nodes'][part], part + ' node')}:",
         *table(rows),
     ]
+    if result.get("task") == "regression" and result["details"]:
+        lines += ["", f"{coverage(result['details'])}."]
     if gain := result.get("gain_from_joining"):
         lines += ["", f"Joining {verdict_on_gain(metric, gain)}.", own_share(result)]
     if part != "test":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ from graphwright.nn.architecture import Architecture
 from graphwright.runtime.checkpoint import Section
 from graphwright.runtime.context import RunContext
 from graphwright.runtime.phases import Phases
-from graphwright.search.auto.search import auto, task_for_auto
+from graphwright.search.auto.search import task_for_auto
 from graphwright.search.finalising import finalise, with_members
+from graphwright.search.methods import Method
 from graphwright.search.refit import refit
 from graphwright.search.resources import Resources
 from graphwright.search.result import Mixture, SearchResult
@@ -48,7 +49,7 @@ class LocalModel:
     @property
     def for_weighing(self) -> np.ndarray:
         """Predictions of which those for validation took as little part in the model's choice as can be."""
-        values = self.predicted.values.copy()
+        values = self.predicted.values[:, : self.predicted.model.target.width].copy()
         if self.task and self.out_of_fold is not None:
             values[self.task.validation.nodes] = self.out_of_fold
         return values
@@ -66,7 +67,7 @@ class Alone:
     graph: Graph
     split: Split
     encodings: Encodings
-    scorer: PooledScorer
+    scorer: PooledScorer[Any]
     plan: Callable[[Task], Resources]
 
     def search(self, request: SearchAlone, context: RunContext) -> LocalModel | None:
@@ -78,11 +79,13 @@ class Alone:
         if own is None:
             return None
         encoder, examples = Encoder.fit(graph, [split.column]), own.target.encode(graph)
-        train, validation = examples.take(split.train), examples.take(split.validation)
+        train, validation = (own.target.learnable(examples.take(x)) for x in (split.train, split.validation))
         task = Task(self.encodings.by(encoder), own.target, own.metric, train, validation).showing_labels()
         resources = self.plan(task_for_auto(task, request.may_cross_validate, request.seed))
-        task = resources.task
-        saved = context.checkpoint.get("found") or _search(resources, encoder, request, context)
+        if saved := context.checkpoint.get("found"):
+            task = resources.task.with_positions() if saved.get("positions") else resources.task
+        else:
+            task, saved = _search(resources, encoder, request, context)
         if request.seconds != 0:  # else it is a short cut after Ctrl-C, which a resumed run must not inherit
             context.checkpoint.put("found", saved)
         found = SearchResult([], _restored(saved["members"]), {}, _restored(saved["fallback_members"]))
@@ -106,11 +109,11 @@ class Alone:
         return with_members(model, refitted, task.trained_on(everything)) if refitted else model
 
     def constant(self, task: Task, encoder: Encoder) -> LocalModel:
-        """Return what a site that cannot search would do alone: name its commonest class, or else the federation's."""
-        target, shares = self.scorer.target.baseline(task.train, 1)
+        """Return what a site that cannot search would do alone: give its best constant, or else the federation's."""
+        target, constant = self.scorer.target.baseline(task.train, 1)
         architecture = Architecture((), "last", width=8, output_activation=None)
         weights = {name: torch.zeros_like(x).cpu() for name, x in task.network(architecture).state_dict().items()}
-        weights["classifier.bias"] = torch.tensor(shares).float().clamp(min=1e-6).log()
+        weights["classifier.bias"] = self.scorer.outputs_for(constant)
         member = EnsembleMember(1.0, network_with(architecture, weights), TrainConfig())
         model = Pipeline(encoder, Schema.of(self.graph.reading), target, (member,))
         return LocalModel(Predicted(model, model.predict(self.encodings)))
@@ -122,15 +125,19 @@ class Alone:
         return RunContext(context.deadline, checkpoint, phases=phases)
 
 
-def _search(resources: Resources, encoder: Encoder, request: SearchAlone, context: RunContext) -> dict[str, Any]:
-    """Run the search, and return what it found as a checkpoint holds it."""
-    task, settings = resources.task, AutoSettings(trials=request.trials, labels=request.labels)
-    with closing(resources.executor(context, None)) as executor:
-        found = auto(task, encoder, settings, executor, request.seed, context)
+def _search(
+    resources: Resources, encoder: Encoder, request: SearchAlone, context: RunContext
+) -> tuple[Task, dict[str, Any]]:
+    """Run the search. Return the task with any positions, and what was found as a checkpoint holds it."""
+    method = Method("auto", AutoSettings(trials=request.trials, labels=request.labels))
+    method, task = method.with_positions(resources.task, encoder, context)
+    with closing(replace(resources, task=task).executor(context, None)) as executor:
+        found = method.run(task, encoder, executor, request.seed, context)
     context.checkpoint.drop_all()
     predictions = [x.predictions.numpy() for x in found.rivals if x.predictions is not None]
     is_whole = bool(predictions) and len(predictions[0]) == len(task.validation)
-    return {
+    return task, {
+        "positions": method.settings.positions,
         "members": _stored(found.members),
         "fallback_members": _stored(found.fallback_members),
         "out_of_fold": torch.from_numpy(out_of_fold(predictions, task, request.seed)) if is_whole else None,

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 from torch import Tensor
@@ -11,7 +12,8 @@ from graphwright.features.encoding import Encoder
 from graphwright.federation import flagnns, messages
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.targets.calibration import N_TEMPERATURES
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metric_state import MetricState, NumberSums
+from graphwright.targets.transform import Moments
 
 _ANSWERS: dict[type, type] = {
     messages.Hello: messages.Hello,
@@ -26,6 +28,7 @@ _ANSWERS: dict[type, type] = {
     messages.Score: messages.Tallies,
     messages.Finish: messages.Finished,
 }
+_LARGEST = 1e51  # no two labels that can be read lie further apart
 _COUNTS = "its scores had wrong names, shapes or counts"
 _SHARES = "its weights for an ensemble were not valid"
 _CHANGED = "its data has changed since the run began"
@@ -51,7 +54,7 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
 
     Args:
         known: What the site said of itself earlier in the run.
-        blank: An empty metric state of the agreed classes.
+        blank: An empty metric state of the agreed target.
     """
     if isinstance(reply, messages.Failed):
         raise BadReply(_FAILURES[reply.cause])
@@ -73,7 +76,7 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
             if reply.weights:
                 _need(request.steps and _alike(reply.weights, request.weights), "its weights had wrong names or shapes")
             _need(_is_state(reply.validation, blank, nodes) if request.validate else not reply.validation, _COUNTS)
-            _need(reply.losses is None or _are_losses(reply.losses), _COUNTS)
+            _need(reply.losses is None or (_are_losses(reply.losses) and not isinstance(blank, NumberSums)), _COUNTS)
         case messages.TrainMany():
             _need(len(reply.rounds) == len(request.rounds), "it answered for the wrong number of jobs")
             for asked, answered in zip(request.rounds, reply.rounds, strict=True):
@@ -106,15 +109,11 @@ def _alike(found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> bool:
 
 
 def _is_state(state: MetricState | None, blank: MetricState | None, most: int) -> bool:
-    if state is None or blank is None:
+    if state is None or blank is None or type(state) is not type(blank):
         return False
-    found, expected = ({"confusion": x.confusion, "histogram": x.histogram} for x in (state, blank))
-    return (
-        _alike(found, expected)
-        and all(x.min() >= 0 for x in found.values())
-        and state.nodes <= most
-        and bool((state.histogram.sum((1, 2)) == state.nodes).all())
-    )
+    names = [field.name for field in fields(blank) if isinstance(getattr(blank, field.name), Tensor)]
+    found, expected = ({name: getattr(x, name) for name in names} for x in (state, blank))
+    return _alike(found, expected) and state.is_possible and state.nodes <= most
 
 
 def _are_states(
@@ -141,7 +140,18 @@ def _is_description(site: messages.Description) -> bool:
     except Exception:  # the summary of the columns has no schema but the code that reads it
         return False
     labelled = site.training_nodes + site.validation_nodes
-    return (
-        min(site.nodes - 1, site.training_nodes, site.validation_nodes, *site.classes.values()) >= 0
-        and sum(site.classes.values()) == labelled <= site.nodes
-    )
+    counts, sizes = site.classes.values(), [site.training_nodes, site.validation_nodes]
+    if min(site.nodes - 1, *sizes, *counts) < 0 or labelled > site.nodes:
+        return False
+    if site.task == "regression":
+        return not counts and [x.count for x in site.moments] == sizes and all(map(_are_moments, site.moments))
+    fits = sum(counts) == labelled if site.task == "classification" else max(counts, default=0) <= labelled
+    return fits and not site.moments
+
+
+def _are_moments(moments: Moments) -> bool:
+    """Among n values, neither the skewness nor, without negative ones, the deviation over the mean passes √n."""
+    if not (0 <= moments.variance <= _LARGEST**2 and abs(moments.mean) <= _LARGEST):
+        return False
+    deviation, most = math.sqrt(moments.variance), 2 * math.sqrt(moments.count)  # with room for rounding
+    return abs(moments.third) <= most * deviation**3 and (moments.has_negative or deviation <= most * moments.mean)

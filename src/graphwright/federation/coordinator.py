@@ -24,9 +24,9 @@ from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.fixed import fixed_architecture
-from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import MetricName
-from graphwright.targets.pooling import TOO_FEW_CLASSES, PooledScorer
+from graphwright.targets import metric_state
+from graphwright.targets.agreement import SCORERS, common_task
+from graphwright.targets.metrics import MetricName, check_metric
 
 _SKEWED = 0.25
 # Shares of the time that remains.
@@ -63,28 +63,28 @@ class Conclusion:
 
 
 class Coordinator:
-    """Agrees with the sites on columns and classes, then leads the baselines, the search and the final choice."""
+    """Agrees with the sites on columns and labels, then leads the baselines, the search and the final choice."""
 
     def __init__(self, channel: Channel, settings: FederationSettings, asker: Asker, metric: MetricName | None) -> None:
         self.channel, self.asker = channel, asker
         self.sites: list[messages.Description] = channel.exchange(messages.Describe(asker.seed))
+        summaries = [site.labels for site in self.sites]
+        task, labels = common_task(summaries), [summary for summary in summaries if summary.nodes]
         if not any(site.training_nodes for site in self.sites):
-            raise InputError(TOO_FEW_CLASSES)
-        label_counts = [site.classes for site in self.sites]
-        self.scorer = PooledScorer.agree(label_counts, metric)
+            raise InputError(SCORERS[task].NOTHING_TO_LEARN)
+        check_metric(metric, task)
+        self.scorer = SCORERS[task].agree(labels, metric)
         if not any(site.validation_nodes for site in self.sites):
             raise InputError(
                 "no site has a validation label.\nLabel more nodes, or give --split a part for validation."
             )
-        target, self.encoder = self.scorer.target, Encoder.agree([site.columns for site in self.sites])
-        agreed = messages.Agree(
-            self.encoder.to_json(), target.names, tuple(target.counts.tolist()), self.scorer.metric.name
-        )
+        self.encoder = Encoder.agree([site.columns for site in self.sites])
+        agreed = messages.Agree(self.encoder.to_json(), self.scorer.terms, self.scorer.metric.name)
         self._measured: list[messages.Measurements | None] = channel.exchange(agreed)
         self._keeps_gradients_at_sites = settings.optimiser_at == "sites"
         if settings.optimiser_at == "auto":
-            # Where sites hold different classes, their local Adam steps pull against each other and cancel.
-            skewed = self.scorer.label_skew(label_counts) > _SKEWED
+            # Where sites hold different labels, their local Adam steps pull against each other and cancel.
+            skewed = self.scorer.label_skew(labels) > _SKEWED
             settings = replace(settings, optimiser_at="coordinator" if skewed else "sites")
         self.settings = settings.suited_to(self.encoder)
         self.rounds = Rounds(channel, self.settings, self.sites, self.encoder.n_features, self.scorer, asker.seed)
@@ -228,15 +228,15 @@ class Coordinator:
         self._send(lambda site, seed: messages.Keep(name, self._parts(members, site)))
 
     def _decide(self, name: str, weights: Sequence[float] = ()) -> None:
-        """Have each site choose a model's decision rule. One with too few labels takes the pooled threshold.
+        """Have each site choose a model's decision rule. One with too few labels takes the pooled one.
 
         Args:
             weights: Of each site's own model, for the ``result``.
         """
         requests = [messages.Decide(name, weight) for weight in weights or [0.0] * len(self.sites)]
         states = [reply.validation[name] for reply in self.channel.exchange(requests)]
-        if self.scorer.has_threshold:
-            decision = self.scorer.threshold(MetricState.pooled(states))
+        if self.scorer.shares_a_rule:
+            decision = self.scorer.pooled_rule(metric_state.pooled(states))
             self.channel.exchange([replace(request, decision=decision) for request in requests])
 
     def _refit(self, members: Sequence[_Member], context: RunContext) -> bool:

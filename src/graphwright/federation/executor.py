@@ -13,7 +13,7 @@ from graphwright.runtime.context import RunContext
 from graphwright.search.executors import Executor
 from graphwright.search.jobs import Job
 from graphwright.search.trial import SiteTrial, Trial, TrialOutput
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metric_state import pooled
 
 AT_ONCE = 16  # jobs that share an exchange with sites on other machines
 
@@ -112,7 +112,7 @@ class FederatedExecutor(Executor):
         trial = replace(
             trial,
             validation_score=best.validation_score,
-            scores=scorer.feedback(MetricState.pooled(best.states)),
+            scores=scorer.feedback(pooled(best.states)),
             best_epoch=best.round * local_steps,
             inverse_temperature=best.inverse_temperature,
             forecasts=(*trial.forecasts, history.forecast if is_paused else history.lowest_loss()),

@@ -6,7 +6,7 @@ What is generated for a site's nodes is compared with other sites' rows, so it r
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,9 +21,9 @@ from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import weights_of
 from graphwright.runtime.context import RunContext
 from graphwright.search.fixed import fixed_architecture
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metric_state import pooled
 from graphwright.targets.metrics import ValidationScore
-from graphwright.targets.pooling import PooledScorer, state_of
+from graphwright.targets.pooling import PooledScorer
 from graphwright.training.networks import step
 from graphwright.training.passes import outputs_of, training_loss
 from graphwright.training.task import Task
@@ -35,13 +35,13 @@ _STEP = "baseline: FedSage+"
 
 class _Outcome(NamedTuple):
     validation_score: ValidationScore
-    probabilities: list[np.ndarray]
+    predictions: list[np.ndarray]
 
 
 def fedsage(
-    tasks: Sequence[Task], settings: FederationSettings, scorer: PooledScorer, seed: int, context: RunContext
+    tasks: Sequence[Task], settings: FederationSettings, scorer: PooledScorer[Any], seed: int, context: RunContext
 ) -> list[np.ndarray]:
-    """Return the class probabilities of each site's own nodes.
+    """Return the predictions for each site's own nodes.
 
     The share of hidden nodes and the round are those of the best pooled validation score.
     """
@@ -66,7 +66,7 @@ def fedsage(
     if shortened:
         context.shortened("the rounds of the baseline FedSage+")
     context.report(_STEP, 1.0)
-    return max(outcomes, key=lambda outcome: outcome.validation_score).probabilities
+    return max(outcomes, key=lambda outcome: outcome.validation_score).predictions
 
 
 def _part(share: RunContext, whole: RunContext, number: int) -> RunContext:
@@ -113,7 +113,7 @@ class _FedAvg:
         if settings.optimiser_at == "coordinator":
             self._central = CentralOptimiser(self._weights, settings.training, settings.local_steps)
 
-    def run(self, scorer: PooledScorer, context: RunContext) -> _Outcome:
+    def run(self, scorer: PooledScorer[Any], context: RunContext) -> _Outcome:
         """Run the rounds, or as many as the time allows but at least one, and keep the best on validation."""
         settings, kept = self._settings, self._weights
         best, lowest_loss, improved = ValidationScore.diverged(scorer.metric), math.inf, 0
@@ -161,10 +161,10 @@ class _FedAvg:
         task = self._tasks[site]
         return task.target.link(outputs_of(self._networks[site], task, Examples(nodes, nodes))).numpy(force=True)
 
-    def _validate(self, scorer: PooledScorer) -> ValidationScore:
+    def _validate(self, scorer: PooledScorer[Any]) -> ValidationScore:
         states = [
-            state_of(scorer.target, task.validation.y, self._predict(site, task.validation.nodes))
+            scorer.state(scorer.target, task.validation.y, self._predict(site, task.validation.nodes))
             for site, task in enumerate(self._tasks)
             if len(task.validation)
         ]
-        return scorer.validation_score(MetricState.pooled(states or [MetricState.empty(scorer.target.names)]))
+        return scorer.validation_score(pooled(states or [scorer.blank]))

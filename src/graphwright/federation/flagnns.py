@@ -25,6 +25,7 @@ from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.context import RunContext
 from graphwright.search.controllers import Choices
 from graphwright.targets.metrics import ValidationScore
+from graphwright.targets.pooling import finite
 from graphwright.training.optimisers import Optimiser
 from graphwright.training.passes import outputs_of, score_outputs, training_loss
 from graphwright.training.task import Task
@@ -185,8 +186,8 @@ class _Supernet:
     def score(self, member: Choices) -> ValidationScore:
         outputs = outputs_of(self.path(member), self._task, self._task.validation)
         if not outputs.isfinite().all():
-            return ValidationScore.diverged(self._task.metric)
-        return score_outputs(outputs, self._task)
+            return finite(ValidationScore.diverged(self._task.metric))
+        return finite(score_outputs(outputs, self._task))
 
 
 def evolve(request: Evolve, task: Task) -> Evolved:

@@ -8,15 +8,18 @@ from graphwright.base.records import from_json, record, to_plain
 from graphwright.evaluation.result import Gain
 from graphwright.nn.architecture import Architecture
 from graphwright.runtime.packing import pack, unpack
-from graphwright.targets.decision import Decision
+from graphwright.tables.options import TaskName
+from graphwright.targets.agreement import PooledRule, Terms
 from graphwright.targets.metric_state import MetricState
 from graphwright.targets.metrics import MetricName
+from graphwright.targets.pooling import LabelSummary
+from graphwright.targets.transform import Moments
 from graphwright.training.config import TrainConfig
 
 Weights = dict[str, Tensor]
 Scores = dict[Literal["validation", "test"], dict[str, float] | None]
 
-PROTOCOL = 2  # raise it when a message changes its fields or its meaning
+PROTOCOL = 3  # raise it when a message changes its fields or its meaning
 
 
 @record
@@ -33,6 +36,7 @@ class Begin:
     run: str  # stays the same when the run is resumed
     seed: int
     split: str | None
+    task: TaskName | None = None  # for which the site reads its labels anew
 
 
 @record
@@ -44,23 +48,28 @@ class Describe:
 
 @record
 class Description:
-    """What a site tells of itself: its sizes, its labels by class, and summaries of its columns."""
+    """What a site tells of itself: its sizes, and summaries of its labels and its columns."""
 
     nodes: int
     training_nodes: int
     validation_nodes: int
-    classes: dict[str, int]  # the number of training and validation labels of each
+    classes: dict[str, int]  # the number of training and validation labels of each class, or of each label in the sets
     columns: dict[str, Any]  # names, kinds and numeric moments
     profile: dict[str, float | None]  # size, density, mean shortest path, homophily
+    task: TaskName = "classification"
+    moments: tuple[Moments, ...] = ()  # of numbers: those for training, and those for validation
+
+    @property
+    def labels(self) -> LabelSummary:
+        return LabelSummary(self.task, self.training_nodes + self.validation_nodes, self.classes, self.moments)
 
 
 @record
 class Agree:
-    """Sets the encoding and the classes that all sites use. The answer is `Measurements`."""
+    """Sets the encoding and the target that all sites use. The answer is `Measurements`."""
 
     encoder: dict[str, Any]
-    classes: tuple[str, ...]
-    class_counts: tuple[int, ...]
+    target: Terms
     metric: MetricName
 
 
@@ -199,11 +208,11 @@ class Adapt:
 
 @record
 class Decide:
-    """Has a site choose a kept model's decision rule. The answer is `Tallies` on validation."""
+    """Has a site choose a kept model's decision rule or intervals. The answer is `Tallies` on validation."""
 
     name: str  # ``result`` is the adapted ensemble together with the site's own model
     local_weight: float = 0.0  # the pooled one of the sites' own models, in the result
-    decision: Decision | None = None  # the federation's, for a site with too few validation labels to choose one
+    decision: PooledRule | None = None  # the federation's, for a site with too few validation labels to choose one
 
 
 @record

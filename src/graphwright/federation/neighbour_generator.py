@@ -62,7 +62,7 @@ def distance_to_nearest(generated: Tensor, real: Any, allowed: np.ndarray | None
 
 
 class Generator(nn.Module):
-    """A GraphSAGE encoder, with heads for the number of a node's missing neighbours, their features, and its class.
+    """A GraphSAGE encoder, with heads for the number of a node's missing neighbours, their features, and its label.
 
     Args:
         scale: The root mean square of the real features.
@@ -102,7 +102,7 @@ class Losses(NamedTuple):
     degree: Tensor  # smooth L1, against the number of hidden neighbours
     local: Tensor  # from each generated neighbour to the nearest hidden one
     cross_site: Tensor  # from each generated neighbour to the nearest node of another site, the mean over sites
-    classification: Tensor  # of the nodes with training labels
+    supervised: Tensor  # of the nodes with training labels
 
 
 class Mender:
@@ -115,7 +115,8 @@ class Mender:
         self._unit = float((self.features * self.features).sum()) / task.inputs.n_nodes or 1.0
         scale = (self._unit / task.inputs.n_features) ** 0.5
         self.generator = Generator(architecture, task.inputs.n_features, task.target.width, scale, seed)
-        self._labels = task.inputs.showing(task.train).visible_labels
+        self._places = np.full(task.inputs.n_nodes, -1)  # of each node among the training examples
+        self._places[task.train.nodes] = np.arange(len(task.train))
         self._optimiser = adam(self.generator.parameters(), _LEARNING_RATE, 0.0)
         self._random, self._steps = np.random.default_rng(derive_seed(seed, "hiding")), 0
         self._rows_at_once = max(1, _VALUES_AT_ONCE // (MOST_NEIGHBOURS * task.inputs.n_features))
@@ -143,9 +144,9 @@ class Mender:
         embeddings, missing = self._embed(nodes), self._missing[nodes]
         counts = np.diff(missing.indptr).clip(max=MOST_NEIGHBOURS)
         degree = F.smooth_l1_loss(self.generator.counts(embeddings), torch.from_numpy(counts).float())
-        classification = self._classification_loss(embeddings, torch.from_numpy(self._labels[nodes]))
+        supervised = self._supervised_loss(embeddings, self._places[nodes])
         if not counts.any():
-            return Losses(degree, torch.zeros(()), torch.zeros(()), classification)
+            return Losses(degree, torch.zeros(()), torch.zeros(()), supervised)
         generated = self.generator.features(embeddings, counts)
 
         # A hub's lost neighbours are sampled, so that the table of distances stays small.
@@ -158,13 +159,14 @@ class Mender:
         asked = [others[k] for k in self._sample(len(others), _MOST_SITES)]
         distances = [distance_to_nearest(generated, x[self._sample(x.shape[0], _MOST_CANDIDATES)]) for x in asked]
         cross_site = torch.stack(distances).mean() if asked else torch.zeros(())
-        return Losses(degree, local / self._unit, cross_site / self._unit, classification)
+        return Losses(degree, local / self._unit, cross_site / self._unit, supervised)
 
-    def _classification_loss(self, embeddings: Tensor, labels: Tensor) -> Tensor:
-        known = labels >= 0
+    def _supervised_loss(self, embeddings: Tensor, places: np.ndarray) -> Tensor:
+        known = places >= 0
         if not known.any():
             return torch.zeros(())
-        return self._task.target.loss(_affine(self.generator.classifier, embeddings[known]), labels[known])
+        outputs = _affine(self.generator.classifier, embeddings[torch.from_numpy(known)])
+        return self._task.target.loss(outputs, torch.from_numpy(self._task.train.y[places[known]]))
 
     def step(self, others: Sequence[Any]) -> None:
         """Take one step on the sum of the losses. A site without edges has nothing to learn from."""
@@ -175,7 +177,7 @@ class Mender:
         self._steps += 1
         self._optimiser.zero_grad()
         losses = self.losses(others)
-        (losses.degree + losses.local + _CROSS_SITE_WEIGHT * losses.cross_site + losses.classification).backward()
+        (losses.degree + losses.local + _CROSS_SITE_WEIGHT * losses.cross_site + losses.supervised).backward()
         self._optimiser.step()
 
     @torch.no_grad()

@@ -10,6 +10,7 @@ from graphwright.base.errors import InputError
 from graphwright.federation.louvain import communities
 from graphwright.graph.graph import Graph
 from graphwright.graph.hops import adjacency, hop_set
+from graphwright.graph.strata import strata
 
 Partition = Literal["dirichlet", "louvain", "metis"]
 
@@ -19,7 +20,7 @@ def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int)
     if sites > graph.n_nodes:
         raise InputError(f"{graph.n_nodes} nodes cannot make {sites} sites.\nLower --clients.")
     if kind == "dirichlet":
-        owner = _dirichlet(graph.labels, sites, beta, np.random.default_rng(seed))
+        owner = _dirichlet(strata(graph.labels), sites, beta, np.random.default_rng(seed))
     else:
         # METIS can crash on repeated edges and self-loops, and a one-hop set has neither.
         links = hop_set(adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes))
@@ -31,7 +32,7 @@ def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int)
 
 
 def _dirichlet(labels: np.ndarray, sites: int, beta: float, random: np.random.Generator) -> np.ndarray:
-    """Deal out each class, and the unlabelled nodes, in shares drawn from Dirichlet(β)."""
+    """Deal out each stratum, such as a class, and the unlabelled nodes, in shares drawn from Dirichlet(β)."""
     owner = np.empty(len(labels), np.int64)
     for label in np.unique(labels):
         rows = random.permutation(np.flatnonzero(labels == label))

@@ -10,7 +10,8 @@ from graphwright.models.members import EnsembleMember, network_with
 from graphwright.runtime.checkpoint import Checkpoint
 from graphwright.runtime.context import RunContext
 from graphwright.targets.classes import Classes
-from graphwright.targets.pooling import prior_shift
+from graphwright.targets.pooled_classes import prior_shift
+from graphwright.targets.target import Target
 from graphwright.training.loop import train
 from graphwright.training.task import Task
 
@@ -38,7 +39,7 @@ class Adapter:
     """
 
     task: Task
-    target: Classes
+    target: Target
     personal: Sequence[bool]
     seed: int
     context: RunContext
@@ -46,7 +47,8 @@ class Adapter:
     def choose(self, members: Members, epochs: int, merit: Callable[[Members], float]) -> tuple[Members, Adaptation]:
         """Try shifting to the site's class mix, then fine-tuning. A step is kept only if ``merit`` rises."""
         options = []
-        for floor in (None, *_FLOORS):
+        # Calibration already shifts each label of a set, and a site's mean number may follow from its features.
+        for floor in (None, *_FLOORS) if isinstance(self.target, Classes) else (None,):
             if self.context.deadline.expired:
                 self.context.shortened("the local stage")
                 break
@@ -70,6 +72,7 @@ class Adapter:
         """Move the classifier's bias by Bayes' rule, from the federation's class mix to the site's."""
         if floor is None:
             return member
+        assert isinstance(self.target, Classes)
         shift = prior_shift(self.target, self.task.train, floor) / member.inverse_temperature
         weights = dict(member.predictor.state_dict())
         weights["classifier.bias"] = weights["classifier.bias"] + torch.tensor(shift).float()

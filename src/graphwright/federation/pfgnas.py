@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from graphwright.federation.executor import AT_ONCE
@@ -115,9 +116,10 @@ class Pfgnas:
         if trial.validation_score is None or trial.scores is None:
             return None
         sites = [trial.sites[k] for k in self._choosers]
+        reward = partial(self._rounds.scorer.target.reward, self._rounds.scorer.metric)
         return Feedback(
-            trial.validation_score.score,
-            site_scores=[site.score for site in sites],
+            reward(trial.validation_score.score),
+            site_scores=[None if site.score is None else reward(site.score) for site in sites],
             figures=trial.scores,
             site_figures=[site.scores or dict.fromkeys(trial.scores) for site in sites],
         )

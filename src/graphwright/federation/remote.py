@@ -15,6 +15,8 @@ from graphwright.federation import messages
 from graphwright.federation.channel import Channel
 from graphwright.federation.checks import BadReply, is_finite
 from graphwright.federation.peer import Peer
+from graphwright.tables.options import TaskName
+from graphwright.targets.agreement import SCORERS, scorer_of
 from graphwright.targets.metric_state import MetricState
 from graphwright.transport.lines import Lines
 
@@ -31,15 +33,18 @@ class RemoteSites:
     lines: Lines
     minimum: int  # of sites in a round
     timeout: float
+    task: TaskName | None = None  # for which the sites are to read their labels
 
     @classmethod
-    def of(cls, lines: Lines, minimum: int | None, timeout: float | None) -> Self:
+    def of(cls, lines: Lines, minimum: int | None, timeout: float | None, task: Any = None) -> Self:
         sites = len(lines.sites)
         if minimum is not None and not 1 <= minimum <= sites:
             raise InputError(f"--min-sites {minimum} cannot be met.\nGive a number from 1 to {sites}.")
         if timeout is not None and not 0 < timeout <= 86_400:
             raise InputError(f"--site-timeout {timeout:g} is not valid.\nGive a number of seconds, up to a day.")
-        return cls(lines, minimum or sites // 2 + 1, timeout or _TIMEOUT)
+        if task is not None and task not in SCORERS:
+            raise InputError(f"there is no task {task!r}.\nThe tasks are: {', '.join(SCORERS)}.")
+        return cls(lines, minimum or sites // 2 + 1, timeout or _TIMEOUT, task)
 
     def notify(self, sites: Sequence[str], notice: messages.Notice) -> None:
         """Tell those of these sites that can be reached."""
@@ -99,7 +104,7 @@ class RemoteChannel(Channel):
             case messages.Describe():
                 return [peer.description for peer in self.peers]
             case messages.Agree():
-                self._blank = MetricState.empty(first.classes)
+                self._blank = scorer_of(first.target, first.metric).blank
             case messages.SearchAlone() | messages.Refit():
                 seconds = _PATIENCE * seconds if first.seconds is None else seconds + first.seconds
             case messages.Score() if len(awaited) < self.sites and not self._interrupt.is_set():

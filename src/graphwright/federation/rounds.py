@@ -17,7 +17,7 @@ from graphwright.nn.network import Network
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
 from graphwright.runtime.context import RunContext
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metric_state import MetricState, pooled
 from graphwright.targets.metrics import ValidationScore
 from graphwright.targets.pooling import PooledScorer, pooled_calibration
 from graphwright.training.config import TrainConfig
@@ -107,7 +107,7 @@ class Rounds:
         settings: FederationSettings,
         sites: Sequence[Description],
         n_features: int,
-        scorer: PooledScorer,
+        scorer: PooledScorer[Any],
         seed: int,
     ) -> None:
         self.channel, self.settings, self.scorer, self.seed = channel, settings, scorer, seed
@@ -148,7 +148,7 @@ class Rounds:
         return path
 
     def validation_score(self, states: Sequence[MetricState]) -> ValidationScore:
-        return self.scorer.validation_score(MetricState.pooled(states))
+        return self.scorer.validation_score(pooled(states))
 
     def _requests(
         self, plan: Plan, number: int, weights: Sequence[Weights], steps: int, validate: bool, **rest: Any

@@ -1,6 +1,7 @@
 """A member of a federation. Its graph never leaves this object: `handle` is its only door."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +24,10 @@ from graphwright.search.auto.estimates import Size
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.controlled import profile_of
 from graphwright.search.resources import Resources
-from graphwright.targets.classes import Classes
+from graphwright.targets.agreement import SCORERS, for_task, scorer_of
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import METRICS, ValidationScore
-from graphwright.targets.pooling import PooledScorer, calibration_losses, label_counts, state_of
+from graphwright.targets.metrics import ValidationScore
+from graphwright.targets.pooling import PooledScorer, finite
 from graphwright.training.optimisers import Optimiser
 from graphwright.training.passes import outputs_of, validate
 from graphwright.training.task import Task
@@ -43,13 +44,13 @@ class Site:
 
     Attributes:
         context: Its checkpoint, and the deadline of its local stage.
-        scorer: The agreed target and metric. A class that only this site's test nodes have is not learned.
+        scorer: The agreed target and metric. A class or label that only this site's test nodes have is not learned.
         examples: One for each node.
         models: What the coordinator had it keep.
     """
 
     task: Task
-    scorer: PooledScorer
+    scorer: PooledScorer[Any]
     examples: Examples
     models: SiteModels
 
@@ -99,21 +100,26 @@ class Site:
 
     def _describe(self, seed: int) -> messages.Description:
         graph, split = self.graph, self.split
+        labels = SCORERS[graph.task].summarise(graph, split)
         return messages.Description(
             graph.n_nodes,
             len(split.train),
             len(split.validation),
-            label_counts(graph, split.train_and_validation),
+            labels.counts,
             summarise(graph, [split.column]),
             profile_of(graph.edges, graph.n_nodes, Examples(split.train, graph.labels[split.train]), seed),
+            labels.task,
+            labels.moments,
         )
 
     def _agree(self, agreed: messages.Agree) -> messages.Measurements:
-        graph, metric, encodings = self.graph, METRICS[agreed.metric], Encodings(self.graph)
-        encoder = Encoder.from_json(agreed.encoder).at_site(graph)
-        target = Classes.agreed(agreed.classes, agreed.class_counts, metric).covering(graph)
-        self.scorer, self.examples = PooledScorer(target, metric), target.encode(graph)
-        train, validation = self.examples.take(self.split.train), self.examples.take(self.split.validation)
+        scorer = scorer_of(agreed.target, agreed.metric)
+        graph = for_task(self.graph, scorer.target.task)  # a site without labels could not know the task
+        encoder, encodings = Encoder.from_json(agreed.encoder).at_site(graph), Encodings(graph)
+        self.scorer = scorer.covering(graph)
+        target, metric = self.scorer.target, self.scorer.metric
+        self.examples = target.encode(graph)
+        train, validation = (target.learnable(self.examples.take(x)) for x in (self.split.train, self.split.validation))
         self.task = self._allot(Task(encodings.by(encoder), target, metric, train, validation).showing_labels())
         self.models = SiteModels(
             Alone(self.name, graph, self.split, encodings, self.scorer, self._plan), self.task, encoder
@@ -130,6 +136,11 @@ class Site:
             weighted=found.weighted,
             relations=found.relations,
         )
+
+    @property
+    def doubts(self) -> list[str]:
+        """Sentences on what this site's model will lack, which are known once the sites have agreed."""
+        return self.scorer.doubts(self.task.validation)
 
     def _on_every_label(self) -> Task:
         assert self._scored, "test labels are for training only once the score is taken"
@@ -155,8 +166,8 @@ class Site:
         if request.validate:
             target, validation = self.scorer.target, self.task.validation
             outputs = outputs_of(learner.model, self.task, validation)
-            state = state_of(target, validation.y, target.link(outputs).numpy(force=True))
-            losses = calibration_losses(outputs, validation.y)
+            state = self.scorer.state(target, validation.y, target.link(outputs).numpy(force=True))
+            losses = self.scorer.calibration_losses(outputs, validation.y)
         weights = learner.train(request) if request.steps and len(learner.task.train) else {}
         if isinstance(learner, FedPubLearner):
             self._offer_fedpub(learner, request)
@@ -174,7 +185,7 @@ class Site:
         """Keep the masked network if it is the first, the best on validation, or the latest where none can tell."""
         key = f"site {self.name} fedpub"
         saved = self.context.checkpoint.get(key)
-        score = validate(learner.model, self.task) if len(self.split.validation) else None
+        score = finite(validate(learner.model, self.task)) if len(self.split.validation) else None
         if request.starts or saved is None or score is None or score > ValidationScore(*saved["standing"]):
             masked = {name: x.detach() for name, x in learner.model.effective().items()}
             keep = messages.Keep("fedpub", (messages.Part(request.architecture, masked, request.training),))
@@ -189,14 +200,14 @@ class Site:
         if name == "majority":
             return self.baseline_state(index)
         if (predicted := self.models.held_out.get(name)) is None:  # a site that was away for all of FED-PUB has none
-            return MetricState.empty(self.scorer.target.names[: self.scorer.target.width])
+            return self.scorer.blank
         examples = self.examples.take(index)
-        return state_of(predicted.model.target, examples.y, predicted.values[examples.nodes])
+        return self.scorer.state(predicted.model.target, examples.y, predicted.values[examples.nodes])
 
     def baseline_state(self, index: np.ndarray) -> MetricState:
         """Return the counts of the best constant answer on some examples."""
         constant, predictions = self.scorer.target.baseline(self.task.train, len(index))
-        return state_of(constant, self.examples.y[index], predictions)
+        return self.scorer.state(constant, self.examples.y[index], predictions)
 
     def _score(self, names: Sequence[str]) -> messages.Tallies:
         """Count for kept models, and for the floor named ``majority``, on the validation and the test nodes."""

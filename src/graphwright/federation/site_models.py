@@ -16,6 +16,7 @@ from graphwright.models.known_nodes import KnownLabels
 from graphwright.models.members import EnsembleMember, blend, network_with
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.runtime.context import RunContext
+from graphwright.search.finalising import predicted_at, with_spread
 from graphwright.tables.schema import Schema
 from graphwright.training.task import Task
 
@@ -94,7 +95,11 @@ class SiteModels:
         if may_adapt and len(task.train) and self._scorer.can_judge(task.validation):
             adapter = Adapter(task, self._scorer.target, [part.personal for part in parts], request.seed, context)
             members, self.adaptation = adapter.choose(members, request.fine_tune, merit)
-        self.held_out["federated"] = self._predicted(self._pipeline(members, *self._weights, task))
+        predicted = self._predicted(self._pipeline(members, *self._weights, task))
+        # The spread reads the columns that say most of the training labels.
+        self.held_out["federated"] = (
+            with_spread(predicted, task, self._held_out_nodes) if len(task.train) else predicted
+        )
         if self._local is not None:
             federated, nodes = self.held_out["federated"].values, task.validation.nodes
             local = task.target.adopt(self._local.predicted.model.target, self._local.for_weighing[nodes])
@@ -126,7 +131,8 @@ class SiteModels:
         personal = [part.personal for part in request.parts]
         adapter = Adapter(everything, self._scorer.target, personal, request.seed, context)
         federated = self._pipeline(adapter.repeat(_members(request.parts), self.adaptation), *self._weights, everything)
-        scored = self.held_out["result"].model
+        before, scored = self.held_out["federated"].model, self.held_out["result"].model
+        federated = replace(federated, spread=before.spread, fallback_spread=before.fallback_spread)
         if self._local is not None and isinstance(scored, Ensemble):
             local = self._alone.refit(self._local, request.seed, context.lasting(request.seconds))
             self.refitted = replace(scored, pipelines=(federated, local))
@@ -152,11 +158,12 @@ class SiteModels:
             return replace(model, members=fallback_members or chosen)
         return replace(model, known_labels=KnownLabels.of(task.inputs), fallback_members=fallback_members)
 
+    @property
+    def _held_out_nodes(self) -> np.ndarray:
+        return np.union1d(self._alone.split.validation, self._alone.split.test)
+
     def _predicted(self, model: Pipeline) -> Predicted[Pipeline]:
-        split, inputs = self._alone.split, self._task.inputs
-        nodes, values = np.union1d(split.validation, split.test), np.zeros((inputs.n_nodes, model.target.width))
-        values[nodes] = model.predict_from(inputs, nodes)
-        return Predicted(model, values)
+        return Predicted(model, predicted_at(model, self._task.inputs, self._held_out_nodes))
 
     def _decided(self, predicted: Predicted[Any], pooled: Any) -> Predicted[Any]:
         validation = self._task.validation

@@ -12,6 +12,7 @@ from graphwright.search.study import Study
 from graphwright.search.trial import RUNNING, Trial, TrialOutput
 
 _LAG = 8
+_STORED_AS = {"micro_auc": "auc"}
 
 
 class Finalist(NamedTuple):
@@ -72,12 +73,8 @@ def entry_of(trial: Trial, architectures: Sequence[str], iteration: int | None =
     entry |= {"seconds": trial.seconds, "status": trial.status, "score": None, "loss": None}
     if trial.validation_score and trial.scores:
         sites = [site.scores or {} for site in trial.sites]
-        entry |= {
-            "score": trial.validation_score.score,
-            "loss": trial.loss,
-            "accuracy": trial.scores["accuracy"],
-            "auc": trial.scores["micro_auc"],
-            "site_accuracy": [scores.get("accuracy") for scores in sites],
-            "site_auc": [scores.get("micro_auc") for scores in sites],
-        }
+        keys = {name: _STORED_AS.get(name, name) for name in trial.scores}
+        entry |= {"score": trial.validation_score.score, "loss": trial.loss}
+        entry |= {key: trial.scores[name] for name, key in keys.items()}
+        entry |= {f"site_{key}": [scores.get(name) for scores in sites] for name, key in keys.items()}
     return entry

@@ -20,7 +20,8 @@ def own_weights(predictions: Sequence[np.ndarray], y: np.ndarray, task: Task, se
         return ()
     loss = task.target.selection_loss(task.metric, y)
     scores = [task.metric.signed(task.metric.or_worst(task.target.score(task.metric, y, x))) for x in predictions]
-    needed = [loss.needed(torch.from_numpy(x).float()) for x in predictions]
+    # A finished model of numbers has a second column, for its intervals.
+    needed = [loss.needed(torch.from_numpy(x[:, : task.target.width]).float()) for x in predictions]
     return tuple(greedy_weights(needed, scores, len(needed), seed, loss).tolist())
 
 

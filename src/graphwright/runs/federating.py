@@ -1,6 +1,7 @@
 """A federation's results, and its run in one process: from graphs to a model for each site."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -42,7 +43,9 @@ from graphwright.search.asking import Asker
 from graphwright.search.memory import for_a_site
 from graphwright.search.options import Options
 from graphwright.search.resources import resources_at_a_site
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets import metric_state
+from graphwright.targets.classes import Classes
+from graphwright.targets.label_warnings import label_warnings
 
 Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
@@ -89,7 +92,8 @@ class FederatedRun:
         def parse(kind: str, files: dict[str, bytes]) -> "FederatedRun":
             if kind != "federation":
                 raise InputError(
-                    f"{path} holds the model of one graph, not a federation.\nOpen it with NodeClassifier.load."
+                    f"{path} holds the model of one graph, not a federation.\n"
+                    "Open it with NodeClassifier.load, or for numbers with NodeRegressor.load."
                 )
             saved = json.loads(files["result.json"])
             result, sites = FederatedResult.from_json(saved), {}
@@ -122,7 +126,7 @@ def federate(
         sites = [Site(name, graph, split, context, allot, plan) for name, (graph, split) in labellings.items()]
         channel = InProcessChannel([site.handle for site in sites])
         coordinator = agree(channel, [*labellings], settings, asker, options, session)
-        doubts = {site.name: doubts_about(site, sites) for site in sites}
+        doubts = {site.name: [*doubts_about(site, sites), *site.doubts] for site in sites}
         warnings = [f"Site {name}: {warning}" for name, found in doubts.items() for warning in found]
         for warning in warnings:
             session.tell(f"Warning: {warning}")
@@ -184,7 +188,7 @@ def agree(
     except InputError as error:
         raise InputError(f"{error}\nThe sites are, in order: {quote_list(names, 100)}.") from error
     session.tell_guesses(coordinator.encoder)
-    session.tell(f"The sites agree on the classes {quote_list(coordinator.scorer.target.names)}.")
+    session.tell(f"The sites agree on {coordinator.scorer.in_words}.")
     return coordinator
 
 
@@ -205,8 +209,8 @@ def result_of(
 ) -> FederatedResult:
     scorer, record = coordinator.scorer, conclusion.record
 
-    def pooled(name: str, part: str) -> MetricState:
-        return MetricState.pooled([getattr(site, part)[name] for site in conclusion.states])
+    def pooled(name: str, part: str) -> Any:
+        return metric_state.pooled([getattr(site, part)[name] for site in conclusion.states])
 
     scores = {name: {part: scorer.scores(pooled(name, part)) for part in _PARTS} for name in conclusion.states[0].test}
     on = "test" if scores["result"]["test"] else "validation"
@@ -217,7 +221,8 @@ def result_of(
         optimiser_at=coordinator.settings.optimiser_at,
         metric=scorer.metric.name,
         scores=scores.pop("result"),
-        positive_class=scorer.target.positive_name,
+        task=scorer.target.task,
+        positive_class=scorer.target.positive_name if isinstance(scorer.target, Classes) else None,
         details=ScoredPart(on, scorer.interval(pooled("result", on))),
         baselines=scores,
         chosen=record["finalists"][: len(conclusion.chosen)],
@@ -242,6 +247,8 @@ def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> 
 
 def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
     doubts = data_warnings(site.graph, site.split)
+    if site.graph.task == "multilabel":  # a label that this site cannot learn may be learned at the others
+        doubts = [doubt for doubt in doubts if doubt not in label_warnings(site.graph, site.split)]
     if site.split.is_drawn and own_split(site.graph):
         doubts.append("Its mask columns were not used as the split. Pass --split 0 to use them.")
     if not len(site.split.train):
@@ -271,7 +278,10 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
         refitted=finish.refitted,
         loading_notes=list(site.graph.notes),
     )
-    explained = insights(scored, *models.leading(), evaluation, seconds)
+    leading, task = models.leading()
+    score = scored.model.target.score(task.metric, evaluation.scored.y, scored.values[evaluation.scored.nodes])
+    can_measure = math.isfinite(task.metric.or_worst(score))  # R² has no worst value to stand for an undefined one
+    explained = insights(scored, leading, task, evaluation, seconds if can_measure else 0.0)
     model = (models.refitted if finish.refitted else None) or scored.model
     final = Predicted(model, model.predict(models.encodings))
     return Run.of(final, site.graph, site.split, result, {"trials": []}, explained)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from graphwright.runs.session import Session
 from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.options import Options
+from graphwright.tables.options import TaskName
 
 
 def lead(
@@ -28,7 +29,10 @@ def lead(
     options: Options,
     session: Session,
     request: Mapping[str, Any],
+    check_task: Callable[[TaskName], None],
 ) -> FederatedRun:
+    """``check_task`` may refuse what the sites' labels turn out to be."""
+
     def work(context: RunContext) -> FederatedRun:
         with consortium.lines.held():
             try:
@@ -44,12 +48,13 @@ def lead(
         known = saved["members"] and from_json(dict[str, Description], saved["members"], "the checkpoint's")
         began = time.monotonic()
         with context.phases.timed("waiting"):
-            channel.gather(Begin(saved["run"], options.seed, split), known)
+            channel.gather(Begin(saved["run"], options.seed, split, consortium.task), known)
         waited = time.monotonic() - began  # the time limit is for the search, not for operators to arrive
         context = replace(context, deadline=context.deadline.postponed(waited))
 
         names = [peer.name for peer in channel.peers]
         coordinator = agree(channel, names, settings, asker, options, session)
+        check_task(coordinator.scorer.target.task)
         members = dict(zip(names, coordinator.sites, strict=True))
         checkpoint.put("consortium", saved | {"members": {name: to_json(site) for name, site in members.items()}})
         channel.missed = checkpoint.remember("missed", dict)

@@ -31,6 +31,7 @@ from graphwright.runtime.phases import Phases
 from graphwright.search.memory import for_a_site
 from graphwright.search.options import Options
 from graphwright.search.resources import resources_at_a_site
+from graphwright.targets.agreement import for_task
 from graphwright.transport.pipes import MOST_BYTES
 
 _NOTICES = {
@@ -145,7 +146,8 @@ class SiteClient:
 
     def _begin(self, request: messages.Begin) -> messages.Reply:
         self._site, self._leave_at = None, math.inf
-        split = make_split(self._graph, request.split, request.seed)
+        graph = for_task(self._graph, request.task) if request.task else self._graph
+        split = make_split(graph, request.split, request.seed)
         file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
         try:
             checkpoint = Checkpoint(file)
@@ -165,7 +167,7 @@ class SiteClient:
         earlier = checkpoint.earlier_seconds
         seconds = {"before_resuming": earlier} if earlier else {}
         self._context = RunContext(checkpoint=checkpoint, phases=Phases(time.monotonic() - earlier, seconds))
-        self._site = Site(self._name, self._graph, split, self._context, self._allot, self._plan)
+        self._site = Site(self._name, graph, split, self._context, self._allot, self._plan)
         self._tell("The run goes on." if again else "A run begins.")
         self._warnings = doubts_about(self._site, [self._site])
         for warning in self._warnings:
@@ -182,7 +184,7 @@ class SiteClient:
             seconds=context.phases.with_total(),
             interrupted=request.interrupted,
             notes=list(dict.fromkeys(context.notes)) + missed,
-            warnings=[*self._graph.warnings, *self._warnings],
+            warnings=[*site.graph.warnings, *self._warnings, *site.doubts],
         )
         write_folder(self._out, run.files(), finished=not request.interrupted)
         self.result = run.result.to_json()

@@ -12,7 +12,7 @@ from graphwright.base.errors import InputError
 from graphwright.tables.options import TaskName
 from graphwright.targets import formulas
 from graphwright.targets.decision import Decision
-from graphwright.targets.metric_state import ErrorSums, MetricState
+from graphwright.targets.metric_state import ClassCounts, ErrorSums, LabelCounts
 
 MetricName = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision", "r2", "rmse", "mae"]
 
@@ -58,7 +58,7 @@ class ConfusionMetric(Metric):
             return None
         return self.formula(formulas.confusion(y, decision(predictions), max(predictions.shape[1], y.max() + 1)))
 
-    def of_state(self, state: MetricState, decision: Decision) -> float | None:
+    def of_state(self, state: ClassCounts, decision: Decision) -> float | None:
         return self.formula(state.confusion.numpy()) if state.nodes else None
 
 
@@ -81,9 +81,9 @@ class RankingMetric(Metric):
             scores.append(self.formula(hits, misses))
         return float(np.mean(scores)) if scores else None
 
-    def of_state(self, state: MetricState, decision: Decision) -> float | None:
+    def of_state(self, state: ClassCounts | LabelCounts, decision: Decision | None) -> float | None:
         curves = state.histogram.numpy().cumsum(2)
-        curves = curves if decision.positive is None else curves[[decision.positive]]
+        curves = curves if decision is None or decision.positive is None else curves[[decision.positive]]
         scores = [self.formula(hits, misses) for misses, hits in curves if hits[-1] and misses[-1]]
         return float(np.mean(scores)) if scores else None
 

@@ -1,9 +1,11 @@
-"""Classes across the sites of a federation: agreeing on them, and scoring from the sites' counts."""
+"""A target across the sites of a federation: agreeing on it, and scoring from the sites' counts."""
 
+import math
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -15,138 +17,148 @@ from graphwright.graph.examples import Examples
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import lookalikes, natural_order
 from graphwright.graph.splits import Split
-from graphwright.targets.calibration import inverse_temperature_at, losses_by_temperature
-from graphwright.targets.classes import Classes, default_metric
-from graphwright.targets.decision import Decision
-from graphwright.targets.intervals import RESAMPLES, from_bootstrap, wilson
+from graphwright.tables.options import TaskName
+from graphwright.targets.calibration import inverse_temperature_at
 from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import (
-    ACCURACY,
-    METRICS,
-    METRICS_OF_TASKS,
-    Metric,
-    MetricName,
-    RankingMetric,
-    ValidationScore,
-)
-from graphwright.targets.thresholds import best_threshold, provisional_decision
+from graphwright.targets.metrics import METRICS_OF_TASKS, Metric, MetricName, ValidationScore
+from graphwright.targets.target import Target
+from graphwright.targets.transform import Moments
 
-TOO_FEW_CLASSES = (
-    "the sites together have training labels of fewer than two classes.\n"
-    "Label nodes of at least two classes, or check --label and --split."
-)
-_FEWEST_TO_JUDGE = 10
+FEWEST_TO_JUDGE = 10
+_WORST = -1e100  # below any signed score of real predictions
+
+T = TypeVar("T", bound=Target)
+
+
+class LabelSummary(NamedTuple):
+    """What a site tells of its training and validation labels."""
+
+    task: TaskName
+    nodes: int
+    counts: dict[str, int]  # of each class or label that occurs
+    moments: tuple[Moments, ...] = ()  # of numbers: those for training, and those for validation
 
 
 @dataclass(frozen=True)
-class PooledScorer:
-    """A federation's target and metric, which score a `MetricState`."""
+class PooledScorer(ABC, Generic[T]):
+    """A federation's target and metric, which make and score its kind of `MetricState`."""
 
-    target: Classes
+    NOTHING_TO_LEARN: ClassVar[str]
+
+    target: T
     metric: Metric
 
     @classmethod
-    def agree(cls, sites: Sequence[Mapping[str, int]], asked: MetricName | None) -> Self:
-        """Agree from each site's number of labels in each class."""
-        totals = sum(map(Counter, sites), Counter[str]())
-        if len(totals) < 2:
-            raise InputError(TOO_FEW_CLASSES)
-        names = natural_order(totals)
-        for spellings in lookalikes(names):
-            if not any(site.keys() >= set(spellings) for site in sites):
-                raise InputError(
-                    f"the sites spell one class in different ways: {quote_list(spellings)}.\nSpell it alike at all."
-                )
-        counts = [totals[name] for name in names]
-        metric = METRICS[asked] if asked else default_metric(np.array(counts))
-        return cls(Classes.agreed(names, counts, metric), metric)
+    @abstractmethod
+    def summarise(cls, graph: Graph, split: Split) -> LabelSummary:
+        """Return a site's part in the agreement."""
 
-    def label_skew(self, sites: Sequence[Mapping[str, int]]) -> float:
-        """Return the share of labels that would have to change class for every site to have the federation's mix."""
-        counts = np.array([[site.get(name, 0) for name in self.target.names] for site in sites])
-        even = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-        return float(np.abs(counts - even).sum() / (2 * counts.sum()))
+    @classmethod
+    @abstractmethod
+    def agree(cls, sites: Sequence[LabelSummary], asked: MetricName | None) -> Self:
+        """Return what all sites use, or refuse labels from which nothing can be learned."""
+
+    @property
+    def terms(self) -> Any:
+        """The target as a record, which can travel to the sites."""
+        return self.target
+
+    @property
+    @abstractmethod
+    def in_words(self) -> str:
+        """What the sites have agreed on."""
+
+    def covering(self, graph: Graph) -> Self:
+        return replace(self, target=self.target.covering(graph))
+
+    @abstractmethod
+    def label_skew(self, sites: Sequence[LabelSummary]) -> float:
+        """Return the share of labels that would have to change for every site to have the federation's mix."""
+
+    @abstractmethod
+    def at_one_site(self, graph: Graph, split: Split) -> Self | None:
+        """Return the target and metric of a site's own search, or None if its labels allow none."""
+
+    @abstractmethod
+    def state(self, target: T, y: np.ndarray, predictions: np.ndarray) -> MetricState:
+        """Return what a site sends of some examples. ``target`` is the agreed one, with a model's own rule."""
+
+    @property
+    @abstractmethod
+    def blank(self) -> MetricState:
+        """The state of no examples."""
+
+    @abstractmethod
+    def _score(self, metric: Metric, state: Any) -> float | None:
+        """Return one metric, or None where the nodes do not define it."""
+
+    @abstractmethod
+    def _other_scores(self, state: Any) -> dict[str, float | None]:
+        """As the target's."""
+
+    @abstractmethod
+    def feedback(self, state: Any) -> dict[str, float | None]:
+        """As the target's."""
+
+    @abstractmethod
+    def interval(self, state: Any) -> list[float] | None:
+        """As the target's."""
 
     def score(self, state: MetricState) -> float | None:
-        return self.metric.of_state(state, self.target.decision)
-
-    def validation_score(self, state: MetricState) -> ValidationScore:
-        return ValidationScore.of(self.metric, self.score(state), state.loss / max(1, state.nodes))
-
-    def scores(self, state: MetricState) -> dict[str, float] | None:
-        scores: dict[str, float | None] = {
-            metric.name: metric.of_state(state, self.target.decision) for metric in METRICS_OF_TASKS["classification"]
-        }
-        scores["micro_auc"] = state.micro_auc
-        return {name: value for name, value in scores.items() if value is not None} or None
+        return self._score(self.metric, state)
 
     def signed_score(self, state: MetricState) -> float | None:
         score = self.score(state)
         return None if score is None else self.metric.signed(score)
 
-    def feedback(self, state: MetricState) -> dict[str, float | None]:
-        """Return what PFGNAS tells its controller: the accuracy, and the micro-averaged AUC."""
-        return {"accuracy": ACCURACY.of_state(state, self.target.decision), "micro_auc": state.micro_auc}
+    def validation_score(self, state: MetricState) -> ValidationScore:
+        loss = state.loss / max(1, state.nodes)
+        score = ValidationScore.of(self.metric, self.score(state), loss)
+        return finite(score) if state.nodes or math.isfinite(score.score) else score._replace(score=_WORST)
 
-    def at_one_site(self, graph: Graph, split: Split) -> Self | None:
-        """Return the target and metric of a site's own search, or None if its labels allow none.
+    def scores(self, state: MetricState) -> dict[str, float] | None:
+        scores: dict[str, float | None] = {x.name: self._score(x, state) for x in METRICS_OF_TASKS[self.target.task]}
+        return {name: x for name, x in (scores | self._other_scores(state)).items() if x is not None} or None
 
-        It learns the classes that it has labels of. The rarer of two is still the one that is rarer in the federation.
-        """
-        y = self.target.encode(graph).y
-        if len(np.unique(y[split.train])) < 2 or not len(split.validation):
-            return None
-        can_rank = len(np.unique(y[split.validation])) > 1
-        metric = ACCURACY if isinstance(self.metric, RankingMetric) and not can_rank else self.metric
-        learned = np.unique(y[split.train_and_validation])
-        counts = self.target.counts[learned]
-        target = Classes(self.target.names, tuple(learned.tolist()), provisional_decision(metric, counts), counts)
-        return type(self)(target, metric)
+    def calibration_losses(self, outputs: Tensor, y: np.ndarray) -> Tensor | None:
+        """Return a site's mean loss at each temperature, or None if it has no examples or the network has diverged."""
+        losses = self._losses_by_temperature(outputs, y) if len(y) and outputs.isfinite().all() else None
+        return losses if losses is not None and losses.isfinite().all() else None
 
-    def interval(self, state: MetricState) -> list[float] | None:
-        """As `Classes.interval`."""
-        value = self.score(state)
-        if value is None or self.metric == ACCURACY:
-            return None if value is None else wilson(value, state.nodes)
-        random = np.random.default_rng(0)
-        counts = "histogram" if isinstance(self.metric, RankingMetric) else "confusion"
-        resampled = [self.score(state.resampled(counts, random)) for _ in range(RESAMPLES)]
-        return from_bootstrap(self.metric, value, resampled, state.confusion.numpy().sum(1))
+    @abstractmethod
+    def _losses_by_temperature(self, outputs: Tensor, y: np.ndarray) -> Tensor | None:
+        """Return None where outputs have no temperature."""
+
+    @abstractmethod
+    def outputs_for(self, predictions: np.ndarray) -> Tensor:
+        """Return the outputs of a network that predicts these."""
+
+    @abstractmethod
+    def can_judge(self, validation: Examples) -> bool:
+        """Say whether a site's labels can carry a choice."""
 
     @property
-    def has_threshold(self) -> bool:
-        return self.metric != ACCURACY and self.target.decision.positive is not None
+    def shares_a_rule(self) -> bool:
+        """Whether a site with few validation labels takes the `pooled_rule`."""
+        return True
 
-    def threshold(self, state: MetricState) -> Decision | None:
-        """Return the best threshold for these nodes, or None if they are all of one class."""
-        positive = self.target.decision.positive
-        assert positive is not None
-        cuts, hits, misses = state.curve(positive)
-        return best_threshold(self.metric, positive, cuts, hits, misses) if hits[-1] and misses[-1] else None
+    @abstractmethod
+    def pooled_rule(self, state: Any) -> Any:
+        """Return the rule for the answers that suits these nodes, or None if they cannot tell."""
 
-    def can_judge(self, validation: Examples) -> bool:
-        """Say whether a site's labels can carry a choice. Metrics other than accuracy rest on the rarer classes."""
-        counts = np.sort(np.bincount(validation.y, minlength=2))
-        return bool(counts[-1] > 0 if self.metric == ACCURACY else counts[-2] >= _FEWEST_TO_JUDGE)
-
-    def decided_at_site(self, validation: Examples, predictions: np.ndarray, pooled: Decision | None) -> Classes:
+    @abstractmethod
+    def decided_at_site(self, validation: Examples, predictions: np.ndarray, pooled: Any) -> T:
         """Return a site's target with its own rule or, if it has too few labels to choose one, the federation's."""
-        if pooled and self.metric != ACCURACY and not self.can_judge(validation):
-            return replace(self.target, decision=pooled)
-        return self.target.decided(self.metric, validation.y, predictions)
+
+    def doubts(self, validation: Examples) -> list[str]:
+        """Return sentences on what a site's model lacks."""
+        return []
 
 
-def state_of(target: Classes, y: np.ndarray, predictions: np.ndarray) -> MetricState:
-    """Return the counts that a site sends of some examples."""
-    return MetricState.of(y, predictions, target.decision(predictions))
-
-
-def calibration_losses(outputs: Tensor, y: np.ndarray) -> Tensor | None:
-    """Return a site's mean loss at each temperature, or None if it has no examples or the network has diverged."""
-    if not len(y) or not outputs.isfinite().all():
-        return None
-    losses = losses_by_temperature(outputs, torch.as_tensor(y))
-    return losses if losses.isfinite().all() else None
+def finite(score: ValidationScore) -> ValidationScore:
+    """Return a result that a record can hold. Where an unbounded score is undefined, the loss stands for it."""
+    negative_loss = score.negative_loss if math.isfinite(score.negative_loss) else _WORST
+    return ValidationScore(score.score if math.isfinite(score.score) else negative_loss, negative_loss)
 
 
 def pooled_calibration(states: Sequence[MetricState], losses: Sequence[Tensor | None]) -> tuple[float, float | None]:
@@ -158,17 +170,24 @@ def pooled_calibration(states: Sequence[MetricState], losses: Sequence[Tensor | 
     return inverse_temperature_at(int(mean.argmin())), float(mean.min())
 
 
-def prior_shift(target: Classes, train: Examples, floor: float) -> np.ndarray:
-    """Return what Bayes' rule adds to the logits, from the federation's class mix to a site's.
-
-    Args:
-        floor: The least odds left to a class that the site lacks.
-    """
-    own = np.bincount(train.y, minlength=target.width)
-    return np.log((own / own.sum()) / (target.counts / target.counts.sum()) + floor)
+def vary(labels: np.ndarray) -> bool:
+    """Say whether any two of these numbers, or of these sets, differ."""
+    return bool((labels != labels[:1]).any())
 
 
-def label_counts(graph: Graph, nodes: np.ndarray) -> dict[str, int]:
-    """Return how many of the nodes each class has, if any."""
-    present, counts = np.unique(graph.labels[nodes], return_counts=True)
-    return {graph.classes[label]: int(count) for label, count in zip(present, counts, strict=True)}
+def totals_by_name(sites: Sequence[LabelSummary], noun: str) -> dict[str, int]:
+    """Return the sites' counts together, in the order of the names. ``noun`` says what a name stands for."""
+    totals = sum((Counter(site.counts) for site in sites), Counter[str]())
+    names = natural_order(totals)
+    for spellings in lookalikes(names):
+        if not any(site.counts.keys() >= set(spellings) for site in sites):
+            raise InputError(
+                f"the sites spell one {noun} in different ways: {quote_list(spellings)}.\nSpell it alike at all."
+            )
+    return {name: totals[name] for name in names}
+
+
+def skew_of_counts(sites: Sequence[Mapping[str, int]], names: Sequence[str]) -> float:
+    counts = np.array([[site.get(name, 0) for name in names] for site in sites])
+    even = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
+    return float(np.abs(counts - even).sum() / (2 * counts.sum()))
