@@ -16,13 +16,13 @@ from graphwright.graph.hops import neighbours
 from graphwright.runtime.context import RunContext
 from graphwright.search.fixed import fixed_architecture
 from graphwright.targets.metrics import ACCURACY
-from graphwright.targets.pooling import PooledScorer
+from graphwright.targets.pooled_classes import PooledClasses
 
 SETTINGS = FederationSettings(width=16, rounds=12, learning_rate=0.02, scaling="as-given", input_dropout=0, dropout=0)
 SAGE = fixed_architecture("sage", SETTINGS)
 GRAPHS = [small_graph(nodes, draw=draw) for draw, nodes in enumerate((120, 160))]
 TASKS = [task_of(graph) for graph in GRAPHS]
-SCORER = PooledScorer(TASKS[0].target, ACCURACY)
+SCORER = PooledClasses(TASKS[0].target, ACCURACY)
 NO_EDGES = np.zeros((2, 0), int)
 
 
@@ -123,13 +123,13 @@ def test_sites_without_labels_or_edges_get_the_shared_network():
 
 
 def test_it_keeps_the_round_and_the_hidden_share_of_the_best_pooled_validation_score(monkeypatch):
-    scores, score = [], PooledScorer.validation_score
+    scores, score = [], PooledClasses.validation_score
 
     def watched(scorer, state):
         scores.append(score(scorer, state))
         return scores[-1]
 
-    monkeypatch.setattr(PooledScorer, "validation_score", watched)
+    monkeypatch.setattr(PooledClasses, "validation_score", watched)
     found = fedsage(TASKS, SETTINGS, SCORER, 0, RunContext())
     own = np.concatenate([x[t.validation.nodes, t.validation.y] for x, t in zip(found, TASKS, strict=True)])
     assert len(scores) == len(method.HIDDEN_SHARES) * SETTINGS.rounds and max(scores) != scores[-1]

@@ -18,7 +18,7 @@ from graphwright.federation.space import ACTIVATIONS, LAYERS, architecture_of, l
 from graphwright.nn.network import Network
 from graphwright.runtime.context import RunContext
 from graphwright.targets.metrics import ACCURACY
-from graphwright.targets.pooling import PooledScorer
+from graphwright.targets.pooled_classes import PooledClasses
 from graphwright.training.passes import training_loss, validate
 
 SETTINGS = FederationSettings(width=8, layers=2, rounds=10, scaling="as-given", dropout=0, input_dropout=0)
@@ -36,7 +36,7 @@ MEMBERS = (
 
 def rounds_with(handlers, sizes, training_sizes=None, **changes):
     sites = [SimpleNamespace(nodes=n, training_nodes=t) for n, t in zip(sizes, training_sizes or sizes, strict=True)]
-    scorer = PooledScorer(classes_of([1] * 4), ACCURACY)
+    scorer = PooledClasses(classes_of([1] * 4), ACCURACY)
     return Rounds(InProcessChannel(handlers), replace(SETTINGS, **changes), sites, 16, scorer, 0)
 
 

@@ -15,9 +15,9 @@ from graphwright.federation.space import architecture_of, space_of
 from graphwright.nn.network import Network
 from graphwright.targets.decision import Decision
 from graphwright.targets.formulas import micro_auc
-from graphwright.targets.metric_state import MetricState
-from graphwright.targets.metrics import ACCURACY, METRICS, RANKING
-from graphwright.targets.pooling import PooledScorer
+from graphwright.targets.metric_state import ClassCounts, pooled
+from graphwright.targets.metrics import ACCURACY, METRICS, METRICS_OF_TASKS, RANKING
+from graphwright.targets.pooled_classes import PooledClasses
 
 
 def test_averaging_by_hand():
@@ -39,10 +39,10 @@ def test_pooled_metric_states_give_the_scores_of_the_pooled_nodes():
     labels = random.integers(0, 3, 900)
     likely = torch.tensor(1.5 * np.eye(3)[labels] + random.standard_normal((900, 3))).softmax(1).numpy()
     sites = np.split(np.argsort(labels, kind="stable"), [0, 200, 700])  # one is empty, and one has a single class
-    pooled = MetricState.pooled([MetricState.of(labels[rows], likely[rows], likely[rows].argmax(1)) for rows in sites])
+    state = pooled([ClassCounts.of(labels[rows], likely[rows], likely[rows].argmax(1)) for rows in sites])
     target = classes_of([1, 1, 1])
-    exact = {name: target.score(metric, labels, likely) for name, metric in METRICS.items()}
-    found = PooledScorer(target, ACCURACY).scores(pooled)
+    exact = {x.name: target.score(x, labels, likely) for x in METRICS_OF_TASKS["classification"]}
+    found = PooledClasses(target, ACCURACY).scores(state)
     assert found == pytest.approx(exact | {"micro_auc": micro_auc(labels, likely)}, abs=0.01)
     assert (found["accuracy"], found["macro_f1"]) == (exact["accuracy"], exact["macro_f1"])
 
@@ -106,7 +106,7 @@ def test_a_perfect_ranking_scores_exactly_one(metric):
         labels = np.append([0, 1], random.integers(0, 2, size))
         positive = scipy.special.expit((2 * labels - 1) * random.uniform(0.5, 11, len(labels)))
         likely = np.column_stack([1 - positive, positive])
-        state = MetricState.of(labels, likely, labels)
+        state = ClassCounts.of(labels, likely, labels)
         for decision in (Decision((1.0, 1.0), 1), Decision((1.0, 1.0))):
             assert (
                 METRICS[metric].of_examples(labels, likely, decision) == METRICS[metric].of_state(state, decision) == 1

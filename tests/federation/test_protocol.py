@@ -1,6 +1,7 @@
 """Sites and coordinators of one protocol must keep understanding each other, and all must understand `Hello`.
 
-protocol-2/ holds `MESSAGES` as they are encoded. Never write these files anew: a change needs another protocol.
+protocol-3/ holds `MESSAGES` and `OF_OTHER_TASKS` as they are encoded. Never write these files anew: a change needs
+another protocol.
 """
 
 import dataclasses
@@ -15,17 +16,23 @@ from graphwright.evaluation.result import Gain
 from graphwright.federation import messages as m
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.targets.decision import Decision
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.label_sets import LabelRule, LabelSets
+from graphwright.targets.metric_state import ClassCounts, LabelCounts, NumberSums
+from graphwright.targets.numbers import Numbers
+from graphwright.targets.pooled_classes import ClassTotals
+from graphwright.targets.pooled_numbers import Radius
+from graphwright.targets.pooled_sets import Thresholds
+from graphwright.targets.transform import Moments, Transform
 from graphwright.training.config import TrainConfig
 
-STORED = Path(__file__).parent / "protocol-2"
+STORED = Path(__file__).parent / "protocol-3"
 
 # Fields differ from their defaults and from each other, so that one that is dropped or swapped shows.
 LAYERS = (Layer("gat", 2, "tanh", False, True, False, True, "layer"), Layer("gcn"))
 NETWORK = Architecture(LAYERS, "max", 16, "relu", None, 0.1, 0.2, 0.3, "unit-sum", "apart", 7, True, ("pays",), True)
 TRAINING = TrainConfig(0.02, 0.001, "adagrad", 30, 9, "loss", 2, 64)
 WEIGHTS = {"input.weight": torch.arange(6.0).reshape(2, 3) / 4, "classifier.bias": torch.tensor([-1.5, 2.0])}
-TALLY = MetricState(torch.arange(9).int().reshape(3, 3), torch.arange(960).int().reshape(2, 2, 240) % 3, 12.5)
+TALLY = ClassCounts(torch.arange(9).int().reshape(3, 3), torch.arange(960).int().reshape(2, 2, 240) % 3, 12.5)
 TRAIN = m.Train("candidate 3", 2, NETWORK, TRAINING, WEIGHTS, 4, 17, True, "darts", True, ("gcn", "gat"), True)
 TRAINED = m.Trained(WEIGHTS, TALLY, torch.arange(23.0) / 8)
 PART = m.Part(NETWORK, WEIGHTS, TRAINING, "trial 4", 1.5, 0.75, 0.25, True)
@@ -34,11 +41,11 @@ ENCODER = {"format": 1, "columns": [["vip", {"block": "boolean", "flag": True}]]
 SCORES = {"validation": {"accuracy": 0.75}, "test": None}
 GAIN = Gain(0.125, [0.0625, 0.1875], "better")
 MESSAGES = [
-    m.Hello(2),
-    m.Begin("run-7", 5, "0.6/0.2/0.2"),
+    m.Hello(3),
+    m.Begin("run-7", 5, "0.6/0.2/0.2", "classification"),
     m.Describe(11),
     m.Description(90, 40, 20, {"fraud": 12, "honest": 48}, COLUMNS, {"density": 0.25, "homophily": None}),
-    m.Agree(ENCODER, ("fraud", "honest"), (12, 48), "macro_f1"),
+    m.Agree(ENCODER, ClassTotals(("fraud", "honest"), (12, 48)), "macro_f1"),
     m.Measurements(300, 4.5, 2.25, -0.125, True, False, ("pays", "calls")),
     TRAIN,
     TRAINED,
@@ -62,14 +69,27 @@ MESSAGES = [
     m.Unprepared(),
     m.Failed("changed"),
 ]
+MOMENTS = Moments(40, 5.5, 2.25, -1.5, True), Moments(20, 6.5, 1.25, 0.5, False)
+SETS = LabelSets(("art", "law"), (0, 1), (12, 48), 60, (LabelRule(1.5, -0.25, 0.375), LabelRule(0.5, 0.125, 0.625)))
+SUMS = NumberSums(torch.arange(25.0).double().reshape(5, 5) / 4, torch.arange(145).int() % 3, 17, 6.5)
+OF_OTHER_TASKS = {
+    "Description-numbers": m.Description(90, 40, 20, {}, COLUMNS, {}, "regression", MOMENTS),
+    "Agree-numbers": m.Agree(ENCODER, Numbers(MOMENTS[0], Transform(0.5, 0.75, True, 2.5, 0.25), True, 1.5), "mae"),
+    "Agree-sets": m.Agree(ENCODER, SETS, "roc_auc"),
+    "Trained-numbers": m.Trained(WEIGHTS, SUMS),
+    "Trained-sets": m.Trained(WEIGHTS, LabelCounts(torch.arange(8).int().reshape(2, 2, 2), TALLY.histogram, 3.5)),
+    "Decide-numbers": m.Decide("result", 0.375, Radius(1.75)),
+    "Decide-sets": m.Decide("result", 0.375, Thresholds((0.25, 0.125))),
+}
+BY_NAME = {type(message).__name__: message for message in MESSAGES} | OF_OTHER_TASKS
 
 
 def kind(message):
     return type(message).__name__
 
 
-def stored(message):
-    return (STORED / f"{kind(message)}.safetensors").read_bytes()
+def stored(name):
+    return (STORED / f"{name}.safetensors").read_bytes()
 
 
 def comparable(value):
@@ -94,18 +114,19 @@ def as_sent(content):
 
 def test_every_kind_of_message_in_this_protocol_is_stored():
     kinds = {x.__name__ for x in (*m.Request.__args__, *m.Reply.__args__)}
-    assert m.PROTOCOL == 2
-    assert kinds == set(map(kind, MESSAGES)) == {path.stem for path in STORED.iterdir()}
+    assert m.PROTOCOL == 3
+    assert kinds == set(map(kind, MESSAGES))
+    assert BY_NAME.keys() == {path.stem for path in STORED.iterdir()}
 
 
-@pytest.mark.parametrize("message", MESSAGES, ids=kind)
-def test_a_stored_message_decodes_to_its_values(message):
-    assert comparable(m.decode(stored(message))) == comparable(message)
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_stored_message_decodes_to_its_values(name):
+    assert comparable(m.decode(stored(name))) == comparable(BY_NAME[name])
 
 
-@pytest.mark.parametrize("message", MESSAGES, ids=kind)
-def test_a_message_is_encoded_with_the_stored_fields(message):
-    assert as_sent(m.encode(message)) == as_sent(stored(message))
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_message_is_encoded_with_the_stored_fields(name):
+    assert as_sent(m.encode(BY_NAME[name])) == as_sent(stored(name))
 
 
 def test_the_greeting_of_protocol_1_is_still_read_and_answered_in_its_form():

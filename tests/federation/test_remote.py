@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from builders import QUICK_FEDERATION
+from builders import QUICK_FEDERATION, classes_of
 from federation.fake_lines import GRAPHS, FakeLines
 
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
@@ -19,7 +19,9 @@ from graphwright.kernels.threads import cores
 from graphwright.readers.synthetic import payment_network
 from graphwright.runs.site_client import claim
 from graphwright.runtime import checkpoint
-from graphwright.targets.metric_state import MetricState
+from graphwright.targets.metric_state import ClassCounts
+from graphwright.targets.metrics import ACCURACY
+from graphwright.targets.pooled_classes import PooledClasses
 
 BRIEF = 5  # seconds to wait for a dead site. A live one must answer within them, on a busy machine too
 
@@ -202,8 +204,8 @@ def with_counts(change):
         (with_weights(lambda weights: {name: x[..., :1] for name, x in weights.items()}), "names or shapes"),
         (with_weights(lambda weights: {name: x.double() for name, x in weights.items()}), "names or shapes"),
         (with_counts(lambda state: None), "counts"),
-        (with_counts(lambda state: MetricState.empty("abcdefg")), "counts"),
-        (with_counts(lambda state: MetricState(9 * state.confusion, 9 * state.histogram, 1.0)), "counts"),
+        (with_counts(lambda state: PooledClasses(classes_of([1] * 7), ACCURACY).blank), "counts"),
+        (with_counts(lambda state: ClassCounts(9 * state.confusion, 9 * state.histogram, 1.0)), "counts"),
         (lambda reply: messages.Done(), "wrong kind"),
         (lambda reply: b"not a message", "could not be read"),
     ],
@@ -307,7 +309,7 @@ def test_another_protocol_is_refused_at_the_start(tmp_path):
     lines = FakeLines(tmp_path)
     lines.meddle = lambda site, request, reply: messages.Hello(99) if site == "c" else reply
     with pytest.raises(
-        InputError, match="site c: it speaks protocol 99 and the coordinator 2: upgrade the coordinator"
+        InputError, match="site c: it speaks protocol 99 and the coordinator 3: upgrade the coordinator"
     ):
         run(lines, out=tmp_path / "run")
     assert not (tmp_path / "run" / "checkpoint.safetensors").exists()

@@ -20,7 +20,7 @@ from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.network import Network
 from graphwright.runtime.context import RunContext
 from graphwright.targets.metrics import ACCURACY
-from graphwright.targets.pooling import PooledScorer
+from graphwright.targets.pooled_classes import PooledClasses
 from graphwright.training.config import TrainConfig
 
 TASK = task_of(small_graph())
@@ -45,7 +45,7 @@ def scripted(sizes, answers):
     channel = InProcessChannel([site(k) for k in range(len(sizes))])
     settings = FederationSettings(width=8, layers=2, rounds=2, scaling="as-given")
     described = [SimpleNamespace(nodes=size, training_nodes=1) for size in sizes]
-    return Rounds(channel, settings, described, 3, PooledScorer(classes_of([1, 1]), ACCURACY), 0), received
+    return Rounds(channel, settings, described, 3, PooledClasses(classes_of([1, 1]), ACCURACY), 0), received
 
 
 def leaves(weights):
