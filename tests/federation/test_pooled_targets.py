@@ -1,6 +1,7 @@
 """What the sites' sums give for numbers and sets, against the same from all their examples."""
 
 from dataclasses import astuple, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import scipy.special
 import torch
 
 from graphwright import InputError
-from graphwright.federation import messages
+from graphwright.federation import messages, weighing
 from graphwright.federation.checks import BadReply, check
 from graphwright.graph.examples import Examples
 from graphwright.targets.label_sets import LabelSets
@@ -126,6 +127,17 @@ def test_sites_with_different_means_are_skewed():
 def test_sets_that_cannot_be_agreed_are_refused(counts, cause):
     with pytest.raises(InputError, match=cause):
         PooledSets.agree([LabelSummary("multilabel", 5, own) for own in counts], None)
+
+
+def test_a_sites_own_model_is_not_weighed_with_a_bias_that_stacking_removes():
+    random = np.random.default_rng(0)
+    values = random.standard_normal(400)
+    target = Numbers.of(Moments.of(values), R2)
+    y = target.transform(values)
+    task = SimpleNamespace(target=target, metric=R2, validation=Examples(np.arange(400), y), folds=1)
+    biased = [(y - 0.7 + 0.2 * random.standard_normal(400))[:, None] for _ in range(3)]
+    assert target.score(R2, y, np.mean(biased, 0)) < 0.55
+    assert target.score(R2, y, weighing.out_of_fold(biased, task, 0)) > 0.95
 
 
 def changed(tensor, place, value):

@@ -12,8 +12,10 @@ from federation.fake_lines import FakeLines
 from federation.other_tasks import answers, graph_for, sites_for, with_other_test_labels
 from search.controllers.chat_server import ChatServer
 from sklearn import metrics
+from typer.testing import CliRunner
 
 from graphwright import FederatedClassifier, FederatedRegressor, InputError, NodeClassifier, NodeRegressor
+from graphwright.cli import app
 from graphwright.cli.federation_summary import federated, joined
 from graphwright.federated import FederatedEstimator
 from graphwright.federation import messages
@@ -229,13 +231,15 @@ def test_numbers_that_loaded_as_classes_are_read_anew_in_one_process():
     assert model.result_["task"] == model.sites_["2"].reading_["task"] == "regression"
 
 
-def test_across_machines_the_task_must_be_named_if_the_sites_differ(tmp_path):
+def test_across_machines_the_task_must_be_named_if_the_sites_differ(tmp_path, monkeypatch):
     first, second, third = sites_for("regression").values()
     lines = FakeLines(tmp_path, {"a": first, "b": as_classes(second), "c": without_labels(third)})
-    model = FederatedEstimator(jobs=1, settings=QUICK_FEDERATION)
     with pytest.raises(InputError, match=r"regression, classification, none\.\nPass --task"):
-        quiet(model, RemoteSites.of(lines, None, 300))
-    quiet(model, RemoteSites.of(lines, None, 300, "regression"))
+        quiet(FederatedEstimator(), RemoteSites.of(lines, None, 300))
+    monkeypatch.setattr("graphwright.consortium.connect", lambda kit, task, **_: RemoteSites.of(lines, None, 300, task))
+    flags = ["--kit=any", "--task=regression", "--metric=rmse", "--split=0", "--jobs=1", f"--out={tmp_path / 'run'}"]
+    ended = CliRunner().invoke(app, ["federate", *flags, *(f"--set={k}={x}" for k, x in QUICK_FEDERATION.items())])
+    assert "Each site's RMSE" in ended.output and "Change in error" in (tmp_path / "run" / "report.html").read_text()
     assert [NodeRegressor.load(tmp_path / name).reading_["task"] for name in "abc"] == ["regression"] * 3
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from graphwright.search.auto.ensemble import greedy_weights
+from graphwright.targets.error_loss import ErrorLoss
 from graphwright.training.task import Task
 
 _HALF_TRUST = 200  # validation labels at which a site's own weights count as much as the pooled ones
@@ -35,8 +36,20 @@ def out_of_fold(predictions: Sequence[np.ndarray], task: Task, seed: int) -> np.
     for fold in range(_FOLDS if len(y) >= _FOLDS else 0):
         held = np.arange(len(y)) % _FOLDS == fold
         weights = own_weights(list(stacked[:, ~held]), y[~held], task, seed)
-        found[held] = np.tensordot(weights, stacked[:, held], 1)
+        loss = task.target.selection_loss(task.metric, y[~held])
+        if isinstance(loss, ErrorLoss) and task.folds == 1 and np.count_nonzero(weights) > 1:
+            found[held] = _by_stacking(stacked, np.array(weights), held, loss)
+        else:
+            found[held] = np.tensordot(weights, stacked[:, held], 1)
     return found
+
+
+def _by_stacking(predictions: np.ndarray, weights: np.ndarray, held: np.ndarray, loss: ErrorLoss) -> np.ndarray:
+    """Stack on the other examples, as the search does. A plain mean would keep a bias that the real model has lost."""
+    chosen = torch.from_numpy(predictions[weights > 0]).float()
+    factors, offsets = loss.stack([loss.needed(x[~held]) for x in chosen], weights[weights > 0])
+    outputs = np.tensordot(factors, np.stack([loss.unlink(x[held]).numpy() for x in chosen]), 1) + offsets
+    return loss.link(torch.from_numpy(outputs)).numpy()
 
 
 def federated_and_local(federated: np.ndarray, local: np.ndarray, task: Task, seed: int) -> tuple[float, ...]:
