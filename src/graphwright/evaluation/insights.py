@@ -69,7 +69,7 @@ def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float)
 
     def measure(inputs: Inputs) -> np.ndarray:
         predictions = model.predict_from(inputs, examples.nodes)
-        score = task.metric.or_worst(model.target.score(task.metric, examples.y, predictions))
+        score = model.target.score(task.metric, examples.y, predictions) or 0.0  # an undefined one never changes
         return np.array([model.target.loss_of_predictions(predictions, examples.y), task.metric.signed(score)])
 
     effects = []

@@ -238,6 +238,8 @@ def _relative_errors(predictions: np.ndarray) -> np.ndarray:
 
 def squared_correlations(features: Any, values: np.ndarray) -> np.ndarray:
     """Return ``(n_features, n_values)``, for a dense or a sparse matrix of features."""
+    if not len(values):
+        return np.zeros((features.shape[1], values.shape[1]))
     centred = values - values.mean(0, dtype=float)
     variation = (features * features).sum(0) - np.asarray(features.sum(0), float) ** 2 / len(values)
     return np.square(features.T @ centred) / np.outer(variation.clip(0) + 1e-6, np.square(centred).sum(0) + 1e-6)
