@@ -10,14 +10,15 @@ from graphwright.graph.examples import Examples
 from graphwright.graph.splits import Split
 from graphwright.models.pipeline import Predicted
 from graphwright.targets.intervals import wilson
-from graphwright.targets.pooling import PooledScorer, state_of
+from graphwright.targets.pooled_classes import PooledClasses
 
 
 def both(metric, labels, scores):
     """Return the interval from the nodes themselves, and that from a site's counts."""
     likely = np.column_stack([1 - scores, scores])
     target, metric = classes_of([1, 1]), CLASS_METRICS[metric]
-    counted = PooledScorer(target, metric).interval(state_of(target, labels, likely))
+    scorer = PooledClasses(target, metric)
+    counted = scorer.interval(scorer.state(target, labels, likely))
     return target.interval(metric, labels, likely), counted
 
 
