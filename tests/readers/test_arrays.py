@@ -85,7 +85,7 @@ def test_pyg_masks_and_sparse_features():
     assert not graph.directed
     assert graph.features.toarray().tolist() == np.eye(3).tolist()
     assert [part.sum(axis=1).tolist() for part in graph.splits] == [[1], [0], [0]]
-    with pytest.raises(InputError, match="to_homogeneous"):
+    with pytest.raises(InputError, match="labels y on 0 node types"):
         Graph.from_pyg(HeteroData())
 
 

@@ -18,7 +18,8 @@ GraphName = Annotated[
     str | None,
     Argument(
         metavar="GRAPH",
-        help="A folder with nodes.* and edges.*; an .npz, GML, GraphML or GEXF file; or a benchmark's name.",
+        help="A folder with nodes.* and edges.*, or of linked tables; one table, with --link; "
+        "an .npz, GML, GraphML or GEXF file; or a benchmark's name.",
     ),
 ]
 Nodes = Annotated[Path | None, Option(help="The node table, in place of GRAPH.", rich_help_panel=_READING)]
@@ -88,8 +89,8 @@ def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
     fields, flags = dataclasses.fields(TableOptions), []
     for field in fields:
         kind = field.type if type(None) in typing.get_args(field.type) else list[str] | None
-        choices = "|".join(field.metadata["choices"]) or None
-        flag = Option(field.metadata["flag"], help=field.metadata["help"], metavar=choices, rich_help_panel=_READING)
+        about = field.metadata
+        flag = Option(about["flag"], help=about["help"], metavar=about["metavar"], rich_help_panel=_READING)
         annotation: Any = Annotated[kind, flag]
         flags.append(inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
 

@@ -38,15 +38,23 @@ def load_graph(
 
     if name is not None and not nodes and not edges:
         graph = Graph.load(name, options=options, reading=reading)
-    elif name is None and edges:
+    elif name is None and (edges or nodes):
         graph = Graph.from_tables(nodes, edges, options=options, reading=reading)
     else:
         raise InputError("the graph is not named once.\nGive either GRAPH, or --edges FILE and any --nodes FILE.")
-    size = f"{counted(graph.n_nodes, 'node')} ({graph.labelled.sum():,} labelled)"
-    say(f"{name or nodes or edges}: {size} and {counted(graph.n_edges, 'edge')}.")
+    say(f"{name or nodes or edges}: {_size(graph)}.")
     for note in graph.notes:
         say(f"Warning: {note}" if note in graph.warnings else note)
     return graph
+
+
+def _size(graph: "Graph") -> str:
+    nodes = f"{counted(graph.n_nodes, 'node')} ({graph.labelled.sum():,} labelled)"
+    links = counted(graph.n_edges, "edge")
+    if graph.database and graph.reading.get("layout") == "tables":
+        links = f"{counted(len(graph.database.links), 'key')} among {counted(len(graph.database.tables), 'table')}"
+    timed = f", with {counted(len(graph.timed_labels), 'timed label')}" if graph.timed_labels else ""
+    return f"{nodes} and {links}{timed}"
 
 
 def run_estimator(

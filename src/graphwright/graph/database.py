@@ -2,17 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from graphwright.tables.schema import Schema
+from graphwright.tables.schema import Clock, Schema
 
 ALWAYS, NEVER = -np.inf, np.inf  # the times of a row that has always been known, and of one whose time is blank
-
-# Dates are seconds since 1970 in UTC. Numbers, such as counters, are as they were written.
-Clock = Literal["dates", "numbers"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +18,16 @@ class LinkedTable:
     Attributes:
         columns: Its raw columns, without its key, the keys that it refers to, its time, and any label or split.
         schema: The ``kinds``, ``notation``, ``unsettled`` and ``flagged`` of those columns.
-        ids: Each row's key as text, if the table has one.
+        ids: Each row's key as text, if the table has one and is the main table or is referred to.
         times: From when each row is known, in double precision. None if all rows always are.
+        written: Those times as the user wrote them. Only a main table with a time column of its own has them.
     """
 
     columns: pd.DataFrame
     schema: Schema = field(default_factory=Schema)
     ids: np.ndarray | None = None
     times: np.ndarray | None = None
+    written: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -41,12 +39,14 @@ class Link:
 
     Attributes:
         rows: For each row of ``table``, a row of ``parent``, or -1 where the key is blank or dangles.
+        dangling: The rows of ``table`` whose key is filled and names no row, if there are any.
     """
 
     table: str
     column: str
     parent: str
     rows: np.ndarray
+    dangling: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,12 @@ def count_repeats(edges: np.ndarray, n_nodes: int) -> int:
     return int((keys[1:] == keys[:-1]).sum())
 
 
+def has_repeats(edges: np.ndarray, types: np.ndarray | None, n_nodes: int) -> bool:
+    """Say whether two edges have the same source, target and type."""
+    by_type = edges if types is None else np.stack([edges[0] + (types + 1) * n_nodes, edges[1]])
+    return count_repeats(by_type, n_nodes) > 0
+
+
 def count_self_loops(edges: np.ndarray) -> int:
     """Count the edges from a node to itself."""
     return int((edges[0] == edges[1]).sum())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,10 @@ import numpy as np
 import pandas as pd
 
 from graphwright.base.errors import InputError
+from graphwright.graph.database import Database
+from graphwright.graph.database_rows import with_main_rows
 from graphwright.graph.strata import has_label
+from graphwright.graph.timed_labels import TimedLabels
 from graphwright.tables.options import TableOptions, TaskName
 from graphwright.tables.schema import Schema
 
@@ -42,6 +46,9 @@ class Graph:
         notes: a sentence on each thing that was counted, dropped or guessed in loading.
         reading: how the data was read, as plain JSON values. Pass it on to read another graph alike.
         warnings: those of the notes that put a result in doubt. A run repeats them among its own.
+        timed_labels: the labels, if each holds at a time. ``labels`` then has each node's latest.
+        database: the linked tables, with their times, if there is more to them than ``edges``. The nodes are the rows
+            of its main table.
     """
 
     ids: np.ndarray
@@ -57,6 +64,8 @@ class Graph:
     notes: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    timed_labels: TimedLabels | None = None
+    database: Database | None = None
 
     @property
     def n_nodes(self) -> int:
@@ -115,12 +124,14 @@ class Graph:
             splits=splits,
             notes=(),
             warnings=(),
+            timed_labels=None if self.timed_labels is None else self.timed_labels.renumbered(position),
+            database=self.database and with_main_rows(self.database, rows),
         )
 
     @staticmethod
     def from_tables(
-        nodes: pd.DataFrame | str | os.PathLike[str] | None,
-        edges: pd.DataFrame | str | os.PathLike[str],
+        nodes: pd.DataFrame | str | os.PathLike[str] | Mapping[str, pd.DataFrame | str | os.PathLike[str]] | None,
+        edges: pd.DataFrame | str | os.PathLike[str] | None = None,
         *,
         labels: pd.DataFrame | str | os.PathLike[str] | None = None,
         label: str | None = None,
@@ -133,25 +144,36 @@ class Graph:
         ignore: Sequence[str] | None = None,
         kinds: Mapping[str, str] | None = None,
         directed: bool | None = None,
+        table: str | None = None,
+        time: str | Sequence[str] | None = None,
+        links: str | Sequence[str] | Mapping[str, str | None] | None = None,
+        label_delay: str | float | datetime.timedelta | None = None,
         options: TableOptions | None = None,
         reading: Mapping[str, Any] | None = None,
     ) -> Graph:
-        """Read a node table and an edge table: DataFrames, or CSV, Parquet or xlsx files.
+        """Read a node table and an edge table, or linked tables: DataFrames, or CSV, Parquet or xlsx files.
 
         Args:
-            nodes: with ``None``, the nodes are those that the edges and the labels name.
+            nodes: with ``None``, the nodes are those that the edges and the labels name. Linked tables come as
+                a dict, by name. Those, and one table with ``links``, need no ``edges``.
             labels: a table of ids and labels, in place of the node table's column.
             label: the column to predict. This and the next keywords override the same fields of ``options``.
             task: ``classification``, ``multilabel`` or ``regression``. By default, classes if the labels can be.
+            table: of linked tables, the one whose rows are the nodes.
+            time: the columns that say when rows became known, each as ``COLUMN`` or ``TABLE.COLUMN``.
+            links: keys, each as ``TABLE.COLUMN=TABLE``, or as ``TABLE.COLUMN`` to link the rows that share a value.
+            label_delay: how long a label takes to become known, such as ``90d``.
             options: every choice that the reader offers.
             reading: the ``reading`` of the graph that a model was trained on. It supplies the choices
                 not made here, and the columns it names, the label among them, may be absent.
         """
-        from graphwright.readers.tables import read_tables
+        from graphwright.readers.sources import from_tables
 
         given = {"label": label, "task": task, "id": id, "source": source, "target": target, "directed": directed}
-        options = _override(options, given | {"weight": weight, "relation": relation, "ignore": ignore, "kinds": kinds})
-        return read_tables(nodes, edges, options, Schema.of(reading), labels)
+        given |= {"weight": weight, "relation": relation, "table": table}
+        linking = {"time": time, "links": links, "label_delay": label_delay}
+        options = _override(options, given | linking | {"ignore": ignore, "kinds": kinds})
+        return from_tables(nodes, edges, labels, options, Schema.of(reading))
 
     @staticmethod
     def load(
@@ -160,24 +182,42 @@ class Graph:
         label: str | None = None,
         task: str | None = None,
         directed: bool | None = None,
+        table: str | None = None,
+        time: str | Sequence[str] | None = None,
+        links: str | Sequence[str] | Mapping[str, str | None] | None = None,
+        label_delay: str | float | datetime.timedelta | None = None,
         options: TableOptions | None = None,
         reading: Mapping[str, Any] | None = None,
     ) -> Graph:
-        """Read a folder with ``nodes.*`` and ``edges.*``, a file that holds a whole graph, or a benchmark by its name.
+        """Read a folder of tables, one table with ``links``, a file that holds a whole graph, or a benchmark by name.
 
         The keywords are those of ``from_tables``.
         """
         from graphwright.readers.sources import load
 
-        options = _override(options, {"label": label, "task": task, "directed": directed})
+        linking = {"table": table, "time": time, "links": links, "label_delay": label_delay}
+        options = _override(options, {"label": label, "task": task, "directed": directed} | linking)
         return load(source, options, Schema.of(reading))
 
     @staticmethod
-    def from_pyg(data: Any, *, task: str | None = None) -> Graph:
-        """Convert a PyTorch Geometric ``Data``. It is undirected if every edge has its reverse."""
+    def from_pyg(
+        data: Any,
+        *,
+        task: str | None = None,
+        table: str | None = None,
+        label_delay: str | float | datetime.timedelta | None = None,
+    ) -> Graph:
+        """Convert a PyTorch Geometric ``Data``, which is undirected if every edge has its reverse, or a ``HeteroData``.
+
+        Args:
+            table: the node type to predict. By default, the one that has ``y``.
+            label_delay: for a ``HeteroData`` whose nodes have a ``time``, how long a label takes to become known.
+        """
+        from graphwright.readers.hetero import from_hetero_data
         from graphwright.readers.objects import from_pyg
 
-        return from_pyg(data, TableOptions(task=task).task)
+        options = _override(None, {"task": task, "table": table, "label_delay": label_delay})
+        return (from_hetero_data if hasattr(data, "node_types") else from_pyg)(data, options)
 
     @staticmethod
     def from_networkx(

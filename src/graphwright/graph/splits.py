@@ -1,5 +1,6 @@
 """Dividing the labelled nodes into training, validation and test nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,8 +54,14 @@ class Split:
 
 def holds_a_split(column: pd.Series) -> bool:
     """Say whether a column holds only the names of a split's parts, and blanks."""
-    values = set(folded(as_text(column).unique()).to_pylist()) - {""}
+    if column.dtype.kind in "biufmM" or not _part_names_in(column.head(100)) <= PART_NAMES.keys():
+        return False
+    values = _part_names_in(column)
     return bool(values) and values <= PART_NAMES.keys()
+
+
+def _part_names_in(column: pd.Series) -> set[str]:
+    return set(folded(as_text(column).unique()).to_pylist()) - {""}
 
 
 def masks_of_column(column: pd.Series) -> np.ndarray:
@@ -141,7 +148,8 @@ def _from_column(graph: Graph, column: str) -> Split:
     return _labelled(graph, [parts == part for part in range(3)], column)
 
 
-def _stratified(graph: Graph, fractions: tuple[float, ...], seed: int) -> Split:
+def shares_of(fractions: Sequence[float]) -> np.ndarray:
+    """Return the shares of training, validation, test and the unused rest, from fractions or percentages."""
     shares = np.array(fractions, np.float64)
     if np.isclose(shares.sum(), 100):
         shares /= 100
@@ -150,8 +158,11 @@ def _stratified(graph: Graph, fractions: tuple[float, ...], seed: int) -> Split:
             f"--split {'/'.join(f'{share:g}' for share in fractions)} does not divide the nodes. Give three "
             "fractions, for training, validation and test, that add up to at most 1, such as 0.6/0.2/0.2."
         )
-    shares = np.append(shares, max(0.0, round(1 - shares.sum(), 6)))  # the fourth part is unused
-    parts = _drawn_parts(graph.labels, np.flatnonzero(graph.labelled), shares, seed)
+    return np.append(shares, max(0.0, round(1 - shares.sum(), 6)))
+
+
+def _stratified(graph: Graph, fractions: tuple[float, ...], seed: int) -> Split:
+    parts = _drawn_parts(graph.labels, np.flatnonzero(graph.labelled), shares_of(fractions), seed)
     return replace(_labelled(graph, [parts == part for part in range(3)]), is_drawn=True)
 
 

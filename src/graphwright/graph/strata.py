@@ -12,6 +12,13 @@ def has_label(labels: np.ndarray) -> np.ndarray:
     return ~np.isnan(labels) if labels.dtype.kind == "f" else labels >= 0
 
 
+def spread_over(n_nodes: int, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return every node's label from those of some rows. The others are unlabelled."""
+    every = np.full((n_nodes, *labels.shape[1:]), np.nan if labels.dtype.kind == "f" else -1, labels.dtype)
+    every[rows] = labels
+    return every
+
+
 def quantile_cuts(values: np.ndarray, bins: int) -> np.ndarray:
     """Return the upper ends of all bins but the last. Equal values stay together, so the bins may be fewer."""
     return np.unique(np.quantile(values, np.arange(1, bins) / bins, method="lower")) if len(values) else values

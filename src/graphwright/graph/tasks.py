@@ -157,11 +157,12 @@ def with_task(graph: Graph, task: str) -> Graph:
             "the labels were read as class numbers, so the negative ones were taken for unlabelled.\n"
             "Load the graph with task='regression', and write NaN where a label is not known."
         )
-    names = pd.Series(np.array([*graph.classes, ""], object)[graph.labels])
+    timed = graph.timed_labels
+    names = pd.Series(np.array([*graph.classes, ""], object)[graph.labels if timed is None else timed.labels])
     notes, where = _notes_without_classes(graph), f"Column {quoted(schema.label)}" if schema.label else "The labels"
 
     def place(row: int) -> str:
-        return f"{where}, node {quoted(graph.ids[row])}"
+        return f"{where}, node {quoted(graph.ids[row if timed is None else timed.nodes[row]])}"
 
     def decimal() -> str:
         proved, doubtful = decimal_evidence(pd.Series(graph.classes, dtype=object))
@@ -175,9 +176,11 @@ def with_task(graph: Graph, task: str) -> Graph:
         return mark or "."
 
     labels = column_labels(names, task, where, place, notes, decimal=decimal)
+    timed = None if timed is None else replace(timed, labels=labels.values)
     return replace(
         graph,
-        labels=labels.values,
+        labels=labels.values if timed is None else timed.latest(graph.n_nodes),
+        timed_labels=timed,
         classes=labels.classes,
         notes=tuple(notes.sentences),
         warnings=tuple(notes.warnings),
@@ -188,6 +191,7 @@ def with_task(graph: Graph, task: str) -> Graph:
 def _notes_without_classes(graph: Graph) -> Notes:
     """Return a graph's notes, less the doubts that its labels are classes."""
     doubts = Notes()
-    check_classes(graph.classes, np.bincount(graph.labels[graph.labelled], minlength=len(graph.classes)), "", doubts)
+    labels = graph.labels if graph.timed_labels is None else graph.timed_labels.labels
+    check_classes(graph.classes, np.bincount(labels[labels >= 0], minlength=len(graph.classes)), "", doubts)
     endings = tuple(doubts.warnings)
     return Notes(*([x for x in found if not x.endswith(endings)] for found in (graph.notes, graph.warnings)))

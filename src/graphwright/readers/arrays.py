@@ -13,7 +13,7 @@ import scipy.sparse
 
 from graphwright.base.errors import InputError
 from graphwright.base.memory import check_room
-from graphwright.base.wording import counted, quote_list
+from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.graph.edges import edge_notes, is_symmetric
 from graphwright.graph.graph import Graph, Masks
 from graphwright.graph.tasks import given_labels
@@ -123,10 +123,35 @@ def check_consistent(graph: Graph) -> None:
         if np.shape(value)[:1] != (length,) and (value is not None or not name.startswith("edge")):
             raise InputError(f"The graph's {name} have the shape {np.shape(value)}. Give {counted(length, 'row')}.")
     _check_labels(graph)
+    _check_database(graph)
     if graph.edge_types is not None and not _are_codes(graph.edge_types, len(graph.edge_type_names)):
         count = len(graph.edge_type_names)
         raise InputError(f"The graph's edge_types must be -1, or positions in its {count:,} edge_type_names.")
     _checked_masks(graph.splits or (), n_nodes, where)
+
+
+def _check_database(graph: Graph) -> None:
+    database, timed = graph.database, graph.timed_labels
+    if timed is not None:
+        lengths = {len(part) for part in (timed.times, timed.written, timed.labels, timed.splits)}
+        are_nodes = _are_codes(timed.nodes, graph.n_nodes) and (timed.nodes >= 0).all()
+        if database is None or lengths != {len(timed)} or not are_nodes or not np.isfinite(timed.times).all():
+            raise InputError("The graph's timed_labels need a database, and a node, a time and a label for each row.")
+        _check_labels(replace(graph, labels=timed.labels))
+    if database is None:
+        return
+    sizes = {name: len(table) for name, table in database.tables.items()}
+    if sizes.get(database.main) != graph.n_nodes:
+        raise InputError("The graph's database needs a main table with a row for each node. Use Graph.subgraph.")
+    for name, table in database.tables.items():
+        if table.times is not None and (table.times.shape != (len(table),) or np.isnan(table.times).any()):
+            raise InputError(f"The graph's table {quoted(name)} needs a time for each row, or none.")
+    for link in database.links:
+        if len(link.rows) != sizes.get(link.table) or not _are_codes(link.rows, sizes.get(link.parent, 0)):
+            raise InputError(
+                f"The graph's link {quoted(link.column)} needs, for each row of {quoted(link.table)}, a row of "
+                f"{quoted(link.parent)} or -1."
+            )
 
 
 def _are_codes(codes: Any, count: int) -> bool:

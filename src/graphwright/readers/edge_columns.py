@@ -21,7 +21,7 @@ _DIRECTIONS = {"directed", "undirected", "mutual"}
 
 
 class EdgeColumns(NamedTuple):
-    """The names of the columns of weights, types and directions, and of those that are not read."""
+    """The names of the columns of weights, types and directions, and of the others."""
 
     weight: str | None
     relation: str | None

@@ -9,10 +9,15 @@ import pyarrow.compute as pc
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
-from graphwright.graph.graph import Graph, Masks
-from graphwright.graph.splits import holds_a_split, masks_of_column
+from graphwright.graph.example_rows import with_splits
+from graphwright.graph.graph import Graph
+from graphwright.graph.splits import holds_a_split
+from graphwright.graph.strata import spread_over
 from graphwright.graph.tasks import Labels, column_labels, task_to_read
-from graphwright.readers import layout
+from graphwright.graph.timed_labels import TimedLabels
+from graphwright.readers import label_times, layout
+from graphwright.readers.drafts import LABELS
+from graphwright.readers.linking import spelled_once
 from graphwright.readers.mismatches import other_spelling
 from graphwright.readers.node_rows import without_total_node
 from graphwright.tables.cells import as_text
@@ -25,12 +30,15 @@ from graphwright.tables.notation import settle_notation
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
 from graphwright.tables.schema import Schema
+from graphwright.tables.times import as_written
 
 
 def with_label_table(
     graph: Graph, source: TableSource, options: TableOptions, stored: Schema, policy: str | None
 ) -> Graph:
     """Return the graph with the labels, and any split columns, of a table that has a row for each labelled node.
+
+    If the table has a time, it has a row for each example, and the graph gets timed labels.
 
     Args:
         policy: what to do with the label of a node that the graph lacks: ``add``, ``drop``, or else refuse.
@@ -41,32 +49,44 @@ def with_label_table(
     if table.frame.empty:
         raise InputError(f"{table.name} has no rows. It needs one for each labelled node.")
     notes.extend(table.notes)
-    id_name = _id_column(table, graph, ids, options)
-    others = [name for name in table.frame.columns if name not in (id_name, INDEX, UNNAMED.format(0))]
+    time = label_times.time_column(table, options, stored)
+    id_name = id_column(table, graph, ids, options, time)
+    others = [name for name in table.frame.columns if name not in (id_name, time, INDEX, UNNAMED.format(0))]
     splits = [name for name in others if holds_a_split(table.frame[name])]
     label = _label_column(table, [name for name in others if name not in splits], options, stored, notes)
     table = without_total_node(table, id_name, label, lambda: ids, notes)
-    table, named = _one_row_each(table, id_name, options.duplicate_ids, notes)
+    if time is None:
+        likely = None if stored else label_times.likely_time(table, [x for x in others if x != label], options)
+        table, named = _one_row_each(table, id_name, options.duplicate_ids, likely, notes)
+    else:
+        table, named, times = label_times.timed_rows(table, id_name, time, options, stored, notes)
 
     rows = rows_of(named, ids)
     if (rows < 0).any():
         if cause := other_spelling(named, ids, "The labels write"):
             raise InputError(f"{table.name} names nodes that are not in the graph. {cause}")
         graph, rows = _with_unknown_nodes(graph, table, named, rows, policy, notes)
-    table, rows = table.keep(rows >= 0), rows[rows >= 0]
+    known_rows = rows >= 0
+    table, rows = table.keep(known_rows), rows[known_rows]
     found = labels_in(table, label, options, stored, notes)
     notes.add(f"The labels are those of column {quoted(label)} in {table.name}.")
     if isinstance(graph.features, pd.DataFrame) and (twin := Names(graph.features.columns, "the graph").find(label)):
         notes.add(f"The node table's column {quoted(twin)} is left out, as the labels have that name.")
         graph = replace(graph, features=graph.features.drop(columns=twin))
-    graph = _with_splits(graph, table.frame[splits].set_axis(rows).reindex(range(graph.n_nodes)), notes)
+    reading = {"label": label, **found.reading}
+    if time is None:
+        graph = _with_splits(graph, table.frame[splits].set_axis(rows).reindex(range(graph.n_nodes)), notes)
+        graph = replace(graph, labels=spread_over(graph.n_nodes, rows, found.values))
+    else:
+        timed = TimedLabels(rows, times.values[known_rows], as_written(table, time), found.values, table.frame[splits])
+        graph = replace(graph, labels=timed.latest(graph.n_nodes), timed_labels=timed)
+        reading |= {"label_time": time, "label_time_notation": times.notation, "clock": times.clock}
     return replace(
         graph,
-        labels=spread_over(graph.n_nodes, rows, found.values),
         classes=found.classes,
         notes=tuple(notes.sentences),
         warnings=tuple(notes.warnings),
-        reading=Schema.of(graph.reading).replace(label=label, **found.reading).to_json(),
+        reading=Schema.of(graph.reading).replace(**reading).to_json(),
     )
 
 
@@ -85,16 +105,9 @@ def labels_in(table: Table, column: str, options: TableOptions, stored: Schema, 
     return column_labels(table.frame[column], task, where, table.place, notes, options.unlabelled, decimal)
 
 
-def spread_over(n_nodes: int, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return every node's label from those of some rows. The others are unlabelled."""
-    every = np.full((n_nodes, *labels.shape[1:]), np.nan if labels.dtype.kind == "f" else -1, labels.dtype)
-    every[rows] = labels
-    return every
-
-
-def _id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions) -> str:
+def id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions, time: str | None = None) -> str:
     """Return ``id``, the node table's id column, or else the first of those that name the most nodes."""
-    names = Names(table.frame.columns, table.name)
+    names = Names((name for name in table.frame.columns if name != time), table.name)
     if len([name for name in names.names if name != INDEX]) < 2 and INDEX not in names.names:
         raise InputError(f"{table.name} has one column. It needs the nodes' ids in one, and their labels in another.")
     in_node_table = Schema.of(graph.reading).id
@@ -108,11 +121,19 @@ def _id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions)
     return max(columns, key=lambda name: int((rows_of(table.text(name).unique(), ids) >= 0).sum()))
 
 
-def _one_row_each(table: Table, column: str, policy: str | None, notes: Notes) -> tuple[Table, pa.Array]:
-    """Return the table with one row for each node, and their ids."""
+def _one_row_each(
+    table: Table, column: str, policy: str | None, likely_time: str | None, notes: Notes
+) -> tuple[Table, pa.Array]:
+    """Return the table with one row for each node, and their ids. A column that may be a time gets a warning."""
     named = id_text(table, column)
     check_filled(table, named, column, "Fill it in, or delete the row.")
     repeated = pc.index_in(named, named).to_numpy() != np.arange(len(named))
+    flag = f"--time {quoted(f'{LABELS}.{likely_time}')}"
+    if likely_time and (policy == "drop" or not repeated.any()):
+        notes.warn(
+            f"Column {quoted(likely_time)} of {table.name} may be a time, and is not read, so the score may not hold "
+            f"for the future. If each label holds at that time, pass {flag}."
+        )
     if not repeated.any():
         return table, named
     row, count = int(repeated.argmax()), counted(repeated.sum(), "such row")
@@ -120,8 +141,8 @@ def _one_row_each(table: Table, column: str, policy: str | None, notes: Notes) -
     if policy == "drop":
         notes.add(f"{problem}. Dropped {count}.")
         return table.keep(~repeated), named.filter(~repeated)
-    if Names(table.frame.columns, table.name).find("time", "date", "timestamp"):
-        raise InputError(f"{problem} ({count}). Labels at several times are not read. Keep one time for each node.")
+    if likely_time:
+        raise InputError(f"{problem} ({count}). For labels at several times, call their column time, or pass {flag}.")
     raise InputError(f"{problem} ({count}). Keep one for each node, or pass --duplicate-ids drop to keep the first.")
 
 
@@ -154,26 +175,19 @@ def _with_unknown_nodes(
     if policy != "add" or not can_add:
         remedy = "Correct the id, or pass --unknown-nodes drop" + " or --unknown-nodes add" * can_add
         raise InputError(f"{problem} ({count}).\n{remedy}.")
-    ids = np.concatenate([graph.ids, named.filter(unknown).to_numpy(zero_copy_only=False)])
+    new = spelled_once(named.filter(unknown).unique())
+    ids = np.concatenate([graph.ids, new.to_numpy(zero_copy_only=False)])
     check_limit("nodes", len(ids), "The graph")
-    notes.add(f"Added {counted(unknown.sum(), 'node')} that only {table.name} names, with no edges.")
-    rows = np.where(unknown, graph.n_nodes + unknown.cumsum() - 1, rows)
+    notes.add(f"Added {counted(len(new), 'node')} that only {table.name} names, with no edges.")
+    rows = np.where(unknown, graph.n_nodes + rows_of(named, new), rows)
     return replace(graph, ids=ids, features=graph.features.reindex(range(len(ids)))), rows
 
 
 def _with_splits(graph: Graph, splits: pd.DataFrame, notes: Notes) -> Graph:
-    """Put split columns beside the features, where ``--split`` finds them. Beside a matrix, they become masks."""
-    if splits.columns.empty:
-        return graph
-    if not isinstance(graph.features, pd.DataFrame):
-        masks = np.stack([masks_of_column(splits[name]) for name in splits], axis=1)
-        reading = Schema.of(graph.reading).replace(split_names=list(splits.columns)).to_json()
-        return replace(graph, splits=Masks(*masks), reading=reading)
-    if twice := [name for name in splits if name in graph.features]:
-        differs = any(pc.not_equal(as_text(splits[x]), as_text(graph.features[x])).true_count for x in twice)
-        if differs:
-            notes.add(f"Column {quote_list(twice)} of the node table is replaced by that of the labels.")
-    return replace(graph, features=graph.features.assign(**{name: splits[name] for name in splits}))
+    twice = [name for name in splits if isinstance(graph.features, pd.DataFrame) and name in graph.features]
+    if any(pc.not_equal(as_text(splits[name]), as_text(graph.features[name])).true_count for name in twice):
+        notes.add(f"Column {quote_list(twice)} of the node table is replaced by that of the labels.")
+    return with_splits(graph, splits)
 
 
 def with_unlabelled(graph: Graph, options: TableOptions) -> Graph:

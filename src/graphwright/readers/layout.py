@@ -28,6 +28,8 @@ def known_names(role: str, options: TableOptions, stored: Schema) -> set[str]:
     names = [*parts, *(getattr(options, part) for part in parts), *(getattr(stored, part) for part in parts)]
     if role == "edges":
         names += [name for pair in END_NAMES for name in pair]
+    if role in ("labels", "rows"):
+        names += ["time", stored.label_time]
     # The columns of a file without a header are called 1, 2, 3, and those are common ids too.
     return {name_key(name) for name in names if name is not None and not str(name).isdigit()}
 

@@ -49,7 +49,7 @@ def link_alone(links: Table, columns: tuple[str, str], policy: str | None, doubt
     ids = links.nodes
     if ids is None:
         row_by_row = np.arange(2 * len(links.frame)).reshape(2, -1).T.ravel()
-        ids = _spelled_once(pa.concat_arrays(ends).take(row_by_row).unique())
+        ids = spelled_once(pa.concat_arrays(ends).take(row_by_row).unique())
     if not len(ids):
         raise InputError(f"{links.name} has no edges, and there is no node table. Name one with --nodes.")
     check_limit("nodes", len(ids), links.name)
@@ -91,7 +91,7 @@ def link(
     ends = join.ends
     if policy == "add":
         unknown = pa.concat_arrays([end.filter(rows < 0) for end, rows in zip(ends, edges, strict=True)])
-        new = _spelled_once(unknown.unique())
+        new = spelled_once(unknown.unique())
         notes.add(f"Added {counted(len(new), 'node')} that only {links.name} names, with blank columns.")
         ids = pa.concat_arrays([ids, new])
         check_limit("nodes", len(ids), "The graph")
@@ -107,7 +107,7 @@ def _edges_of(join: TablePair) -> np.ndarray:
     return rows_of_integers([sources, targets], ids)
 
 
-def _spelled_once(ids: pa.Array) -> pa.Array:
+def spelled_once(ids: pa.Array) -> pa.Array:
     """Return distinct ids without the blank one, and without 7.0 if 7 is among them."""
     plain = without_decimals(ids)
     is_twin = pc.and_(pc.not_equal(plain, ids), pc.is_in(plain, ids))

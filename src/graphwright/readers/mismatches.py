@@ -173,7 +173,8 @@ def other_ends(links: Table, end_columns: tuple[str, str], unread: list[str]) ->
     """Recognise ends that were taken from the first two columns, where one of those holds edge ids or types."""
     if not unread or any(name_key(name) in _USUAL_ENDS for name in end_columns):
         return None
-    values = {name: links.text(name).unique() for name in (*end_columns, *unread[:3])}
+    others = [name for name in unread[:3] if links.frame[name].dtype.kind not in "fM"]  # slow to write, and no ids
+    values = {name: links.text(name).unique() for name in (*end_columns, *others)}
     source, target = end_columns
     numbers_edges = name_key(source) in ("id", "edgeid", "edge") or (source != "1" and _counts_rows(links.text(source)))
     if _share(values[source], values[target]) and not numbers_edges:

@@ -2,29 +2,62 @@
 
 import re
 from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from graphwright.base.wording import quoted
+from graphwright.base.wording import quote_list, quoted
 from graphwright.graph.graph import Masks
 from graphwright.graph.splits import PART_NAMES
+from graphwright.readers.drafts import Draft
 from graphwright.tables.cells import cell_text
-from graphwright.tables.grid import INDEX, UNNAMED, Table
-from graphwright.tables.names import name_key, role_key
+from graphwright.tables.grid import UNNAMED, Table
+from graphwright.tables.names import Names, name_key, role_key
+from graphwright.tables.notation import settle_notation
 from graphwright.tables.notes import Notes
 from graphwright.tables.numbers import parse_numbers
+from graphwright.tables.options import TableOptions
+from graphwright.tables.schema import Schema
 
 _MASK_NAME = re.compile(rf"(?P<before>is|in|mask)?(?P<part>{'|'.join(PART_NAMES)})(?P<after>masks?|set)?")
 
 
-def feature_names(nodes: Table, ids: pa.Array, taken: Collection[str | None], notes: Notes) -> list[str]:
-    """Return the columns that are neither ``taken`` nor a form of the ids."""
+class Features(NamedTuple):
+    """A node table's feature columns, any split that its masks make, and the entries of the ``reading`` on them."""
+
+    columns: pd.DataFrame
+    masks: Masks | None
+    reading: dict[str, Any]
+
+
+def read_features(nodes: Draft, ids: pa.Array, options: TableOptions, stored: Schema, notes: Notes) -> Features:
+    """Read the columns that have no other part."""
+    table = nodes.table
+    features = _feature_names(table, ids, nodes.free, notes)
+    names = Names(features, table.name)
+    kinds = {found: kind for name, kind in stored.kinds.items() if (found := names.find(name))}
+    kinds |= {name: kind for name, kind in nodes.kinds.items() if name in features}
+    masks = mask_columns(table.frame, [name for name in features if name not in kinds])
+    if stored and not stored.masks:
+        masks = {}
+    if masks:
+        notes.add(f"{table.name}: the columns {quote_list(masks.values())} are a split, and not features.")
+    earlier = {found: way for name, way in stored.notation.items() if (found := names.find(name))}
+    notation = settle_notation(table, {name: kinds.get(name) for name in features}, options, earlier)
+    notes.add(*notation.notes)
+    return Features(
+        table.frame[[name for name in features if name not in masks.values()]],
+        masks_of(table.frame, masks) if masks else None,
+        {"notation": notation.ways, "unsettled": notation.unsettled, "kinds": kinds, "masks": list(masks.values())},
+    )
+
+
+def _feature_names(nodes: Table, ids: pa.Array, names: Collection[str], notes: Notes) -> list[str]:
+    """Return the columns that are no form of the ids."""
     features = []
-    for name in nodes.frame.columns.tolist():
-        if name in taken or name == INDEX:
-            continue
+    for name in names:
         if name == UNNAMED.format(0):
             notes.add(f"{nodes.name}: the first column has no name, and is left out as a saved index.")
         elif role_key(name) == "id":

@@ -9,42 +9,48 @@ import pandas as pd
 import scipy.sparse
 
 from graphwright.base.errors import InputError
-from graphwright.base.wording import quote_list
+from graphwright.base.memory import check_room
+from graphwright.base.wording import counted, quote_list
 from graphwright.graph.graph import Graph
 from graphwright.readers.arrays import from_arrays, noting
+from graphwright.readers.edge_database import with_edge_arrays
 from graphwright.readers.tables import read_tables
 from graphwright.tables.limits import check_limit
 from graphwright.tables.options import TableOptions
 from graphwright.tables.schema import Schema
 
 _ID, _SOURCE, _TARGET = "(node)", "(from node)", "(to node)"  # names that no attribute is likely to have
-_PYG_NAMES = ("x", "y", "edge_index", "adj_t", "edge_weight", "edge_type", "train_mask", "val_mask", "test_mask")
-_PYG_BOOKKEEPING = ("num_nodes", "num_classes", "batch", "ptr")
+MASK_NAMES = ("train_mask", "val_mask", "test_mask")
+_PYG_NAMES = ("x", "y", "edge_index", "adj_t", "edge_weight", "edge_type", "edge_attr", *MASK_NAMES)
+PYG_BOOKKEEPING = ("num_nodes", "num_classes", "batch", "ptr")
+_MOST_COLUMNS = 32  # of a matrix. A wider one is one column of vectors
 
 
-def from_pyg(data: Any, task: str | None = None) -> Graph:
+def from_pyg(data: Any, options: TableOptions | None = None) -> Graph:
     """Convert a ``torch_geometric.data.Data``."""
+    options = options or TableOptions()
     has_list = getattr(data, "edge_index", None) is not None
-    if hasattr(data, "node_types") or not (has_list or getattr(data, "adj_t", None) is not None):
-        if hasattr(data, "edge_index") and not hasattr(data, "node_types"):
+    if not has_list and getattr(data, "adj_t", None) is None:
+        if hasattr(data, "edge_index"):
             raise InputError("The Data has neither an edge_index nor an adj_t. Give it one of them.")
         raise InputError(
             f"Expected a PyG Data, and got {type(data).__name__}. "
-            "Pass Batch.from_data_list(graphs) for several graphs, dataset[0] for a dataset of one, "
-            "or data.to_homogeneous() for a HeteroData."
+            "Pass Batch.from_data_list(graphs) for several graphs, or dataset[0] for a dataset of one."
         )
-    edges, weights = (_array(data, "edge_index"), _array(data, "edge_weight")) if has_list else _transposed_edges(data)
-    masks = [_array(data, name) for name in ("train_mask", "val_mask", "test_mask")]
+    edges, weights = (
+        (array_of(data, "edge_index"), array_of(data, "edge_weight")) if has_list else _transposed_edges(data)
+    )
+    masks = [array_of(data, name) for name in MASK_NAMES]
     graph = from_arrays(
         "The Data",
         _count_nodes(data),
         edges,
-        _array(data, "x"),
-        _array(data, "y"),
+        array_of(data, "x"),
+        array_of(data, "y"),
         [None if mask is None else mask.T for mask in masks],
-        task=task,
+        task=options.task,
     )
-    types = _array(data, "edge_type")
+    types = array_of(data, "edge_type")
     for name, values in (("edge_weight", weights), ("edge_type", types)):
         if values is not None and values.size != graph.n_edges:
             raise InputError(f"The Data's {name} has shape {values.shape}. Give one value for each edge.")
@@ -53,11 +59,33 @@ def from_pyg(data: Any, task: str | None = None) -> Graph:
     if types is not None:
         names, codes = np.unique(types.ravel(), return_inverse=True)
         graph = replace(graph, edge_types=codes.astype(np.int64), edge_type_names=tuple(map(str, names)))
-    if unread := [name for name in _attributes(data) if name not in (*_PYG_NAMES, *_PYG_BOOKKEEPING)]:
+    if (attributes := array_of(data, "edge_attr")) is not None:
+        columns = matrix_columns(attributes, "edge_attr", graph.n_edges, "The Data")
+        graph = with_edge_arrays(graph, columns, options, Schema())
+    elif options.label_delay:
+        raise InputError("label_delay is given, and a Data has no times. Use a HeteroData, or Graph.from_tables.")
+    if unread := [name for name in _attributes(data) if name not in (*_PYG_NAMES, *PYG_BOOKKEEPING)]:
         return noting(
             graph, f"The Data's {quote_list(sorted(unread))}: not read. Only these are: {', '.join(_PYG_NAMES)}."
         )
     return graph
+
+
+def matrix_columns(matrix: Any, name: str, n_rows: int, where: str) -> pd.DataFrame:
+    """Return a matrix with a row for each node or edge as columns or, if it is wide, as one column of vectors."""
+    if matrix.shape[:1] != (n_rows,) or matrix.dtype.kind not in "biuf":
+        raise InputError(
+            f"{where} has {name} of shape {matrix.shape} and type {matrix.dtype}. "
+            f"Give {counted(n_rows, 'row')} of numbers."
+        )
+    width = int(np.prod(matrix.shape[1:]))
+    if scipy.sparse.issparse(matrix):
+        check_room(n_rows * width * matrix.dtype.itemsize, f"loading {name} as a dense matrix")
+        matrix = matrix.toarray()
+    matrix = matrix.reshape(n_rows, width)
+    if width > _MOST_COLUMNS:
+        return pd.DataFrame({name: pd.Series(list(matrix), dtype=object)})
+    return pd.DataFrame(matrix, columns=[name] if width == 1 else [f"{name}_{k}" for k in range(width)])
 
 
 def _attributes(data: Any) -> list[str]:
@@ -81,13 +109,14 @@ def _transposed_edges(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
     if hasattr(data.adj_t, "to_scipy"):  # torch_sparse
         matrix = data.adj_t.to_scipy(layout="coo")
     elif len(data.adj_t.shape) == 2:
-        matrix = scipy.sparse.coo_matrix(_array(data, "adj_t"))
+        matrix = scipy.sparse.coo_matrix(array_of(data, "adj_t"))
     else:
         raise InputError(f"The Data's adj_t has shape {tuple(data.adj_t.shape)}. Give one weight for each edge.")
     return np.stack([matrix.col, matrix.row]), None if (matrix.data == 1).all() else matrix.data
 
 
-def _array(data: Any, name: str) -> Any:
+def array_of(data: Any, name: str) -> Any:
+    """Return an attribute of a PyG object as a NumPy array or a SciPy matrix, or None if it is absent."""
     import torch
 
     value = getattr(data, name, None)

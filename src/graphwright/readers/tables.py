@@ -11,20 +11,23 @@ import pyarrow as pa
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
 from graphwright.graph.edges import edge_notes
-from graphwright.graph.graph import Graph
+from graphwright.graph.graph import Graph, Masks
 from graphwright.graph.labels import code_text, label_types
+from graphwright.graph.strata import spread_over
 from graphwright.readers import layout, linking, node_rows
+from graphwright.readers.drafts import Draft, apply_flags, columns_named, of_labels, require_columns, table_named
 from graphwright.readers.edge_columns import choose_edge_columns, marked_undirected, read_weights
-from graphwright.readers.label_table import labels_in, spread_over, with_label_table
+from graphwright.readers.edge_database import EDGES, NODES, draft_of, with_edge_table
+from graphwright.readers.label_table import labels_in, with_label_table
 from graphwright.readers.mismatches import other_ends, other_layout
-from graphwright.readers.node_columns import feature_names, mask_columns, masks_of
+from graphwright.readers.node_columns import read_features
 from graphwright.tables.cells import as_text, matches
 from graphwright.tables.files import Role, TableSource, open_table
 from graphwright.tables.footprints import check_tables_fit
 from graphwright.tables.grid import INDEX, Grid, Table
 from graphwright.tables.limits import check_limit
 from graphwright.tables.names import Names
-from graphwright.tables.notation import flagged_ways, settle_notation
+from graphwright.tables.notation import flagged_ways
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
 from graphwright.tables.schema import VERSION, Schema
@@ -45,12 +48,7 @@ def read_tables(
         label_source: a table of labels, in place of the node table's column.
         spare_labels: a table of labels to read only if there is neither.
     """
-    options = replace(
-        options,
-        unknown_nodes=options.unknown_nodes or stored.unknown_nodes,
-        duplicate_ids=options.duplicate_ids or stored.duplicate_ids,
-        unlabelled=options.unlabelled or tuple(stored.unlabelled),
-    )
+    options = stored.filling_in(options)
     label_source = options.labels if label_source is None else label_source
     check_tables_fit(node_source, edge_source, label_source)
     graph = _Reader(edge_source, label_source, spare_labels, options, stored).read(node_source)
@@ -86,10 +84,13 @@ class _Reader:
         del self._opened_edges  # as large as the table
         self.notes.extend(links.notes)
         check_limit("edges", len(links.frame), links.name)
-        ignored = self._ignored(nodes, links)
-        features, masks = self._features(nodes, ignored)
-        ids, edge_fields = self._edges(nodes, links, ignored)
-        features = features if len(features) == len(ids) else features.reindex(range(len(ids)))
+        node_draft, edge_draft, ignored = self._drafts(nodes, links)
+        del links
+        features, masks = self._features(node_draft, nodes)
+        ids, edge_fields, n_listed = self._edges(nodes, edge_draft)
+        if len(features) < len(ids):
+            features = features.reindex(range(len(ids)))
+            masks = masks and Masks(*(np.pad(x, ((0, 0), (0, len(ids) - x.shape[1]))) for x in masks))
         options = self.options
         self._record(
             version=self._version,
@@ -106,16 +107,20 @@ class _Reader:
             ids=ids.to_numpy(zero_copy_only=False),
             labels=spread_over(len(ids), np.arange(len(labels)), labels),
             classes=classes,
-            features=features.drop(columns=list(masks.values())) if masks else features,
-            splits=masks_of(features, masks) if masks else None,
+            features=features,
+            splits=masks,
             **edge_fields,
             notes=tuple(self.notes.sentences),
             warnings=tuple(self.notes.warnings),
             reading=self.schema.to_json(),
         )
+        graph = self._with_label_table(graph, options.unknown_nodes or ("add" if nodes is None else None))
+        return with_edge_table(graph, node_draft, edge_draft, n_listed, options, self.stored)
+
+    def _with_label_table(self, graph: Graph, policy: str | None) -> Graph:
         if self.label_source is None:
             return graph
-        policy = options.unknown_nodes or ("add" if nodes is None else None)
+        options = self.options
         try:
             return with_label_table(graph, self.label_source, options, self.stored, policy)
         except InputError as error:
@@ -154,7 +159,9 @@ class _Reader:
         return Schema.of(defaults)
 
     def _end_columns(self, links: Table) -> tuple[str, str]:
-        return layout.end_columns(links, self.options, self._defaults(links))
+        times = [column for name in self.options.time for _, column in columns_named(name, [Draft(EDGES, links)])]
+        untimed = replace(links, frame=links.frame.head(0).drop(columns=times))
+        return layout.end_columns(untimed, self.options, self._defaults(links))
 
     def _nodes(self, source: TableSource) -> _Nodes:
         options, notes = self.options, self.notes
@@ -214,49 +221,57 @@ class _Reader:
         self._record(**found.reading)
         return found.values, found.classes
 
-    def _ignored(self, nodes: _Nodes | None, links: Table) -> list[str]:
+    def _drafts(self, nodes: _Nodes | None, links: Table) -> tuple[Draft, Draft, list[str]]:
+        """Return the two tables with what the flags say of their columns, and the names of those that are ignored."""
+        edge_draft = Draft(EDGES, links, taken=set(self._end_columns(links)))
+        node_draft = draft_of(NODES, pd.DataFrame())
+        if nodes is not None:
+            node_draft = Draft(NODES, nodes.table, nodes.id_column, taken=set(filter(None, [nodes.label_column])))
+        drafts = [node_draft, edge_draft]
+        if self.options.table and table_named(self.options.table, drafts) is not node_draft:
+            raise InputError(
+                f"--table {quoted(self.options.table)} is not the node table. To predict another table's rows, "
+                "put the tables in a folder and give that as GRAPH."
+            )
+        ignored = self._ignored(nodes, drafts)
+        for draft in drafts:
+            draft.ignored = {x for x in draft.names.names if x in ignored or f"{draft.name}.{x}" in ignored}
+        apply_flags(drafts, self.options, self.stored)
+        return node_draft, edge_draft, ignored
+
+    def _ignored(self, nodes: _Nodes | None, drafts: list[Draft]) -> list[str]:
         """Return the columns that ``--ignore`` names. The node table's comes first, unless it is the label."""
-        edge_names = Names(links.frame.columns, links.name)
-        node_names = edge_names if nodes is None else Names(nodes.table.frame.columns, nodes.table.name)
+        node_names, edge_names = (draft.names for draft in drafts)
 
         def find(name: str) -> str | None:
             found = node_names.find(name)
             is_label = nodes is not None and found == nodes.label_column
-            return (edge_names.find(name) if found is None or is_label else None) or found
+            found = (edge_names.find(name) if found is None or is_label else None) or found
+            return found or next((f"{draft.name}.{column}" for draft, column in columns_named(name, drafts)), None)
 
-        found = [find(name) for name in self.stored.ignore]
-        found += [find(name) or node_names.require(name, "--ignore") for name in self.options.ignore]
-        return list(dict.fromkeys(name for name in found if name))
+        for name in self.options.ignore:
+            if not of_labels([name]):
+                require_columns(name, "--ignore", drafts)
+        return list(dict.fromkeys(filter(None, map(find, (*self.stored.ignore, *self.options.ignore)))))
 
-    def _features(self, nodes: _Nodes | None, ignored: list[str]) -> tuple[pd.DataFrame, dict[int, str]]:
-        """Return the feature columns with any masks, and the masks' names."""
+    def _features(self, draft: Draft, nodes: _Nodes | None) -> tuple[pd.DataFrame, Masks | None]:
         if nodes is None:
             self._record(notation={}, unsettled={}, kinds={})
-            return pd.DataFrame(), {}
-        table, stored = nodes.table, self.stored
-        features = feature_names(table, nodes.ids, {nodes.id_column, nodes.label_column, *ignored}, self.notes)
-        names = Names(features, table.name)
-        kinds = {found: kind for name, kind in stored.kinds.items() if (found := names.find(name))}
-        kinds |= {names.require(name, "--kind"): kind for name, kind in self.options.kinds.items()}
-        masks = mask_columns(table.frame, [name for name in features if name not in kinds])
-        if stored and not stored.masks:
-            masks = {}
-        if masks:
-            self.notes.add(f"{table.name}: the columns {quote_list(masks.values())} are a split, and not features.")
-        earlier = {found: way for name, way in stored.notation.items() if (found := names.find(name))}
-        notation = settle_notation(table, {name: kinds.get(name) for name in features}, self.options, earlier)
-        self.notes.add(*notation.notes)
-        self._record(notation=notation.ways, unsettled=notation.unsettled, kinds=kinds, masks=list(masks.values()))
-        return table.frame[features], masks
+            return pd.DataFrame(), None
+        columns, masks, reading = read_features(draft, nodes.ids, self.options, self.stored, self.notes)
+        self._record(**reading)
+        return columns, masks
 
-    def _edges(self, nodes: _Nodes | None, links: Table, ignored: list[str]) -> tuple[pa.Array, dict[str, Any]]:
-        """Return every node's id, and the graph's fields that describe the edges."""
-        options = self.options
-        notes = self.notes
+    def _edges(self, nodes: _Nodes | None, draft: Draft) -> tuple[pa.Array, dict[str, Any], int]:
+        """Return every node's id, the graph's fields that describe the edges, and the number that the table lists.
+
+        The draft is left with a row for each of the graph's edges.
+        """
+        options, notes, links = self.options, self.notes, draft.table
         stored = self._defaults(links)
         ends = self._end_columns(links)
         links = linking.without_total_edge(links, ends, nodes.ids if nodes else None, notes)
-        columns = choose_edge_columns(links, [*ends, *ignored], options, stored)
+        columns = choose_edge_columns(links, [x for x in draft.names.names if x not in draft.free], options, stored)
         self._check_layout(links, ends, columns.unread, nodes)
         guessed = options.source is None and options.target is None and not self.stored
         doubt = other_ends(links, ends, columns.unread) if guessed else None
@@ -270,11 +285,12 @@ class _Reader:
                 f"{links.name}: edges run from column {quoted(ends[0])} to {quoted(ends[1])}. "
                 "Pass --source and --target to use others."
             )
-        if columns.unread:
-            notes.add(f"{links.name}: not read: {quote_list(columns.unread)}. Pass --weight or --relation to keep one.")
 
         directed, both_ways = self._directions(links, columns.direction, stored)
+        n_listed = edges.shape[1]
         edges = np.hstack([edges, edges[::-1, both_ways]]) if len(both_ways) else edges
+        draft.table = links.take(np.append(np.arange(n_listed), both_ways)) if len(both_ways) else links
+        draft.taken.update(filter(None, [columns.direction]))
         found: dict[str, Any] = {"edges": edges, "directed": directed}
         weight_mark = None
         if columns.weight:
@@ -286,7 +302,7 @@ class _Reader:
         notes.add(*edge_notes(edges, len(ids)))
         self._record(source=ends[0], target=ends[1], directed=directed, relation=columns.relation)
         self._record(weight=columns.weight, weight_mark=weight_mark)
-        return ids, found
+        return ids, found, n_listed
 
     def _check_layout(self, links: Table, ends: tuple[str, str], unread: list[str], nodes: _Nodes | None) -> None:
         if not unread or self.options.source or self.options.target:

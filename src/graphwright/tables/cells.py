@@ -43,6 +43,9 @@ def as_text(column: pd.Series) -> pa.Array:
     """Return a column as trimmed text, in which a missing cell is blank."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(column.to_numpy())
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.cat.codes.to_numpy()
+        return as_text(pd.Series(column.cat.categories)).take(pa.array(codes, mask=codes < 0)).fill_null("")
     if isinstance(column.dtype, pd.StringDtype) or pd.api.types.is_integer_dtype(column.dtype):
         text = pa.array(column.array if isinstance(column.dtype, pd.StringDtype) else column, from_pandas=True)
         text = text if text.type == pa.large_string() else text.cast(pa.large_string())

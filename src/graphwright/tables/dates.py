@@ -18,22 +18,28 @@ _PARTS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)"
 
 def parse_dates(column: pd.Series, order: str | None = None) -> Parsed:
     """Read a column as days. ``order`` is ``dmy`` or ``mdy``, for dates that end with the year."""
-    if isinstance(column.dtype, pd.DatetimeTZDtype) or pd.api.types.is_datetime64_dtype(column.dtype):
-        return Parsed(_days(pd.to_datetime(column, utc=True)), np.zeros(len(column), bool))
+    seconds, unreadable = parse_seconds(column, order, "s")
+    return Parsed(seconds / 86_400, unreadable)
+
+
+def parse_seconds(column: pd.Series, order: str | None = None, unit: str = "us") -> Parsed:
+    """Read a column of dates as seconds since 1970, rounded down to a ``unit``: ``s`` or ``us``."""
+    if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
+        return Parsed(_seconds(pd.to_datetime(column, utc=True), unit), np.zeros(len(column), bool))
     text = folded(as_text(column))
     shaped = matches(text, f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}")
-    days = np.full(len(text), np.nan)
+    seconds = np.full(len(text), np.nan)
     if shaped.any():
         # Two-digit years follow POSIX, not the present date, so that a saved model reads them alike for good.
         dates = pc.replace_substring_regex(text.filter(shaped), _SHORT_YEAR + r"(69|[7-9]\d)\b", r"\119\2")
         dates = pc.replace_substring_regex(dates, _SHORT_YEAR + r"(\d\d)\b", r"\120\2")
         dates = pc.replace_substring_regex(dates, _PARTS, r"\3-\1-\2" if order == "mdy" else r"\3-\2-\1")
         cells = pd.Series(pc.ascii_upper(dates).to_pylist(), dtype=object)
-        found = _days(pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce"))
+        found = _seconds(pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce"), unit)
         rest = np.isnan(found)
-        found[rest] = _days(pd.to_datetime(cells[rest], format="mixed", utc=True, errors="coerce"))
-        days[shaped] = found
-    return Parsed(days, np.isnan(days) & ~is_missing(text))
+        found[rest] = _seconds(pd.to_datetime(cells[rest], format="mixed", utc=True, errors="coerce"), unit)
+        seconds[shaped] = found
+    return Parsed(seconds, np.isnan(seconds) & ~is_missing(text))
 
 
 def order_evidence(column: pd.Series) -> tuple[set[str], int | None]:
@@ -47,6 +53,6 @@ def order_evidence(column: pd.Series) -> tuple[set[str], int | None]:
     return proved, int(doubtful[0]) if len(doubtful) else None
 
 
-def _days(moments: pd.Series) -> np.ndarray:
-    seconds = moments.dt.tz_localize(None).to_numpy("datetime64[s]")
-    return np.where(np.isnat(seconds), np.nan, seconds.astype(np.int64) / 86_400)
+def _seconds(moments: pd.Series, unit: str) -> np.ndarray:
+    ticks = moments.dt.tz_localize(None).to_numpy(f"datetime64[{unit}]")
+    return np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / {"s": 1, "us": 1e6}[unit])

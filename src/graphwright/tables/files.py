@@ -25,7 +25,7 @@ from graphwright.tables.unpacking import check_sizes, format_of, naming_damage, 
 from graphwright.tables.workbooks import read_workbook
 
 TableSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]
-Role = Literal["nodes", "edges", "labels"]
+Role = Literal["nodes", "edges", "labels", "tables", "rows"]
 
 GRAPH_FORMATS = (".gml", ".graphml", ".gexf")
 UNREAD_FORMATS = (".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".pkl", ".pt", ".xml", ".feather", ".orc", ".avro")
@@ -36,17 +36,23 @@ _NEO4J_COLUMNS = {"_id", "_labels", "_start", "_end", "_type"}
 
 
 def open_table(
-    source: TableSource, role: Role, known: Collection[str], options: TableOptions, verbatim: bool = False
+    source: TableSource,
+    role: Role,
+    known: Collection[str],
+    options: TableOptions,
+    verbatim: bool = False,
+    name: str | None = None,
 ) -> Table | Grid:
     """Open a table. A format that may lack a header gives a ``Grid``.
 
     Args:
         known: keys of the column names that would mark a row as the header.
         verbatim: leaves SQL decimals as 7.000, Excel's escapes as _x000D_, and Spark's far dates wrapped round.
+        name: what to call a DataFrame, if not after its role.
     """
-    rows = "edges" if role == "edges" else "nodes"
+    rows = {"edges": "edges", "tables": "rows"}.get(role, "nodes")
     if isinstance(source, pd.DataFrame):
-        return from_frame(source, f"the {role[:-1]} table", rows, verbatim)
+        return from_frame(source, f"the {name or role[:-1]} table", rows, verbatim)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The {role} must be a DataFrame or a path, not {type(source).__name__}.")
     path = Path(source).expanduser()

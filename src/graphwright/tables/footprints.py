@@ -5,6 +5,7 @@ The factors are measured on generated graphs, with ids as integers and as text.
 
 import os
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,18 +18,18 @@ from graphwright.tables.frames import PARQUET
 from graphwright.tables.limits import LIMITS
 from graphwright.tables.unpacking import format_of, naming_damage, open_unpacking, text_footprint
 
-_PER_ROW = {"nodes": 80, "edges": 16}  # bytes for ids, labels and row numbers
+_PER_ROW = {"nodes": 80, "edges": 16, "rows": 40}  # bytes for ids, labels and row numbers
 _PER_NUMBER_BYTE = 2.2  # Arrow's columns, and the DataFrame that is made of them
 _PER_OTHER_BYTE = 3.5  # text is trimmed, and so copied again
 _PER_WORKBOOK_BYTE = 8
 _FIRST_ROWS, _FIRST_BYTES = 1000, 2**20
 
 
-def check_tables_fit(nodes: object, edges: object, labels: object) -> None:
+def check_tables_fit(nodes: object, edges: object, labels: object, linked: Iterable[object] = ()) -> None:
     """Refuse tables that cannot be loaded together within the memory limit. A DataFrame is in memory already."""
     if not is_limited():
         return
-    sources = ((nodes, "nodes"), (edges, "edges"), (labels, "nodes"))
+    sources = ((nodes, "nodes"), (edges, "edges"), (labels, "nodes"), *((table, "rows") for table in linked))
     paths = [(Path(source).expanduser(), rows) for source, rows in sources if isinstance(source, str | os.PathLike)]
     if needed := sum(_footprint(path, rows) for path, rows in paths):
         check_room(needed, f"loading {' and '.join(dict.fromkeys(path.name for path, _ in paths))}")

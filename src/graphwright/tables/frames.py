@@ -19,12 +19,12 @@ PARQUET = (".parquet", ".pq", ".parq")
 
 
 def from_frame(frame: pd.DataFrame, name: str, rows: str, verbatim: bool) -> Table:
-    """Return a DataFrame as a table of ``nodes`` or ``edges``. An index that may hold ids becomes a column."""
+    """Return a DataFrame as a table of nodes, edges or rows. An index that may hold ids becomes a column."""
     check_limit(rows, len(frame), name)
     check_limit("columns", frame.shape[1], name)
     names = [str(column).strip() for column in frame.columns]
     frame = frame.set_axis(names, axis="columns")
-    index = frame.index if rows == "nodes" and frame.index.nlevels == 1 else None
+    index = frame.index if rows != "edges" and frame.index.nlevels == 1 else None
     if all(level is not None and str(level) not in names for level in frame.index.names):
         frame, index = frame.reset_index(), None
     elif index is not None and index.inferred_type == "string":
@@ -59,7 +59,7 @@ def read_parquet(path: Path, rows: str, verbatim: bool) -> Table:
     # With a gap in it, a column of 19-digit ids would otherwise be rounded to floats.
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     cells = dataset.to_table()
-    if rows == "edges" and not any(column.null_count for column in cells.columns):
+    if rows != "nodes" and not any(column.null_count for column in cells.columns):
         exact = {}  # plain integers are converted sooner
     frame = cells.to_pandas(types_mapper=exact.get, self_destruct=True)
     del cells

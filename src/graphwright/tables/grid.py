@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
-from graphwright.tables.cells import as_frame, as_mask, as_text
+from graphwright.tables.cells import as_frame, as_mask, as_text, cell_text, holds_lists
 from graphwright.tables.names import name_key, role_key
 from graphwright.tables.notes import Notes
 
@@ -75,6 +75,24 @@ class Table(Provenance):
             return replace(self, frame=self.frame[rows].reset_index(drop=True), lines=self.lines[rows])
         cells = _kept(self.cells, rows)
         return replace(self, frame=as_frame(cells), cells=cells, lines=self.lines[rows])
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return the table of the given rows, in that order."""
+        if self.cells is None:
+            return replace(self, frame=self.frame.take(rows).reset_index(drop=True), lines=self.lines[rows])
+        cells = {name: column.take(rows) for name, column in self.cells.items()}
+        return replace(self, frame=as_frame(cells), cells=cells, lines=self.lines[rows])
+
+    def only(self, column: str) -> "Table":
+        """Return the table of one column."""
+        return replace(self, frame=self.frame[[column]], cells=self.cells and {column: self.cells[column]})
+
+    def distinct(self, column: str) -> tuple[np.ndarray, "Table"]:
+        """Return each row's position among a column's different cells, and a table of the first row with each."""
+        cells = self.frame[column]
+        positions, _ = pd.factorize(cells.map(cell_text) if holds_lists(cells) else cells, use_na_sentinel=False)
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(positions), prepend=-1))
+        return positions, self.only(column).take(first)
 
     def without_last_row(self) -> "Table":
         return self.keep(self.lines != self.lines[-1])

@@ -5,6 +5,7 @@ from graphwright.base.errors import InputError
 LIMITS = {
     "nodes": 20_000_000,
     "edges": 200_000_000,
+    "rows": 200_000_000,  # of a linked table
     "columns": 20_000,
     "matrix columns": 1_000_000,
     "classes": 1_000,

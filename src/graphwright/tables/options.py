@@ -1,5 +1,6 @@
-"""How to read a pair of tables. Nothing heavy is imported here, so a command line can start quickly."""
+"""How to read a graph's tables. Nothing heavy is imported here, so a command line can start quickly."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -11,15 +12,15 @@ KINDS: tuple[str, ...] = get_args(Kind)
 TaskName = Literal["classification", "multilabel", "regression"]
 
 
-def _flag(flag: str, help: str, choices: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {"flag": flag, "help": help, "choices": choices}
+def _flag(flag: str, help: str, choices: tuple[str, ...] = (), metavar: str | None = None) -> dict[str, Any]:
+    return {"flag": flag, "help": help, "choices": choices, "metavar": metavar or "|".join(choices) or None}
 
 
 @dataclass(frozen=True)
 class TableOptions:
     """Choices for reading a graph. ``None`` leaves a choice to the reader, which notes what it chose.
 
-    Each field's metadata holds its command-line ``flag``, its ``help`` and any ``choices``.
+    Each field's metadata holds its command-line ``flag``, its ``help``, and any ``choices`` and ``metavar``.
     """
 
     id: str | None = field(default=None, metadata=_flag("--id", "Column of node ids: id, else the first."))
@@ -95,10 +96,41 @@ class TableOptions:
             get_args(TaskName),
         ),
     )
+    table: str | None = field(
+        default=None, metadata=_flag("--table", "Among linked tables, the one whose rows are predicted.", (), "NAME")
+    )
+    time: Sequence[str] = field(
+        default=(),
+        metadata=_flag(
+            "--time", "Column that says when a row became known. Never guessed. Repeatable.", (), "[TABLE.]COLUMN"
+        ),
+    )
+    links: Sequence[str] = field(
+        default=(),
+        metadata=_flag(
+            "--link",
+            "A key to another table or, without one, a column that links the rows that share a value. Repeatable.",
+            metavar="TABLE.COLUMN[=TABLE]",
+        ),
+    )
+    label_delay: str | None = field(
+        default=None,
+        metadata=_flag(
+            "--label-delay",
+            "How long a label takes to become known: 90d, 36h, or a bare number where times are counters.",
+            metavar="DURATION",
+        ),
+    )
 
     def __post_init__(self) -> None:
-        ignore = (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore or ())
-        object.__setattr__(self, "ignore", ignore)
+        for name in ("ignore", "time", "links"):
+            given = getattr(self, name)
+            if isinstance(given, Mapping) and name == "links":
+                given = [f"{column}={parent}" if parent else column for column, parent in given.items()]
+            object.__setattr__(self, name, (given,) if isinstance(given, str | int) else tuple(given or ()))
+        if (delay := self.label_delay) is not None:
+            text = f"{delay.total_seconds()}s" if isinstance(delay, datetime.timedelta) else str(delay)
+            object.__setattr__(self, "label_delay", text)
         unlabelled = (self.unlabelled,) if isinstance(self.unlabelled, str | int) else self.unlabelled or ()
         object.__setattr__(self, "unlabelled", tuple(map(str, unlabelled)))
         object.__setattr__(self, "kinds", dict(self.kinds or {}))
