@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -78,15 +79,42 @@ def _own_key(draft: Draft, drafts: Collection[Draft]) -> str | None:
         return bare
     if named := [name for name in free if key_names.is_key_of(name, draft.name)]:
         return max(named, key=key_names.is_key_name)
-    columns = draft.names.names[: 2 if draft.names.names[0] == UNNAMED.format(0) else 1]
-    for name in sorted(columns, key=lambda name: not key_names.is_key_name(name)):
+
+    def may_be_key(name: str) -> bool:
         is_other = any(key_names.is_key_of(name, other.name) for other in drafts) or key_names.names_a_party(name)
         is_time = key_names.is_time_name(name) or holds_dates(frame[name])
-        if name not in draft.free or name in draft.kinds or is_other or is_time:
-            continue
-        if _seldom_repeats(frame[name]) if key_names.is_key_name(name) else could_be_ids(frame[name]):
-            return name
-    return INDEX if INDEX in frame else None
+        return name not in draft.kinds and not is_other and not is_time
+
+    unused = draft.free
+    first = [name for name in draft.names.names[: 1 + (UNNAMED.format(0) in frame)] if name in unused]
+    candidates = chain(
+        (name for name in first if key_names.is_key_name(name) and _seldom_repeats(frame[name])),
+        (name for name in unused if _is_named_elsewhere(draft, name, drafts)),
+        (name for name in first if could_be_ids(frame[name]) and not _index_fits_better(draft, name, drafts)),
+    )
+    return next(filter(may_be_key, candidates), INDEX if INDEX in frame else None)
+
+
+def _index_fits_better(draft: Draft, column: str, drafts: Collection[Draft]) -> bool:
+    """Say whether the keys that are named for a DataFrame hold its index, and not this column."""
+    if INDEX not in draft.table.frame:
+        return False
+    keys = [_Values(x.table.frame[name]) for x in drafts for name in x.free if key_names.is_key_of(name, draft.name)]
+    in_index, in_column = (sum(len(key.among(draft.table.text(name))) for key in keys) for name in (INDEX, column))
+    return in_index > in_column
+
+
+def _is_named_elsewhere(draft: Draft, column: str, drafts: Collection[Draft]) -> bool:
+    """Recognise a key such as ``sku``: it tells these rows apart, and a longer table repeats its values."""
+    cells = draft.table.frame[column]
+    for other in drafts:
+        if len(other.table.frame) > len(cells) and (twin := other.names.find(column)):
+            own, named = _Values(cells), _Values(other.table.frame[twin])
+            if matches(own.text, r"-?\d*[.,]\d+").any() or not _seldom_repeats(cells):
+                return False
+            if len(named.among(without_decimals(as_text(cells)))) > _NEARLY_ALL * len(named.text):
+                return key_names.is_key_name(column) or own.numbers is None or column == draft.names.names[0]
+    return False
 
 
 def _seldom_repeats(column: pd.Series) -> bool:
@@ -100,7 +128,7 @@ def _leave_each_key_one_owner(drafts: Sequence[Draft], main: Draft | None) -> No
     for draft in drafts:
         if draft.key and draft.key not in (INDEX, UNNAMED.format(0)) and not key_names.is_bare_key(draft.key):
             holders.setdefault(name_key(draft.key), []).append(draft)
-    for key, tables in holders.items():
+    for key, tables in (holding for holding in holders.items() if len(holding[1]) > 1):
         owner = max(
             tables,
             key=lambda x: (key_names.is_key_of(key, x.name), x is main, x.table.frame[x.key].nunique(), -len(x.free)),

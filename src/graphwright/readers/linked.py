@@ -62,7 +62,15 @@ def read_linked(
         main = _likely_main(drafts, label_source, known, options, notes)
         label = _label_column(main, options, stored)
     others = _linked_to(main, drafts, notes)
-    if label and label_source is not None:
+    if label is None and label_source is None:
+        if options.label:
+            require_columns(options.label, "--label", [main])
+        elif not stored:
+            notes.add(
+                f"{main.table.name} has no column called label. Pass --label one of: {quote_list(main.free)}. "
+                "If the labels have a file of their own, pass --labels FILE."
+            )
+    elif label and label_source is not None:
         notes.add(f"{main.table.name}: column {quoted(label)} is left out, as the labels have their own table.")
     if unused := [f"--{x}" for x in ("source", "target", "weight", "relation") if getattr(options, x)]:
         notes.add(f"Not used, since there is no edge table: {', '.join(unused)}. Name keys with --link.")
@@ -92,6 +100,8 @@ def with_direct_edges(graph: Graph) -> Graph:
 
 def _as_in_training(sources: Mapping[str, TableSource], stored: Schema, notes: Notes) -> dict[str, TableSource]:
     """Return the tables of a model's graph, under its names. A single table may be called anything."""
+    if stored.layout != "tables":
+        raise InputError("The model was trained on nodes and edges, and not on linked tables. Give it those two.")
     if len(sources) == len(stored.tables) == 1:
         return dict(zip(stored.tables, sources.values(), strict=True))
     names = Names(sources, "the graph")
@@ -185,6 +195,8 @@ def _likely_main(
         return main
     opened = open_table(labels, "labels", known, options)
     table = opened.table() if isinstance(opened, Grid) else opened
+    if table.frame.empty:
+        raise InputError(f"{table.name} has no rows. It needs one for each labelled node.")
     columns = [name for name in table.frame.columns if name not in (INDEX, UNNAMED.format(0))]
     keys = {draft: draft.key for draft in drafts if draft.key and draft.key != INDEX}
     found = [

@@ -70,7 +70,8 @@ def check_clock(clock: Clock | None, where: str, other: Clock | None, other_wher
     if clock and other and clock != other:
         raise InputError(
             f"The times in {where} are {_WORDS[clock]}, and those in {other_where} are {_WORDS[other]}, so they "
-            "cannot be compared.\nWrite both as dates or seconds since 1970, or both as the same counter."
+            "cannot be compared.\nWrite both as dates or seconds since 1970, or both as the same counter. "
+            "A spreadsheet's serial dates need formatting as dates."
         )
 
 

@@ -48,6 +48,11 @@ def read_tables(
         label_source: a table of labels, in place of the node table's column.
         spare_labels: a table of labels to read only if there is neither.
     """
+    if stored.layout == "tables":
+        raise InputError(
+            f"The model was trained on the linked tables {quote_list(stored.tables)}, and not on nodes and edges. "
+            "Give it those tables."
+        )
     options = stored.filling_in(options)
     label_source = options.labels if label_source is None else label_source
     check_tables_fit(node_source, edge_source, label_source)
