@@ -73,6 +73,18 @@ class Gpr(nn.Module):
         return out
 
 
+class Gine(nn.Module):
+    """PyG's `GINEConv` with a mean and without the node's own state, times the logarithm of the count."""
+
+    def __init__(self, width: int, edge_features: int) -> None:
+        super().__init__()
+        self.conv = pyg.GINEConv(nn.Linear(width, width, bias=False), edge_dim=edge_features, aggr="mean")
+
+    def forward(self, x: Tensor, edges: Tensor, features: Tensor) -> Tensor:
+        counts = torch.bincount(edges[1], minlength=len(x)).to(x.dtype)
+        return counts.log1p().unsqueeze(1) * self.conv((x, None), edges, features, size=(len(x), len(x)))
+
+
 class OwnState(nn.Module):
     def __init__(self, function: nn.Module) -> None:
         super().__init__()
@@ -144,6 +156,9 @@ def stock_weights(name: str, ours: dict[str, Tensor]) -> dict[str, Tensor]:
         case "gin":
             first, second = ours["first.weight"].T, ours["second.weight"].T
             return {"nn.0.weight": first, "nn.0.bias": ours["first.bias"][0], "nn.2.weight": second}
+        case "gine":
+            edges = {"conv.lin.weight": ours["weight"].T, "conv.lin.bias": ours["bias"][0]}
+            return {"conv.nn.weight": ours["linear.weight"].T, **edges}
         case "geniepath":
             enter, candidate, leave = ours["gates.weight"].T.chunk(3)
             return {
@@ -164,7 +179,7 @@ def stock_weights(name: str, ours: dict[str, Tensor]) -> dict[str, Tensor]:
     return ours
 
 
-def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
+def stock_linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     layer = nn.Linear(*weight.shape, bias=bias is not None)
     layer.load_state_dict({"weight": weight.T} | ({} if bias is None else {"bias": bias[0]}))
     return layer
@@ -192,8 +207,8 @@ class StockNetwork(nn.Module):
         super().__init__()
         self.architecture, self.noise, self.features, self.edges = (ours.architecture, ours.noise, features, edges)
         width = ours.architecture.width
-        self.input = _linear(ours.input.weight, ours.input.bias)
-        self.own = nn.ModuleList(_linear(block.own.weight, block.bias) for block in ours.layers)
+        self.input = stock_linear(ours.input.weight, ours.input.bias)
+        self.own = nn.ModuleList(stock_linear(block.own.weight, block.bias) for block in ours.layers)
         self.layers = nn.ModuleList(nn.ModuleDict() for _ in ours.layers)
         for layer, block in zip(self.layers, ours.layers, strict=True):
             for name, operator in block.operators.items():
@@ -204,9 +219,9 @@ class StockNetwork(nn.Module):
             {"concat": pyg.JumpingKnowledge("cat"), "max": pyg.JumpingKnowledge("max"), "lstm": lstm}
         )
         self.after = nn.ModuleDict(
-            {kind: _linear(join.linear.weight, ours.join_bias) for kind, join in ours.joins.items()}
+            {kind: stock_linear(join.linear.weight, ours.join_bias) for kind, join in ours.joins.items()}
         )
-        self.classifier = _linear(ours.classifier.weight, ours.classifier.bias)
+        self.classifier = stock_linear(ours.classifier.weight, ours.classifier.bias)
 
     def forward(self, inputs: object, rows: Tensor, blends: dict) -> Tensor:
         if self.training != self.noise.training:

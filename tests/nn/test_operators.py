@@ -14,7 +14,7 @@ from graphwright.nn.operators import CHANNELLED, HETEROPHILIC, HOMOPHILIC, OPERA
 from graphwright.nn.signal import Signal
 
 NODES, WIDTH = 40, 16
-IN_PYG = [name for name in OPERATORS if name not in CHANNELLED]
+IN_PYG = [name for name in OPERATORS if name not in (*CHANNELLED, "gine")]  # those have tests of their own
 _random = np.random.default_rng(0).integers(0, NODES, (2, 150))
 GRAPHS = {
     "undirected": (_random, "undirected"),

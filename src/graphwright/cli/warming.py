@@ -9,7 +9,7 @@ from graphwright.cli.terminal import say
 _WIDTHS = 32, 64  # a kernel is compiled for each width, and a search starts with these
 # One for each kernel that operators call.
 _OPERATORS = (
-    *("sage", "sage_max", "relational", "acm", "geniepath", "fagcn", "supergat"),
+    *("sage", "sage_max", "relational", "gine", "acm", "geniepath", "fagcn", "supergat"),
     *("gat", "gat_sym", "gat_cos", "gat_linear", "gat_gen_linear"),
 )
 

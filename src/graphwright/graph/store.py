@@ -19,6 +19,7 @@ class GraphStore:
         edges: ``(2, n_edges)``, sources then targets.
         keys: The hashes of the nodes' ids, which seed the sampling of hop sets.
         positions: A row for each node, if a model may read them. See `graph.positions`.
+        edge_features: ``(n_edges, k)`` standardised float32, with a row for each column of ``edges``.
     """
 
     features: Any
@@ -29,6 +30,16 @@ class GraphStore:
     edge_types: np.ndarray | None = None
     edge_type_names: tuple[str, ...] = ()
     positions: np.ndarray | None = None
+    edge_features: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        features, n_edges = self.edge_features, self.edges.shape[1]
+        if features is not None and (features.ndim != 2 or len(features) != n_edges):  # kernels check no bounds
+            raise ValueError(f"edge features of shape {features.shape} do not have a row for each of {n_edges} edges")
+
+    @property
+    def n_edge_features(self) -> int:
+        return 0 if self.edge_features is None else self.edge_features.shape[1]
 
     @classmethod
     def plain(cls, features: Any, edges: np.ndarray, ids: np.ndarray) -> Self:

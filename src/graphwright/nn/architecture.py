@@ -65,6 +65,7 @@ class Architecture:
     labels: Literal["none", "summary", "masked"] = "none"
     aggregates: Aggregates = 0  # steps of the neighbours' mean features, in place of layers
     positions: Positions = 0  # the eigenvectors of the graph that it reads as features
+    edge_features: Annotated[int, Field(ge=0, le=4096)] = 0  # how many an edge has, for the layers of `gine`
 
     def __post_init__(self) -> None:
         if self.layers and not self.layers[-1].skip:
@@ -162,6 +163,7 @@ def needs_known_nodes(config: ModelConfig) -> bool:
 def _extras(config: ModelConfig) -> str:
     if not config.reads_graph:
         return " without the graph"
+    reads_edges = any(layer.operator == "gine" for layer in config.layers)
     extras = {
         "neighbours' means": config.aggregates,
         "known labels": config.labels != "none",
@@ -170,6 +172,7 @@ def _extras(config: ModelConfig) -> str:
         "directions": config.direction == "apart",
         "edge weights": config.weighted,
         "edge types": config.relations,
+        "edge columns": reads_edges and isinstance(config, Architecture) and config.edge_features,
     }
     used = [name for name, on in extras.items() if on]
     return f" with {', '.join(used)}" if used else ""

@@ -67,13 +67,13 @@ class Cache:
     def free_of_labels(self) -> None:
         self._of_labels.clear()
 
-    def make_room(self, spare: float, held: object) -> None:
+    def make_room(self, spare: float, *held: object) -> None:
         """Free what was used longest ago, until the rest takes no more than the allowance or ``spare`` bytes.
 
         Args:
-            held: An array that stays in memory anyway, and so does not count.
+            held: Arrays that stay in memory anyway, and so do not count.
         """
-        room, seen = min(self.allowance, spare), {id(held)}
+        room, seen = min(self.allowance, spare), set(map(id, held))
         for entries in () if math.isinf(room) else (self._kept, self._of_labels, self._recent):
             for key in reversed(list(entries)):
                 room -= _bytes_in(entries[key], seen)

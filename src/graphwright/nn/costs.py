@@ -10,7 +10,7 @@ import scipy.sparse
 
 from graphwright.graph.hops import flows
 from graphwright.nn.aggregates import degrees_width, n_means, summary_width
-from graphwright.nn.architecture import Architecture, BoostingConfig, ModelConfig, RidgeConfig
+from graphwright.nn.architecture import Architecture, BoostingConfig, Layer, ModelConfig, RidgeConfig
 from graphwright.nn.inputs import Inputs
 from graphwright.targets.target import Target
 
@@ -25,6 +25,7 @@ class Effort(NamedTuple):
     sparse: float  # passes over the edges
     states: int  # matrices of a row per node that training keeps
     steps: int = 1  # how far it reaches
+    per_feature: float = 0  # more passes over the edges, for each of their features
 
 
 _ATTENTION = Effort(1, 6, 5)
@@ -43,11 +44,25 @@ _EFFORTS = {
     "mixhop": Effort(3, 2, 10, 2),
     "h2gcn": Effort(2, 4, 5),
     "relational": Effort(1, 3, 3),
+    "gine": Effort(1, 2, 4, per_feature=0.35),
 }
 
 
 def effort(operator: str) -> Effort:
     return _EFFORTS.get(operator, Effort(1, 1, 3))
+
+
+def _hop(operator: str, layer: Layer) -> int:
+    """Return the hop that an operator reads in a layer."""
+    return 1 if operator == "gine" else layer.hop
+
+
+def _farthest_hop(layer: Layer) -> int:
+    return max(_hop(layer.operator, layer), 2 * (layer.operator == "h2gcn"))
+
+
+def _reads_edges(config: ModelConfig, operators: Sequence[Sequence[str]] | None = None) -> bool:
+    return any("gine" in names for names in operators or [[layer.operator] for layer in config.layers])
 
 
 class Shape(NamedTuple):
@@ -117,7 +132,8 @@ def epoch_seconds(config: ModelConfig, shape: Shape) -> float:
         cost = effort(layer.operator)
         nanoseconds += copies * (1e5 * (1 + cost.dense) + cells * (0.1 * width * cost.dense + 0.5 * cost.states))
         nanoseconds += cells * (0.1 * width * layer.own_state + 3 + 3 * (layer.norm != "none"))
-        nanoseconds += 0.25 * cost.sparse * width * shape.entries(config, layer.hop)
+        passes = cost.sparse + cost.per_feature * config.edge_features
+        nanoseconds += 0.25 * passes * width * shape.entries(config, _hop(layer.operator, layer))
     return 1e-9 * nanoseconds
 
 
@@ -138,7 +154,7 @@ def hop_set_seconds(config: ModelConfig, shape: Shape) -> float:
     if isinstance(config, RidgeConfig):
         passes = shape.nodes * shape.stored + 12 * shape.edges * bool(config.diffusion_weight)
         return 5e-10 * passes * min(shape.features, config.components)
-    hops = {max(layer.hop, 2 * (layer.operator == "h2gcn")) for layer in config.layers} - {1}
+    hops = {_farthest_hop(layer) for layer in config.layers} - {1}
     walks = min(shape.degree, 64) * 64 * sum(hop - 1 for hop in hops)
     return len(flows(config.direction)) * (1.5e-8 * shape.nodes * walks + 5e-7 * shape.edges * len(hops))
 
@@ -159,6 +175,11 @@ def _feature_bytes(config: Architecture, shape: Shape) -> float:
     return shape.rows(config) * shape.row_values(config) * (20 + 12 * config.width if shape.sparse else 4)
 
 
+def _edge_bytes(config: Architecture, shape: Shape, operators: Sequence[Sequence[str]] | None) -> float:
+    """Return a GPU's copy of the edges' features: each way, and again for the rows that are scored."""
+    return 16.0 * shape.edges * config.edge_features * _reads_edges(config, operators)
+
+
 def training_bytes(config: ModelConfig, shape: Shape, operators: Sequence[Sequence[str]] | None = None) -> float:
     """Return the memory of a full-batch step, beyond the graph and its hop sets.
 
@@ -176,11 +197,11 @@ def training_bytes(config: ModelConfig, shape: Shape, operators: Sequence[Sequen
     if shape.plain:
         names = operators or [[layer.operator] for layer in config.layers]
         passes = sum(
-            shape.entries(config, layer.hop) * effort(name).sparse
+            shape.entries(config, _hop(name, layer)) * effort(name).sparse
             for layer, options in zip(config.layers, names, strict=True)
             for name in options
         )
-        needed += 12 * config.width * passes + _feature_bytes(config, shape)
+        needed += 12 * config.width * passes + _feature_bytes(config, shape) + _edge_bytes(config, shape, operators)
     return needed + (table if shape.sparse or not config.layers or config.input_dropout else 0)
 
 
@@ -191,7 +212,8 @@ def prediction_bytes(config: ModelConfig, shape: Shape, operators: Sequence[Sequ
     if isinstance(config, BoostingConfig) or not config.layers:
         return 0.0  # a few rows at a time
     joined = 2 * len(config.layers) * (config.join != "last")
-    per_edge = 12 * config.width * shape.plain * max(shape.entries(config, layer.hop) for layer in config.layers)
+    entries = max(shape.entries(config, _hop(layer.operator, layer)) for layer in config.layers)
+    per_edge = shape.plain * (12 * config.width * entries + _edge_bytes(config, shape, operators))
     states = 4 * shape.nodes * config.width * (2 + 0.7 * max(_layer_states(config, operators)) + joined)
     return per_edge + states + shape.plain * _feature_bytes(config, shape)
 
@@ -210,6 +232,7 @@ def adjacency_bytes(config: ModelConfig, shape: Shape) -> float:
     """Return the memory of a model's hop sets, with their normalisations and transposes."""
     entries = 2.0 * shape.edges * (1 + (config.direction == "apart") + config.weighted + bool(config.relations))
     if isinstance(config, Architecture):
-        reads = {(max(layer.hop, 2 * (layer.operator == "h2gcn")), layer.self_loops) for layer in config.layers}
+        reads = {(_farthest_hop(layer), layer.self_loops) for layer in config.layers}
         entries += sum(1.5 * shape.entries(config, hop) for hop, loops in reads if hop > 1 or loops)
+        entries += 4.0 * shape.edges * _reads_edges(config)  # 12 bytes, transposed and narrowed too
     return 20 * entries * config.reads_graph

@@ -13,12 +13,16 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from graphwright.base.errors import InputError
+from graphwright.base.wording import counted
 from graphwright.graph.examples import Examples
 from graphwright.graph.hops import Direction, Flow, adjacency, flows, hop_set, neighbours
 from graphwright.graph.store import GraphStore
+from graphwright.kernels.messages import EdgeRows
 from graphwright.kernels.sparse import Sparse
 from graphwright.kernels.typed import Typed
 from graphwright.nn.cache import Cache
+from graphwright.nn.messages import edge_rows
 from graphwright.nn.neighbourhood import Neighbourhood, inverse, scaled
 
 FOLDS = 8
@@ -87,7 +91,7 @@ class Inputs:
         return self.cache.kept("folds", lambda: (self.store.keys % np.uint64(FOLDS)).astype(np.int8))
 
     def make_room(self, spare: float = math.inf) -> None:
-        self.cache.make_room(spare, self.store.features)
+        self.cache.make_room(spare, self.store.features, self.store.edge_features)
 
     def matrix(self, scaling: str) -> Any:
         """Return the features, scaled, as a numpy or a scipy matrix."""
@@ -166,6 +170,15 @@ class Inputs:
             return Typed(self.n_nodes, *map(np.concatenate, zip(*parts, strict=True)))
 
         return self.cache.kept(("typed", flow, tuple(relations)), build)
+
+    def edge_rows(self, flow: Flow, n_features: int) -> EdgeRows:
+        """Return each node's edges, repeats and self-loops included, for a network that reads so many features."""
+        if n_features != (found := self.store.n_edge_features):
+            raise InputError(
+                f"the network reads {counted(n_features, 'edge feature')}, but the graph has {found}.\n"
+                f"Give the edges the columns that it was trained on, or train one with edge_features={found}."
+            )
+        return self.cache.kept(("edge rows", flow), lambda: edge_rows(self.store, flow))
 
     def links(self, direction: Direction) -> np.ndarray:
         """Return the distinct edges between different nodes, as ``(2, n_edges)``."""

@@ -20,14 +20,14 @@ from graphwright.nn.costs import effort
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.joins import Joiner
 from graphwright.nn.norms import Norm
-from graphwright.nn.operators import OPERATORS, Multiple
+from graphwright.nn.operators import Multiple, build_operator
 from graphwright.nn.parameters import Dense, Noise, initialise
 from graphwright.nn.signal import Signal
 from graphwright.nn.views import AdjacencyKind, Rows, View
 
 _PASSES = 4  # to predict the known nodes with masked labels; it divides the number of folds
 _WORTH_TRIMMING = 16_000  # values; computing fewer takes less time than leaving them out
-_OTHER_ADJACENCIES: dict[str, AdjacencyKind] = {"h2gcn": "beyond", "relational": "typed"}
+_OTHER_ADJACENCIES: dict[str, AdjacencyKind] = {"h2gcn": "beyond", "relational": "typed", "gine": "edges"}
 
 
 class Blend(NamedTuple):
@@ -37,26 +37,31 @@ class Blend(NamedTuple):
     weights: Tensor | None = None
 
 
-class Block(nn.Module):
-    """One layer: Σ_o weight_o · activation(o(h) + h W + b), where h W is there if the layer keeps its own state."""
+def _reach(operators: Sequence[str]) -> dict[AdjacencyKind, int]:
+    steps = [effort(name).steps for name in operators if name != "gine"]
+    reach: dict[AdjacencyKind, int] = {"hop set": max(steps)} if steps else {}
+    return reach | {_OTHER_ADJACENCIES[name]: 1 for name in operators if name in _OTHER_ADJACENCIES}
 
-    def __init__(self, layer: Layer, operators: Sequence[str], width: int, apart: bool) -> None:
+
+class Block(nn.Module):
+    """One layer: Σ_o weight_o · activation(o(h) + h W + b), where h W is there if the layer keeps its own state.
+
+    Attributes:
+        reach: The steps that its operators take along each kind of matrix that they read.
+    """
+
+    def __init__(self, layer: Layer, operators: Sequence[str], width: int, apart: bool, edge_features: int = 0) -> None:
         super().__init__()
-        self.activation = layer.activation
-        self.operators = nn.ModuleDict({name: OPERATORS[name](width) for name in operators})
-        self.outgoing = nn.ModuleDict({name: OPERATORS[name](width) for name in operators}) if apart else None
+        build = partial(build_operator, width=width, edge_features=edge_features)
+        self.activation, self.reach = layer.activation, _reach(operators)
+        self.operators = nn.ModuleDict({name: build(name) for name in operators})
+        self.outgoing = nn.ModuleDict({name: build(name) for name in operators}) if apart else None
         self.norm = None if layer.norm == "none" else Norm(layer.norm, width)
         self.own = Dense(width, width) if layer.own_state else None
         if all(isinstance(operator, Multiple) for operator in self.operators.values()):
             self.register_buffer("bias", torch.zeros(1, width), persistent=False)
         else:
             self.bias = nn.Parameter(torch.zeros(1, width))
-
-    @property
-    def reach(self) -> dict[AdjacencyKind, int]:
-        """The steps that its operators take along each kind of matrix."""
-        reach: dict[AdjacencyKind, int] = {"hop set": max(effort(name).steps for name in self.operators)}
-        return reach | {_OTHER_ADJACENCIES[name]: 1 for name in self.operators if name in _OTHER_ADJACENCIES}
 
     def forward(
         self, signals: Sequence[Signal], blend: Blend, dropout: Callable[[], Dropout] = lambda: NO_DROPOUT
@@ -114,7 +119,7 @@ class Network(nn.Module):
             self.summary = Dense(summary_width(architecture, n_outputs), width)
             self.summary_classifier = None if hidden_layer else Dense(width, n_outputs)
         self.layers = nn.ModuleList(
-            Block(layer, options[f"layer_{k}"], width, architecture.direction == "apart")
+            Block(layer, options[f"layer_{k}"], width, architecture.direction == "apart", architecture.edge_features)
             for k, layer in enumerate(architecture.layers, 1)
         )
         joiners = {kind: Joiner(kind, width, joined, hidden_layer) for kind in options["join"]}
@@ -185,9 +190,10 @@ class Network(nn.Module):
         config, noise = self.architecture, self.noise
         state, read, unscored = initial, {}, view.inputs.n_nodes - len(view.scored)
 
-        def signal(k: int, flow: Flow, trim: Callable[[Matrix], Matrix]) -> Signal:
-            neighbours = view.adjacency(k, "hop set", flow)
-            wanted, dropout = view.wanted(k, neighbours), partial(noise, config.attention_dropout)
+        def signal(k: int, block: Any, flow: Flow, trim: Callable[[Matrix], Matrix]) -> Signal:
+            # A hop set that no operator reads is neither built nor sampled.
+            neighbours: Any = view.adjacency(k, "hop set", flow) if "hop set" in block.reach else None
+            wanted, dropout = neighbours and view.wanted(k, neighbours), partial(noise, config.attention_dropout)
             others = partial(view.adjacency, k, flow=flow)
             is_shared = len(blends[f"layer_{k + 1}"].options) > 1
             return Signal(state, initial, neighbours, wanted, dropout, others, trim, is_shared)
@@ -203,7 +209,7 @@ class Network(nn.Module):
                 trim = _every_row
             elif is_last and not isinstance(view, Rows) and unscored * config.width >= _WORTH_TRIMMING:
                 trim, dropout = partial(_scored_rows, view), dropout_of_scored_rows
-            signals = [signal(k, flow, trim) for flow in flows(config.direction)]
+            signals = [signal(k, block, flow, trim) for flow in flows(config.direction)]
             out = block(signals, blends[f"layer_{k + 1}"], dropout)
             state = view.trim(k, mix([out], trim(state)) if layer.residual else out)
             initial = view.trim(k, initial)

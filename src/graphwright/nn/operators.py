@@ -19,6 +19,7 @@ from graphwright.kernels.rows import unit_rows
 from graphwright.kernels.sparse import maximum
 from graphwright.kernels.tape import Matrix
 from graphwright.nn.channels import Acm, H2gcn, MixHop, Relational, high_pass
+from graphwright.nn.messages import Gine
 from graphwright.nn.parameters import Dense
 from graphwright.nn.signal import Signal
 
@@ -212,6 +213,7 @@ OPERATORS: dict[str, Builder] = {
     **HOMOPHILIC,
     **HETEROPHILIC,
     **CHANNELLED,
+    "gine": Gine,
     "sage_mean": partial(Convolution, aggregate=Signal.averaged),
     "sgc_2": partial(Convolution, aggregate=partial(_smooth, steps=2)),
     "appnp_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=False),
@@ -221,3 +223,7 @@ OPERATORS: dict[str, Builder] = {
     "identity": partial(Multiple, factor=1.0),
     "zero": partial(Multiple, factor=0.0),
 }
+
+
+def build_operator(name: str, width: int, edge_features: int) -> nn.Module:
+    return Gine(width, edge_features) if name == "gine" else OPERATORS[name](width)

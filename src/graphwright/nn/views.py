@@ -1,7 +1,7 @@
 """The part of a graph that one pass of a network reads: all of it, some rows alone, or a sample around them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from graphwright.graph.hops import Flow, flows
 from graphwright.kernels.elementwise import first_rows
+from graphwright.kernels.messages import EdgeRows
 from graphwright.kernels.sampling import sample_rows
 from graphwright.kernels.sparse import Sparse
 from graphwright.kernels.tape import Matrix
@@ -19,7 +20,9 @@ from graphwright.nn.architecture import Architecture
 from graphwright.nn.inputs import Inputs, as_operand
 from graphwright.nn.neighbourhood import Neighbourhood
 
-AdjacencyKind = Literal["hop set", "beyond", "typed"]  # the kinds of matrix that operators read
+AdjacencyKind = Literal["hop set", "beyond", "typed", "edges"]  # the kinds of matrix that operators read
+Adjacency = Neighbourhood | Typed | EdgeRows
+Narrowable = TypeVar("Narrowable", Neighbourhood, EdgeRows)
 
 FAN_OUT = 10
 _CPU = torch.device("cpu")
@@ -77,17 +80,20 @@ class View:
         return self._table("summary", build, device, self.config.relations)
 
     def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
-        """Return a `Neighbourhood` of layer ``k``, or its `Typed` matrix."""
-        return self._whole_adjacency(k, kind, flow, self.config.layers[k].self_loops)
+        """Return a `Neighbourhood` of layer ``k``, its `Typed` matrix, or the `EdgeRows` that are `wanted`."""
+        whole = self._whole_adjacency(k, kind, flow, self.config.layers[k].self_loops)
+        return self.wanted(k, whole) if kind == "edges" else whole
 
     def _whole_adjacency(self, k: int, kind: AdjacencyKind, flow: Flow, self_loops: bool) -> Any:
         inputs, config = self.inputs, self.config
         if kind == "hop set":
             return inputs.neighbourhood(config.layers[k].hop, flow, config.hop_limit, self_loops, config.weighted)
+        if kind == "edges":
+            return inputs.edge_rows(flow, config.edge_features)
         return inputs.beyond(flow, config.hop_limit) if kind == "beyond" else inputs.typed(flow, config.relations)
 
-    def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
-        """Return a hop set that is right in the rows that are read after layer ``k``."""
+    def wanted(self, k: int, neighbours: Narrowable) -> Narrowable:
+        """Return a matrix that is right in the rows that are read after layer ``k``."""
         config = self.config
         # A batch norm reads every row. With masked labels the scored rows change at each step.
         if self.rows is None or k < len(config.layers) - 1 or config.layers[k].norm == "batch":
@@ -174,8 +180,8 @@ class Sample(Rows):
             for _ in range(max(1, *reach[k].values())):
                 stop = size
                 for key, whole in wholes.items():
-                    arrays = whole.arrays if isinstance(whole, Typed) else whole.ones.arrays
-                    *sampled, size = sample_rows(*arrays[:2], nodes, position, first, stop, size, fan_out, seed + k)
+                    starts, columns, *_ = _arrays_of(whole)
+                    *sampled, size = sample_rows(starts, columns, nodes, position, first, stop, size, fan_out, seed + k)
                     drawn[key].append(sampled)
                 first = stop
             for key, whole in wholes.items():
@@ -190,21 +196,25 @@ class Sample(Rows):
     def adjacency(self, k: int, kind: AdjacencyKind, flow: Flow) -> Any:
         return self._adjacencies[_Place(k, kind, flow)]
 
-    def wanted(self, k: int, neighbours: Neighbourhood) -> Neighbourhood:
+    def wanted(self, k: int, neighbours: Narrowable) -> Narrowable:
         return neighbours
 
     def trim(self, k: int, state: Matrix) -> Matrix:
         return first_rows(state, self._read_after[k])
 
 
-def _part_of(
-    whole: Neighbourhood | Typed, nodes: np.ndarray, position: np.ndarray, loops: bool, *drawn: np.ndarray
-) -> Neighbourhood | Typed:
+def _arrays_of(whole: Adjacency) -> tuple[np.ndarray, ...]:
+    return whole.ones.arrays if isinstance(whole, Neighbourhood) else whole.arrays
+
+
+def _part_of(whole: Adjacency, nodes: np.ndarray, position: np.ndarray, loops: bool, *drawn: np.ndarray) -> Adjacency:
     rows, entries, factors = drawn
-    _, columns, values, *types = whole.arrays if isinstance(whole, Typed) else whole.ones.arrays
+    _, columns, values, *tags = _arrays_of(whole)
     columns, values = position[columns[entries]], values[entries] * factors
     if isinstance(whole, Typed):
-        return Typed(len(nodes), rows, columns, values, types[0][entries])
+        return Typed(len(nodes), rows, columns, values, tags[0][entries])
+    if isinstance(whole, EdgeRows):
+        return EdgeRows(len(nodes), rows, columns, values, tags[0][entries], whole.features)
     members = scipy.sparse.csr_array((values, (rows, columns)), shape=(len(nodes), len(nodes)))
     part = Neighbourhood(members, (whole.degrees[0][nodes], whole.degrees[1][nodes]))
     return part.with_loops(whole.loop_strengths[nodes]) if loops else part
