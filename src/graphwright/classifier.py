@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphwright.base.errors import InputError
-from graphwright.estimator import NodeEstimator
+from graphwright.estimator import NodeEstimator, Rows
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import typed_classes
 from graphwright.targets.classes import Classes
@@ -25,17 +25,20 @@ class NodeClassifier(NodeEstimator):
             )
         return graph
 
-    def predict_proba(self, graph: Graph) -> np.ndarray:
-        """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``."""
-        return self._target.probabilities(self._predicted(graph).values)
+    def predict_proba(self, graph: Graph, *, rows: Rows = None, at: object = None) -> np.ndarray:
+        """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``.
 
-    def predict(self, graph: Graph) -> np.ndarray:
+        Timed examples are in the order of their labels' table. ``rows`` and ``at`` are as in `save_predictions`.
+        """
+        return self._target.probabilities(self._predicted(graph, rows, at).values)
+
+    def predict(self, graph: Graph, *, rows: Rows = None, at: object = None) -> np.ndarray:
         """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class.
 
         For sets of labels, return a column of 0 and 1 for each of ``classes_``, each by its own threshold.
         """
         target = self._target
-        decided = target.decide(self._predicted(graph).values)
+        decided = target.decide(self._predicted(graph, rows, at).values)
         return target.in_users_order(decided).astype(int) if isinstance(target, LabelSets) else self.classes_[decided]
 
     @property

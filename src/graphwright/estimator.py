@@ -6,9 +6,8 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -20,13 +19,13 @@ from graphwright.base.memory import memory_limited
 from graphwright.base.records import from_json
 from graphwright.graph.graph import Graph
 from graphwright.kernels.threads import cores
-from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Predicted
 from graphwright.nn.architecture import Architecture, RidgeConfig
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.arrays import check_graph
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import claimed, write_folder
+from graphwright.runs.requests import Request, request_of
 from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predict_within, predictions_csv, recipe_of
 from graphwright.runs.session import Session, SplitSpec
 from graphwright.runtime.context import Progress
@@ -36,6 +35,7 @@ from graphwright.search.trial import Trial
 from graphwright.targets.metrics import METRICS
 
 PathLike = str | os.PathLike[str]
+Rows: TypeAlias = pd.DataFrame | PathLike | None
 
 
 def loaded_from(source: object) -> Any:
@@ -154,45 +154,53 @@ class NodeEstimator:
         path: PathLike,
         graph: Graph | Callable[[], Graph] | None = None,
         *,
+        rows: Rows = None,
+        at: object = None,
         overwrite: bool = False,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        """Write a graph's ``predictions.csv``, or else the run's own. Only earlier predictions are replaced unasked."""
+        """Write a graph's ``predictions.csv``, or else the run's own. Only earlier predictions are replaced unasked.
+
+        Args:
+            rows: A table of the ids to predict, with their times if the model's examples are timed.
+            at: A time at which to predict every node.
+        """
         check_replaceable(Path(path), overwrite)
         if graph is not None:
             with cores(self._options.jobs), memory_limited(self._options.memory_limit):
-                loaded = graph_of(graph)
-                ids, inputs = loaded.ids, self._inputs(loaded, log, stacklevel=3)
-                del loaded  # its raw columns and edges are as large as the inputs
-                predicted = predict_within(self._options.memory_limit, self._run.model, inputs)
-            content = predictions_csv(ids, predicted)
+                # The graph is not kept, as its raw columns and edges are as large as the inputs.
+                request = self._request(graph_of(graph), rows, at, log, stacklevel=3)
+                content = predictions_csv(request.ids, self._answer(request), request.times)
+        elif rows is not None or at is not None:
+            raise InputError("--rows and --at need the data to predict from.\nName the GRAPH.")
         elif PREDICTIONS in self._run.extras:
             content = self._run.extras[PREDICTIONS]
         else:
             raise InputError(f"the run's {PREDICTIONS} is missing or was changed.\nName the GRAPH to predict.")
         write_atomically(Path(path), content)
 
-    def _predicted(self, graph: Graph) -> Predicted:
+    def _predicted(self, graph: Graph, rows: Rows, at: object) -> Predicted:
         with cores(self._options.jobs), memory_limited(self._options.memory_limit):
-            inputs = self._inputs(graph, None, stacklevel=4)
-            return predict_within(self._options.memory_limit, self._run.model, inputs)
+            return self._answer(self._request(graph, rows, at, None, stacklevel=4))
+
+    def _answer(self, request: Request) -> Predicted:
+        model, values = predict_within(self._options.memory_limit, self._run.model, request.inputs)
+        return Predicted(model, values[request.rows])
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's outputs, such as logits."""
-        return self._inputs(graph, None, stacklevel=3)[0]
+        return self._request(graph, None, None, None, stacklevel=3).inputs[0]
 
-    def _inputs(self, graph: Graph, log: Callable[[str], None] | None, stacklevel: int) -> list[Inputs]:
-        """Return those of each of the model's pipelines."""
-        check_graph(graph)
-        pipelines, encodings = self._run.model.pipelines, Encodings(graph)
-        inputs = [pipeline.inputs(encodings) for pipeline in pipelines]
-        drift = [pipeline.drift_warnings(graph, own) for pipeline, own in zip(pipelines, inputs, strict=True)]
-        for warning in dict.fromkeys(chain(*drift)):
+    def _request(
+        self, graph: Graph, rows: Rows, at: object, log: Callable[[str], None] | None, stacklevel: int
+    ) -> Request:
+        request = request_of(self._run.model, graph, rows, at)
+        for warning in request.warnings:
             if log is None:
                 warnings.warn(warning, stacklevel=stacklevel)
             else:
                 log(f"Warning: {warning}")
-        return inputs
+        return request
 
     def leaderboard(self) -> pd.DataFrame:
         """Return every trial with its validation score, its cost and its weight in the model, best first."""

@@ -47,21 +47,21 @@ def _graphwright(
 def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="By default a new folder under runs/.")] = None,
 ) -> None:
-    """Generate a small synthetic payment network with fraud, as two CSV files, and fit it."""
+    """Generate synthetic dated payments with rare fraud, as three CSV files, and fit them."""
     started = time.monotonic()
     import_library()
     from graphwright import NodeClassifier
-    from graphwright.readers.synthetic import payment_network
+    from graphwright.readers.synthetic_payments import dated_payments
 
     if out is None:
         out = next(path for k in range(1, 10**6) if not (path := Path("runs/demo" + f"-{k}" * (k > 1))).exists())
     elif out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is not empty.\nChoose a new folder for --out.")
-    for name, rows in zip(("nodes.csv", "edges.csv"), payment_network(), strict=True):
+    for name, rows in zip(("nodes.csv", "edges.csv", "labels.csv"), dated_payments(), strict=True):
         write_atomically(out / "data" / name, rows.to_csv(index=False).encode())
-    say(f"Wrote a synthetic payment network to {out / 'data'}. Its accounts and its fraud are made up. Now running:")
-    say(f"  graphwright fit {out / 'data'} --out {out / 'run'} --time-limit {_DEMO_SECONDS}\n")
-    load = partial(load_graph, str(out / "data"), None, None, TableOptions())
+    say(f"Wrote dated payments to {out / 'data'}. The accounts and their fraud are made up. Now running:")
+    say(f"  graphwright fit {out / 'data'} --time time --out {out / 'run'} --time-limit {_DEMO_SECONDS}\n")
+    load = partial(load_graph, str(out / "data"), None, None, TableOptions(time=["time"]))
     estimator = NodeClassifier(time_limit=_DEMO_SECONDS)
     run_estimator(estimator, load, None, out / "run", False, False, started, summaries.fitted)
 
@@ -147,6 +147,10 @@ def predict(
     graph: flags.GraphName = None,
     *,
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
+    rows: Annotated[
+        Path | None, Option(metavar="FILE", help="The ids to predict, with their times if the model's labels had any.")
+    ] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="Predict every node as it was known at this time.")] = None,
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
     jobs: flags.Jobs = None,
@@ -160,7 +164,7 @@ def predict(
 
     model = NodeEstimator.load(run, jobs=jobs, memory_limit=memory_limit)
     load = partial(load_graph, graph, nodes, edges, options, model.reading_) if graph or nodes or edges else None
-    model.save_predictions(out, load, overwrite=overwrite, log=say)
+    model.save_predictions(out, load, rows=rows, at=at, overwrite=overwrite, log=say)
     say(f"Wrote {out}.")
 
 

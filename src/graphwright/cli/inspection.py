@@ -4,6 +4,7 @@ import textwrap
 from typing import Any
 
 from graphwright.base.wording import counted, summarised_columns
+from graphwright.cli.diagram import diagram
 from graphwright.cli.terminal import printable, table
 from graphwright.report.phrases import amount, decimal, percent
 
@@ -12,7 +13,10 @@ _MOST_CLASSES = 12  # whose connections are all shown
 
 def inspected(figures: dict[str, Any]) -> str:
     columns = summarised_columns((column["name"], column["kind"], column["reason"]) for column in figures["columns"])
-    lines = [*table(_sizes(figures), 2), "", *table([("column", "kind", "why"), *columns], 3)]
+    lines = [*table(_sizes(figures), 2), ""]
+    if "database" in figures:
+        lines += [*diagram(figures["database"]), ""]
+    lines += table([("column", "kind", "why"), *columns], 3)
     if len(columns) < len(figures["columns"]):
         lines.append("  (--json has every column)")
     if figures.get("values"):
@@ -28,6 +32,8 @@ def _sizes(figures: dict[str, Any]) -> list[tuple[str, str]]:
     direction = ("directed" if figures["directed"] else "undirected") + ", weighted" * figures["weighted"]
     nodes = "{nodes:,}, of which {labelled:,} are labelled and {isolated_nodes:,} isolated".format(**figures)
     edges = "{edges:,}, {}; repeats: {repeated_edges:,}; self-loops: {self_loops:,}".format(direction, **figures)
+    if "database" in figures and not figures["edges"]:
+        return [("Nodes", "{nodes:,}, of which {labelled:,} are labelled".format(**figures)), ("Task", figures["task"])]
     rows = [("Nodes", nodes), ("Edges", edges)]
     if figures["edge_types"]:
         rows.append(("Edge types", textwrap.shorten(", ".join(figures["edge_types"]), 90)))
@@ -56,6 +62,9 @@ def _labels(figures: dict[str, Any]) -> list[str]:
 def _classes(figures: dict[str, Any]) -> list[str]:
     classes = figures["classes"]
     few = len(classes) <= _MOST_CLASSES
+    if not figures["edges"]:
+        shares = [(name, f"{size:,}", percent(size / max(1, figures["labelled"]))) for name, size in classes.items()]
+        return table([("class", "nodes", "share"), *shares])
     ends = [f"→ {name[:12]}" for name in classes] if few else ["→ itself"]
     rows = [["class", "nodes", "share", *ends]]
     for position, (name, size) in enumerate(classes.items()):

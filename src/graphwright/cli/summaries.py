@@ -21,6 +21,8 @@ from graphwright.report.phrases import (
     leaders,
     of_class,
     percent,
+    period,
+    scored_examples,
     shown_score,
     verdict_on_gain,
 )
@@ -35,9 +37,9 @@ _ANSWERS = {
 
 def fitted(result: dict[str, Any], out: Path) -> str:
     metric, details, task = result["metric"], result["details"], result.get("task", "classification")
-    scores, nodes = result["scores"][details["on"]], result["nodes"][details["on"]]
+    scores = result["scores"][details["on"]]
     headline = f"{METRIC_NAMES[metric]} {shown_score(metric, scores.get(metric))}{of_class(result)}"
-    headline += f" on {counted(nodes, details['on'] + ' node')}"
+    headline += f" on {scored_examples(result, details['on'])}"
     if metric not in scores:
         alike = "are all of one class" if task == "classification" else "all have the same label"
         headline = f"{METRIC_NAMES[metric]} is undefined, as the {details['on']} nodes {alike}"
@@ -51,6 +53,8 @@ def fitted(result: dict[str, Any], out: Path) -> str:
         ("To compare", _no_skill(result)),
         *_without_graph(result),
     ]
+    if periods := result.get("periods"):
+        facts.append(("Learned from", f"{period(periods['train'])}, and validated on {period(periods['validation'])}"))
     if task == "regression":
         errors = f"MAE {amount(scores['mae'])}, RMSE {amount(scores['rmse'])}"
         facts += [("Errors", errors), ("Intervals", coverage(details))]
@@ -66,7 +70,7 @@ def fitted(result: dict[str, Any], out: Path) -> str:
     elif task == "classification" and (metric != "accuracy" or is_dominated(details)):
         lines += _by_class(result)
     files = [
-        (out / "predictions.csv", f"{_ANSWERS[task]} for every node"),
+        (out / "predictions.csv", f"{_ANSWERS[task]} for every {'example' if periods else 'node'}"),
         (out / "report.html", "what was found, and where it is right and wrong"),
         (out / "result.json", "all scores and times"),
     ]

@@ -1,9 +1,10 @@
 """Where a scored model is right and wrong, and what it leans on. This comes after every choice, for the report."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import scipy.sparse
 
 from graphwright.evaluation.scoring import Evaluation
 from graphwright.graph.examples import Examples
+from graphwright.graph.strata import quantile_cuts
 from graphwright.models.ensemble import Model
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.inputs import Inputs
@@ -25,6 +27,7 @@ from graphwright.training.trees import telling_columns
 _MOST_COLUMNS, _MOST_OF_A_MATRIX = 40, 16  # that are shuffled
 _MOST_ROWS = 5000
 _MOST_MEMBERS = 3
+_PERIODS, _FEWEST_IN_A_PERIOD = 8, 100
 
 
 def _column_groups(model: Pipeline, task: Task) -> dict[str, np.ndarray]:
@@ -56,34 +59,56 @@ def _shuffled(inputs: Inputs, columns: np.ndarray, order: np.ndarray) -> Iterato
         x[:, columns] = original
 
 
+@contextmanager
+def _with_table_shuffled(inputs: Inputs, columns: np.ndarray, rows: np.ndarray) -> Iterator[Inputs]:
+    """Yield the inputs with some aggregates shuffled among some examples. They are changed and restored."""
+    x, cells = inputs.store.aggregates, np.ix_(rows, columns)
+    assert x is not None
+    original = x[cells]
+    try:
+        x[cells] = np.random.default_rng(0).permutation(original)
+        yield inputs
+    finally:
+        x[cells] = original
+
+
 def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float) -> dict[str, Any]:
-    """Shuffle one column after another over all nodes, for as long as ``seconds`` allow."""
-    groups = _column_groups(model, task)
+    """Shuffle the aggregates of one table after another, and then each column, for as long as ``seconds`` allow."""
     deadline = time.monotonic() + seconds
     leaders = model.members[:: task.folds][:_MOST_MEMBERS]
     total = sum(member.weight for member in leaders)
     model = replace(
         model, members=tuple(x._replace(weight=x.weight / total) for x in leaders), fallback_members=(), spread=None
     )
-    order = np.random.default_rng(0).permutation(task.inputs.n_nodes)
+    n_examples = task.inputs.store.n_examples
+    order = np.append(np.random.default_rng(0).permutation(n_examples), np.arange(n_examples, task.inputs.n_nodes))
 
     def measure(inputs: Inputs) -> np.ndarray:
         predictions = model.predict_from(inputs, examples.nodes)
         score = task.metric.or_worst(model.target.score(task.metric, examples.y, predictions))
         return np.array([model.target.loss_of_predictions(predictions, examples.y), task.metric.signed(score)])
 
-    effects = []
+    tables = np.array(model.linked.aggregator.tables if model.linked else (), object)
+    shuffles: dict[tuple[str, str], Callable[[], AbstractContextManager[Inputs]]] = {}
+    for name in dict.fromkeys(tables) if any(x.predictor.architecture.tables for x in leaders) else ():
+        shuffles["table", name] = partial(
+            _with_table_shuffled, task.inputs, np.flatnonzero(tables == name), examples.nodes
+        )
+    for name, columns in _column_groups(model, task).items():
+        shuffles["column", name] = partial(_shuffled, task.inputs, columns, order)
+
+    effects: dict[str, list[dict[str, Any]]] = {"table": [], "column": []}
     began = time.monotonic()
-    before = measure(task.inputs) if groups and seconds > 0 else None
-    for name, columns in () if before is None else groups.items():
+    before = measure(task.inputs) if shuffles and seconds > 0 else None
+    for (kind, name), shuffle in () if before is None else shuffles.items():
         if 2 * time.monotonic() - began > deadline:
             break
         began = time.monotonic()
-        with _shuffled(task.inputs, columns, order) as shuffled:
+        with shuffle() as shuffled:
             loss, gain = (measure(shuffled) - before).tolist()
-        effects.append({"column": name, "loss_rise": loss, "score_fall": -gain})
+        effects[kind].append({kind: name, "loss_rise": loss, "score_fall": -gain})
     return {
-        "columns": sorted(effects, key=lambda entry: -entry["loss_rise"]),
+        **{f"{kind}s": sorted(found, key=lambda entry: -entry["loss_rise"]) for kind, found in effects.items()},
         "of": model.encoder.n_features if model.encoder.matrix else len(model.encoder.columns),
         "members": len(leaders),
     }
@@ -97,6 +122,18 @@ def seconds_for_insights(context: RunContext) -> float:
     return max(0.5, min(deadline.remaining, 0.03 * (deadline.end - context.phases.origin)))
 
 
+def _by_period(predicted: Predicted[Model], evaluation: Evaluation, times: np.ndarray) -> list[dict[str, Any]]:
+    """Return the score in successive periods, each with about as many of the scored examples."""
+    target, scored = predicted.model.target, evaluation.scored
+    periods = np.searchsorted(quantile_cuts(times, min(_PERIODS, max(2, len(times) // _FEWEST_IN_A_PERIOD))), times)
+    found = []
+    for period in np.unique(periods):
+        own = scored.take(periods == period)
+        score = target.score(evaluation.metric, own.y, predicted.values[own.nodes])
+        found.append({"period": evaluation.period(own.nodes), "nodes": len(own), "score": score})
+    return found
+
+
 def insights(
     predicted: Predicted[Model], leading: Pipeline, task: Task, evaluation: Evaluation, seconds: float
 ) -> dict[str, Any] | None:
@@ -108,11 +145,18 @@ def insights(
     model, scored = predicted.model, evaluation.scored
     if not len(scored):
         return None
-    neighbours = task.inputs.near("undirected").members[scored.nodes]
+    if task.inputs.store.is_typed:  # whose examples have no neighbours among themselves
+        neighbours = scipy.sparse.csr_array((len(scored), len(evaluation.examples)))
+    else:
+        neighbours = task.inputs.near("undirected").members[scored.nodes]
     target, predictions, errors = model.target, predicted.values[scored.nodes], {}
     if isinstance(target, Classes):
         errors = errors_by_group(target, evaluation.examples, scored.y, predictions, neighbours)
     elif isinstance(target, Numbers):
         errors = errors_of_numbers(target, scored.y, predictions, np.diff(neighbours.indptr))
+    if task.inputs.store.is_typed:
+        errors["by_degree"] = []
+    if evaluation.timed:
+        errors["by_period"] = _by_period(predicted, evaluation, evaluation.timed.times[scored.nodes])
     sample = scored.take(slice(None, None, -(-len(scored) // _MOST_ROWS)))
     return {**errors, "importance": _importance(leading, task, sample, seconds)}

@@ -103,7 +103,7 @@ class RunResult:
 class Result(RunResult):
     """The result of one model: that of `fit`, or that of a site."""
 
-    _ONLY_IF_SET = ("site", "fine_tuned", "local_weight", "gain_from_joining", "members", "trials", "folds")
+    _ONLY_IF_SET = ("site", "fine_tuned", "local_weight", "gain_from_joining", "members", "trials", "folds", "periods")
 
     nodes: dict[str, int]
     threshold: float | None
@@ -113,6 +113,7 @@ class Result(RunResult):
     members: list[MemberWeight] | None = None
     trials: int | None = None
     folds: int | None = None
+    periods: dict[str, list[str]] | None = None  # the first and the last time of each part, if examples are timed
     site: str | None = None
     fine_tuned: bool | None = None
     local_weight: float | None = None  # of a site's own model in the result

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from graphwright.evaluation.result import ClassDetails, Details, Gain, LabelDetails, NumberDetails, Result, ScoresByPart
+from graphwright.graph.example_rows import ExampleRows
 from graphwright.graph.examples import Examples
 from graphwright.graph.splits import Split
 from graphwright.models.ensemble import Model
@@ -28,6 +29,7 @@ class Evaluation:
     examples: Examples
     split: Split
     metric: Metric
+    timed: ExampleRows | None = None  # the same examples, if they have times
 
     @property
     def scored(self) -> Examples:
@@ -61,7 +63,15 @@ class Evaluation:
             threshold=target.decision.threshold if isinstance(target, Classes) else None,
             details=self._details(predicted) if len(self.scored) else None,
             architecture=architecture,
+            periods=self.timed
+            and {name: self.period(x) for name, x in {"train": split.train, **split.held_out}.items() if len(x)},
         )
+
+    def period(self, index: np.ndarray) -> list[str]:
+        """Return the first and the last time of some examples, as the user wrote them."""
+        assert self.timed is not None and self.timed.written is not None
+        times = self.timed.times[index]
+        return [str(self.timed.written[index[place]]) for place in (times.argmin(), times.argmax())]
 
     def _details(self, predicted: Predicted[Model]) -> Details:
         target, train = predicted.model.target, self.examples.take(self.split.train)

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphwright.graph.examples import Examples
 from graphwright.graph.positions import with_new_nodes
-from graphwright.nn.inputs import Inputs
+from graphwright.nn.inputs import History, Inputs
 
 _LEAST_CORRELATION = 0.4
 
@@ -21,6 +21,8 @@ def _marks(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     """Return two numbers for each node that change little as it ages: a signed sum of its features, and its degree."""
     signs = np.sign(np.cos(np.arange(inputs.n_features, dtype=float) ** 2))
     degrees = inputs.cache.kept("listed ends", lambda: _listed_ends(inputs))[rows]
+    if inputs.store.is_typed and inputs.store.aggregates is not None:  # whose edges only networks have
+        degrees = np.abs(inputs.store.aggregates[rows, :1]).sum(1)
     return np.column_stack([inputs.store.features[rows] @ signs, np.log1p(degrees)]).astype(np.float32)
 
 
@@ -63,6 +65,33 @@ class KnownLabels(NamedTuple):
     def given_to(self, inputs: Inputs) -> Inputs:
         rows, places = _find(self.keys, self.marks, inputs)
         return inputs.showing(Examples(rows, self.labels[places]))
+
+
+class KnownHistory(NamedTuple):
+    """The same for timed examples. A label is read only once it is older than an example by the label delay."""
+
+    keys: np.ndarray
+    times: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self:
+        assert inputs.store.label_paths is not None
+        nodes, times, labels = inputs.known_history()
+        return cls(inputs.store.label_paths.keys.view(np.int64)[nodes], times, labels)
+
+    def given_to(self, inputs: Inputs) -> Inputs:
+        assert inputs.store.label_paths is not None
+        keys = inputs.store.label_paths.keys.view(np.int64)
+        order = np.argsort(keys)
+        nodes = order[np.searchsorted(keys[order], self.keys).clip(max=len(keys) - 1)]
+        found = keys[nodes] == self.keys
+        history = History(nodes[found], self.times[found], self.labels[found])
+        return Inputs(inputs.store, inputs.cache.for_other_labels(), history=history)
+
+
+def known_labels_of(inputs: Inputs) -> KnownLabels | KnownHistory:
+    return KnownHistory.of(inputs) if inputs.store.is_timed else KnownLabels.of(inputs)
 
 
 class KnownPositions(NamedTuple):

@@ -54,7 +54,7 @@ def blend(
     members: Sequence[EnsembleMember], target: Target, inputs: Inputs, rows: np.ndarray | None = None
 ) -> np.ndarray:
     """Return the members' weighted mean predictions, for some rows or for every node."""
-    index = torch.arange(inputs.n_nodes) if rows is None else torch.tensor(rows)
+    index = torch.arange(inputs.store.n_examples) if rows is None else torch.tensor(rows)
 
     def outputs(member: EnsembleMember, inputs: Inputs, rows: Tensor | None) -> Tensor:
         return outputs_for(member.predictor.eval(), inputs, rows).cpu()
@@ -67,7 +67,9 @@ def blend(
 
     total = torch.from_numpy(np.zeros((len(index), target.width)))
     flat = [member for member in members if not member.predictor.architecture.layers]
-    size = max(4096, _CELLS_AT_ONCE // min(inputs.n_features, 256))
+    size = max(
+        4096, _CELLS_AT_ONCE // min(inputs.n_features + max(x.predictor.architecture.tables for x in members), 256)
+    )
     chunks = [slice(start, start + size) for start in range(0, len(index), size)]
     for chunk in chunks if flat else ():  # outermost, so that the members share each chunk's tables
         shared = inputs if len(chunks) == 1 else inputs.for_one_chunk()
@@ -76,7 +78,7 @@ def blend(
         if member.predictor.architecture.layers:
             inputs.make_room()
             # Rows that are asked for together are hidden together, so known ones must go fold by fold.
-            together = len(index) < inputs.n_nodes and not inputs.is_visible[rows].any()
+            together = len(index) < inputs.n_nodes and not inputs.is_visible[index.numpy()].any()
             found = outputs(member, inputs, index) if together else outputs(member, inputs, None)[index]
             for chunk in chunks:
                 total[chunk] += weighted(member, found[chunk])

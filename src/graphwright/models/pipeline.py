@@ -8,11 +8,12 @@ import numpy as np
 
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
-from graphwright.models.known_nodes import KnownLabels, KnownPositions
+from graphwright.models.known_nodes import KnownHistory, KnownLabels, KnownPositions
 from graphwright.models.members import EnsembleMember, blend
 from graphwright.models.model import Encodings
 from graphwright.nn.aggregates import within_reach
 from graphwright.nn.inputs import Inputs
+from graphwright.relational.encoding import LinkedEncoder
 from graphwright.tables.schema import Schema
 from graphwright.targets.numbers import Numbers
 from graphwright.targets.target import Target
@@ -36,6 +37,7 @@ class Pipeline:
         known_positions: Those that members read, if any does.
         spread: For numbers, what makes some intervals wider than others.
         fallback_spread: How many times as large the fallback members' errors are.
+        linked: How it reads edge columns, linked tables and times, if it does.
     """
 
     encoder: Encoder
@@ -43,11 +45,12 @@ class Pipeline:
     target: Target
     members: tuple[EnsembleMember, ...] = ()
     inverse_temperature: float = 1.0
-    known_labels: KnownLabels | None = None
+    known_labels: KnownLabels | KnownHistory | None = None
     fallback_members: tuple[EnsembleMember, ...] = ()
     known_positions: KnownPositions | None = None
     spread: Spread | None = None
     fallback_spread: float = 1.0
+    linked: LinkedEncoder | None = None
 
     @property
     def pipelines(self) -> tuple["Pipeline", ...]:
@@ -65,13 +68,13 @@ class Pipeline:
         return self.predict_from(self.inputs(graph), nodes)
 
     def inputs(self, graph: Encodings) -> Inputs:
-        inputs = graph.by(self.encoder)
+        inputs = graph.by(self.encoder, self.linked)
         inputs = inputs if self.known_labels is None else self.known_labels.given_to(inputs)
         return inputs if self.known_positions is None else self.known_positions.given_to(inputs)
 
     def predict_from(self, inputs: Inputs, nodes: np.ndarray | None = None) -> np.ndarray:
         """Like `predict`, for a caller that holds the inputs."""
-        nodes = np.arange(inputs.n_nodes) if nodes is None else nodes
+        nodes = np.arange(inputs.store.n_examples) if nodes is None else nodes
         falls_back = self.falls_back(inputs, nodes)
         predictions = np.zeros((len(nodes), self.target.width))
         for members, chosen in ((self.members, ~falls_back), (self.fallback_members, falls_back)):
@@ -110,10 +113,15 @@ class Pipeline:
         if any(design.weighted for design in designs) and graph.edge_weights is None and graph.n_edges:
             found.append("The model reads edge weights, and this graph has none. Name their column with --weight.")
         relations = {name for design in designs for name in design.relations}
-        if relations and relations.isdisjoint(inputs.store.edge_type_names) and graph.n_edges:
+        if (
+            relations
+            and not inputs.store.is_typed
+            and relations.isdisjoint(inputs.store.edge_type_names)
+            and graph.n_edges
+        ):
             found.append("The model reads edge types that this graph lacks. Name their column with --relation.")
         positions = inputs.store.positions
-        lacks_labels = self.known_labels is not None and not inputs.is_visible.any()
+        lacks_labels = self.known_labels is not None and not inputs.has_labels
         if lacks_labels or (self.known_positions is not None and positions is not None and not positions.any()):
             kept, setting = ("its training labels", "labels") if lacks_labels else ("its nodes' positions", "positions")
             found.append(

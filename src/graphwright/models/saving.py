@@ -9,11 +9,12 @@ from torch import Tensor
 from graphwright.base.records import from_json, record, stored_as, to_json
 from graphwright.features.encoding import Encoder
 from graphwright.models.ensemble import Ensemble, Model
-from graphwright.models.known_nodes import KnownLabels, KnownPositions
+from graphwright.models.known_nodes import KnownHistory, KnownLabels, KnownPositions
 from graphwright.models.members import EnsembleMember, predictor_with
 from graphwright.models.pipeline import Pipeline
 from graphwright.nn.architecture import ModelConfig
 from graphwright.nn.network import Network
+from graphwright.relational.encoding import LinkedEncoder
 from graphwright.tables.schema import Schema
 from graphwright.targets.classes import Classes
 from graphwright.targets.decision import Decision
@@ -54,6 +55,7 @@ class _SavedPipeline:
     inverse_temperature: Annotated[float, stored_as("sharpness")] = 1.0
     fallback_members: Annotated[tuple[_SavedMember, ...], stored_as("stand_ins")] = ()
     fallback_spread: float = 1.0
+    linked: dict[str, Any] | None = None
 
 
 @record
@@ -115,6 +117,7 @@ def _pipeline_to_parts(model: Pipeline) -> tuple[dict[str, Any], dict[str, Tenso
         inverse_temperature=model.inverse_temperature,
         fallback_members=tuple(map(saved, model.fallback_members)),
         fallback_spread=model.fallback_spread,
+        linked=model.linked.to_json() if model.linked else None,
     )
     tensors = {
         f"{number}.{name}": tensor.cpu().clone()
@@ -145,7 +148,8 @@ def _pipeline_from_parts(described: Mapping[str, Any], tensors: Mapping[str, Ten
     def named(prefix: str, fields: tuple[str, ...]) -> list[Tensor]:
         return [tensors[f"{prefix}.{name}"] for name in fields if f"{prefix}.{fields[0]}" in tensors]
 
-    labels, positions = named("known", KnownLabels._fields), named("positions", KnownPositions._fields)
+    known: Any = KnownHistory if "known.times" in tensors else KnownLabels
+    labels, positions = named("known", known._fields), named("positions", KnownPositions._fields)
     spread = named("spread", Spread._fields)
     return Pipeline(
         encoder=Encoder.from_json(saved.encoder),
@@ -153,9 +157,10 @@ def _pipeline_from_parts(described: Mapping[str, Any], tensors: Mapping[str, Ten
         target=target,
         members=tuple(members[: len(saved.members)]),
         inverse_temperature=saved.inverse_temperature,
-        known_labels=KnownLabels(*(x.numpy() for x in labels)) if labels else None,
+        known_labels=known(*(x.numpy() for x in labels)) if labels else None,
         fallback_members=tuple(members[len(saved.members) :]),
         known_positions=KnownPositions(*(x.numpy() for x in positions)) if positions else None,
         spread=Spread(*spread) if spread else None,
         fallback_spread=saved.fallback_spread,
+        linked=None if saved.linked is None else LinkedEncoder.from_json(saved.linked),
     )

@@ -86,7 +86,7 @@ def neighbour_means(inputs: Inputs, config: ModelConfig, x: Any, name: Hashable,
 
 
 def summary_width(config: ModelConfig, n_outputs: int) -> int:
-    return (_n_channels(config) + 1) * (n_outputs + 1)
+    return (config.label_paths or _n_channels(config) + 1) * (n_outputs + 1)
 
 
 def _shares(counts: Any) -> list[Any]:
@@ -153,8 +153,19 @@ def label_summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.
 
     A row's own label is in none of its columns. It is in its neighbours', so no graph layer may read these.
     """
+    if config.label_paths:
+        return scipy.sparse.csr_array(
+            inputs.cache.of_labels("along keys", lambda: _along_keys(inputs, n_outputs))[rows]
+        )
     key = "summary", config.direction, config.weighted, config.relations, n_outputs, rows.tobytes()
     return inputs.cache.of_chunk(key, lambda: _summary(inputs, config, n_outputs, rows))
+
+
+def _along_keys(inputs: Inputs, n_outputs: int) -> np.ndarray:
+    assert inputs.store.label_paths is not None
+    nodes, times, labels = inputs.known_history()
+    values = np.eye(n_outputs)[labels] if labels.ndim == 1 else labels
+    return inputs.store.label_paths.summary(nodes, times, values, FOLDS)
 
 
 def _summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.ndarray) -> scipy.sparse.csr_array:
@@ -191,7 +202,9 @@ def _summary_of_values(inputs: Inputs, config: ModelConfig, rows: np.ndarray) ->
 
 
 def within_reach(inputs: Inputs) -> np.ndarray:
-    """Tell which nodes have another node's known label within two steps."""
+    """Tell which nodes have another node's known label within two steps. Along keys, any may reach them."""
+    if inputs.store.is_typed:
+        return np.full(inputs.n_nodes, inputs.has_labels)
 
     def build() -> np.ndarray:
         near, visible = inputs.near("undirected"), inputs.is_visible

@@ -27,6 +27,7 @@ HopLimit = Annotated[int, Field(ge=1)] | None
 Relations = Annotated[tuple[str, ...], Field(max_length=MOST_RELATIONS)]
 Aggregates = Annotated[int, Field(ge=0, le=2)]
 Positions = Annotated[int, Field(ge=0, le=POSITIONS)]
+Natural = Annotated[int, Field(ge=0)]
 
 
 @record
@@ -66,16 +67,26 @@ class Architecture:
     aggregates: Aggregates = 0  # steps of the neighbours' mean features, in place of layers
     positions: Positions = 0  # the eigenvectors of the graph that it reads as features
     edge_features: Annotated[int, Field(ge=0, le=4096)] = 0  # how many an edge has, for the layers of `gine`
+    tables: Natural = 0  # the aggregates of linked tables that it reads
+    label_paths: Natural = 0  # by which the summary's labels come along keys, in place of the edges
+    context: Natural = (
+        0  # the features of the rows of tables, in a typed graph. The aggregates then join after the layers
+    )
 
     def __post_init__(self) -> None:
         if self.layers and not self.layers[-1].skip:
             raise ValueError("the last layer must have skip=true, or nothing would read it")
         if self.layers and self.aggregates:
             raise ValueError("aggregates stand in place of layers, so one of the two must be empty")
+        if self.context and self.tables and self.output_activation is None:
+            raise ValueError("in a typed graph, the tables' aggregates need a hidden layer to join at")
 
     @property
     def reads_graph(self) -> bool:
-        return bool(self.layers or self.aggregates or self.degrees or self.positions) or self.labels != "none"
+        return (
+            bool(self.layers or self.aggregates or self.degrees or self.positions or self.tables)
+            or self.labels != "none"
+        )
 
     def __str__(self) -> str:
         if not self.layers:
@@ -107,10 +118,12 @@ class BoostingConfig:
     labels: Literal["none", "summary"] = "none"
     aggregates: Aggregates = 0
     positions: Positions = 0
+    tables: Natural = 0
+    label_paths: Natural = 0
 
     @property
     def reads_graph(self) -> bool:
-        return bool(self.aggregates or self.degrees or self.positions) or self.labels != "none"
+        return bool(self.aggregates or self.degrees or self.positions or self.tables) or self.labels != "none"
 
     def __str__(self) -> str:
         return f"boosted trees{_extras(self)}"
@@ -139,6 +152,8 @@ class RidgeConfig:
     labels: Literal["none", "summary"] = "none"
     positions: Positions = 0
     position_weight: Annotated[float, Field(gt=0)] = 1.0
+    tables: Natural = 0
+    label_paths: Natural = 0
 
     @property
     def aggregates(self) -> int:
@@ -146,7 +161,7 @@ class RidgeConfig:
 
     @property
     def reads_graph(self) -> bool:
-        return bool(self.aggregates or self.degrees or self.positions) or self.labels != "none"
+        return bool(self.aggregates or self.degrees or self.positions or self.tables) or self.labels != "none"
 
     def __str__(self) -> str:
         return f"kernel ridge{_extras(self)}"
@@ -166,6 +181,7 @@ def _extras(config: ModelConfig) -> str:
     reads_edges = any(layer.operator == "gine" for layer in config.layers)
     extras = {
         "neighbours' means": config.aggregates,
+        "table aggregates": config.tables,
         "known labels": config.labels != "none",
         "positions": config.positions,
         "degrees": config.degrees,

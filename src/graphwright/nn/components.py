@@ -76,6 +76,8 @@ def blocks(inputs: Inputs, config: RidgeConfig, axes: Tensor, n_outputs: int, ro
         found.append(Block(degrees(inputs, config)[rows], _MINOR_WEIGHT))
     if config.labels == "summary":
         found.append(Block(label_summary(inputs, config, n_outputs, rows).toarray(), _MINOR_WEIGHT))
+    if config.tables:
+        found.append(Block(inputs.aggregates(config.tables, rows), 1.0))
     if config.positions:
         found.append(Block(inputs.positions(config.positions, rows), config.position_weight))
     return found

@@ -3,6 +3,7 @@
 The times order and admit trials, and a search corrects them by what it measures. They are those of one core.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -77,6 +78,8 @@ class Shape(NamedTuple):
     trees: int  # that a round of boosting grows
     labelled: int  # the rows that are trained on
     plain: bool = False  # whether networks run in plain torch, which takes a row for each edge
+    table_rows: int = 0  # among the nodes of a typed graph, which are never predicted
+    context: float = 0.0  # the values that all of those hold
 
     @classmethod
     def of(cls, inputs: Inputs, target: Target, labelled: int) -> Self:
@@ -84,7 +87,13 @@ class Shape(NamedTuple):
         sparse = scipy.sparse.issparse(features)
         stored = features.nnz / max(1, inputs.n_nodes) if sparse else inputs.n_features
         trees = target.trees_per_round
-        return cls(inputs.n_nodes, n_edges, inputs.n_features, stored, sparse, target.width, trees, labelled)
+        shape = cls(inputs.n_nodes, n_edges, inputs.n_features, stored, sparse, target.width, trees, labelled)
+        context = 0 if inputs.store.context is None else inputs.store.context.nnz
+        return shape._replace(table_rows=inputs.n_nodes - inputs.store.n_examples, context=context)
+
+    @property
+    def examples(self) -> int:
+        return max(1, self.nodes - self.table_rows)
 
     @property
     def degree(self) -> float:
@@ -99,13 +108,14 @@ class Shape(NamedTuple):
         if isinstance(config, RidgeConfig):
             blocks = 1 + bool(config.neighbour_weight) * len(flows(config.direction)) + bool(config.diffusion_weight)
             summary = (config.labels == "summary") * summary_width(config, self.outputs)
-            return blocks * min(self.features, config.components) + summary + config.positions
+            return blocks * min(self.features, config.components) + summary + config.positions + config.tables
         own, others = (TREE_COLUMNS, TREE_MEAN_COLUMNS) if isinstance(config, BoostingConfig) else (self.features,) * 2
         mean = min(others, self.features, self.stored * max(1.0, self.degree) ** config.aggregates)
         values = min(own, self.stored) + n_means(config) * mean + config.degrees * degrees_width(config)
-        values += config.positions
+        values += config.positions + (0 if isinstance(config, Architecture) and config.context else config.tables)
         if config.labels == "summary":
-            values += min(summary_width(config, self.outputs), 4 * self.degree + self.outputs + 4)
+            reached = math.inf if config.label_paths else 4 * self.degree + self.outputs + 4
+            values += min(summary_width(config, self.outputs), reached)
         return values
 
     def entries(self, config: Architecture, hop: int) -> float:
@@ -121,13 +131,16 @@ def epoch_seconds(config: ModelConfig, shape: Shape) -> float:
         return 1e-9 * (3e6 + rows**2 * (0.06 * shape.row_values(config) + 10 + 0.01 * rows))
     if isinstance(config, BoostingConfig):
         columns = min(shape.features, TREE_COLUMNS) + n_means(config) * min(shape.features, TREE_MEAN_COLUMNS)
-        columns += (config.labels == "summary") * summary_width(config, shape.outputs) + config.positions
+        columns += (config.labels == "summary") * summary_width(config, shape.outputs)
+        columns += config.positions + config.tables
         return 1e-9 * shape.trees * (5e4 + config.column_share * (3 * values + 300 * columns * config.leaves))
     width = config.width
     cells = shape.rows(config) * width
     copies = len(flows(config.direction))
     nanoseconds = 6e5 + values * width * (0.25 if shape.sparse else 0.08) + 2 * shape.features * width + 4 * cells
     nanoseconds += (config.output_activation is not None) * shape.labelled * width * (0.1 * width + 4)
+    if config.context:
+        nanoseconds += width * (0.25 * shape.context + 0.08 * shape.labelled * config.tables + 2 * config.context)
     for layer in config.layers:
         cost = effort(layer.operator)
         nanoseconds += copies * (1e5 * (1 + cost.dense) + cells * (0.1 * width * cost.dense + 0.5 * cost.states))
@@ -141,12 +154,12 @@ def prediction_seconds(config: ModelConfig, shape: Shape, rounds: int) -> float:
     """Return the time to predict every node, after ``rounds`` of training."""
     if isinstance(config, RidgeConfig):
         values = shape.row_values(config)
-        return 1e-9 * shape.nodes * (10 * values + min(shape.labelled, RIDGE_ROWS) * (0.03 * values + 4))
-    table = 6e-9 * shape.nodes * shape.row_values(config) * (1 + n_means(config))
+        return 1e-9 * shape.examples * (10 * values + min(shape.labelled, RIDGE_ROWS) * (0.03 * values + 4))
+    table = 6e-9 * shape.examples * shape.row_values(config) * (1 + n_means(config))
     if isinstance(config, BoostingConfig):
-        return table + 5e-8 * shape.nodes * rounds * shape.trees
+        return table + 5e-8 * shape.examples * rounds * shape.trees
     passes = 5 if config.labels == "masked" else 1
-    return table + 0.4 * passes * epoch_seconds(config, shape._replace(labelled=shape.nodes))
+    return table + 0.4 * passes * epoch_seconds(config, shape._replace(labelled=shape.examples))
 
 
 def hop_set_seconds(config: ModelConfig, shape: Shape) -> float:

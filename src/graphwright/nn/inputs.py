@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -34,15 +34,31 @@ def as_operand(matrix: Any, device: torch.device) -> Tensor | Sparse:
     return torch.from_numpy(np.require(matrix, np.float32, ["C", "W"])).to(device)
 
 
+class History(NamedTuple):
+    """The labels that rows of a database's main table had at some times, in the form of `Inputs.visible_labels`."""
+
+    nodes: np.ndarray
+    times: np.ndarray
+    labels: np.ndarray
+
+
 class Inputs:
     """The matrices that a model reads, derived from a store on first use.
 
     Attributes:
         visible_labels: Each node's class if a model may read it, and else -1. Labels that are numbers or sets are
             ``(n_nodes, width)`` floats, with NaN in place of -1.
+        history: For timed examples, labels that a model may read in place of those of the examples themselves.
     """
 
-    def __init__(self, store: GraphStore, cache: Cache | None = None, visible_labels: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        store: GraphStore,
+        cache: Cache | None = None,
+        visible_labels: np.ndarray | None = None,
+        history: History | None = None,
+    ) -> None:
+        self.history = history
         self.store, self.cache = store, cache or Cache()
         self.n_nodes, self.n_features = store.features.shape
         self.visible_labels = np.full(self.n_nodes, -1) if visible_labels is None else visible_labels
@@ -67,6 +83,21 @@ class Inputs:
         """Marks the nodes whose labels a model may read."""
         return self.visible_labels >= 0 if self.has_classes else ~np.isnan(self.visible_labels[:, 0])
 
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.is_visible.any() if self.history is None else len(self.history.nodes))
+
+    def known_history(self) -> History:
+        """Return the labels that may travel along the keys of a typed graph."""
+        assert self.store.label_paths is not None
+        rows, paths = np.flatnonzero(self.is_visible), self.store.label_paths
+        return self.history or History(paths.nodes[rows], paths.times[rows], self.visible_labels[rows])
+
+    def aggregates(self, width: int, rows: Any) -> np.ndarray:
+        """Return some examples' aggregates of linked tables, for a model that reads so many."""
+        assert self.store.aggregates is not None and self.store.aggregates.shape[1] == width
+        return self.store.aggregates[rows]
+
     def with_positions(self, positions: np.ndarray) -> Inputs:
         """Return the same graph with a position for each node."""
         return Inputs(replace(self.store, positions=positions), self.cache, self.visible_labels)
@@ -79,11 +110,13 @@ class Inputs:
 
     def with_features(self, features: Any) -> Inputs:
         """Return the same graph with other values in its features. The hop sets are shared."""
-        return Inputs(replace(self.store, features=features), self.cache.for_other_features(), self.visible_labels)
+        return Inputs(
+            replace(self.store, features=features), self.cache.for_other_features(), self.visible_labels, self.history
+        )
 
     def for_one_chunk(self) -> Inputs:
         """Return the same graph with tables of rows that go when it does, and that displace none of these inputs'."""
-        return Inputs(self.store, self.cache.for_one_chunk(), self.visible_labels)
+        return Inputs(self.store, self.cache.for_one_chunk(), self.visible_labels, self.history)
 
     @property
     def folds(self) -> np.ndarray:
@@ -91,7 +124,7 @@ class Inputs:
         return self.cache.kept("folds", lambda: (self.store.keys % np.uint64(FOLDS)).astype(np.int8))
 
     def make_room(self, spare: float = math.inf) -> None:
-        self.cache.make_room(spare, self.store.features, self.store.edge_features)
+        self.cache.make_room(spare, self.store.features, self.store.edge_features, self.store.aggregates)
 
     def matrix(self, scaling: str) -> Any:
         """Return the features, scaled, as a numpy or a scipy matrix."""

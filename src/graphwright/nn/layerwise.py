@@ -137,7 +137,7 @@ def _in_chunks(network: Network, inputs: Inputs, rows: Tensor | None) -> Tensor:
         state = of_rows(partial(layer_output, k), everyone, config.width)
         if config.layers[k].skip and config.join != "last":
             skips.append(state)
-    scored = everyone if rows is None else rows.numpy(force=True)
+    scored = everyone[: inputs.store.n_examples] if rows is None else rows.numpy(force=True)
     return of_rows(classified, scored, network.classifier.weight.shape[1])
 
 

@@ -111,6 +111,10 @@ class Network(nn.Module):
         self.input = Dense(n_features * (1 + n_means(architecture)), width, bias=True)
         if architecture.degrees:  # starts at zero, or a few large numbers would drown many small ones
             self.degree_gains = nn.Parameter(torch.zeros(degrees_width(architecture), width))
+        if architecture.tables:
+            self.table_embedding = Dense(architecture.tables, width)
+        if architecture.context:
+            self.context_embedding = Dense(architecture.context, width)
         if architecture.positions:
             self.position_embedding = Dense(architecture.positions, width)
         if architecture.labels == "masked":
@@ -146,6 +150,8 @@ class Network(nn.Module):
         config = self.architecture
         if isinstance(inputs, Inputs) and rows is None and config.labels == "masked":
             return self._fold_by_fold(inputs)
+        if isinstance(inputs, Inputs) and rows is None and inputs.store.is_typed:
+            rows = torch.arange(inputs.store.n_examples, device=self.input.weight.device)
         view_type = View if config.layers else Rows
         view = inputs if isinstance(inputs, View) else view_type(inputs, config, rows)
         blends = blends or self._path
@@ -159,7 +165,7 @@ class Network(nn.Module):
         return torch.cat(tape.finish(*self._last_hidden(view, joined, self._path["join"])), dim=1)
 
     def _fold_by_fold(self, inputs: Inputs) -> Tensor:
-        groups = np.where(inputs.is_visible, inputs.folds % _PASSES, -1)
+        groups = np.where(inputs.is_visible, inputs.folds % _PASSES, -1)[: inputs.store.n_examples]
         order = torch.tensor(np.argsort(groups, kind="stable"), device=self.input.weight.device)
         parts = order.split(np.unique(groups, return_counts=True)[1].tolist())
         return torch.cat([self(inputs, rows) for rows in parts])[order.argsort()]
@@ -174,6 +180,11 @@ class Network(nn.Module):
         if config.degrees:
             columns = torch.from_numpy(degrees(view.inputs, config)[view.nodes]).to(weight)
             projected = linear(tape.start(columns), self.degree_gains, projected)
+        if config.context:
+            projected = mix([projected], product(view.context(), tape.start(self.context_embedding.weight), dropout))
+        elif config.tables:
+            aggregates = self.noise(config.input_dropout)(tape.start(view.aggregates(view.nodes, weight)))
+            projected = linear(aggregates, self.table_embedding.weight, projected)
         if config.positions:
             positions = self.noise(config.input_dropout)(tape.start(view.positions(weight.device).to(weight.dtype)))
             projected = linear(positions, self.position_embedding.weight, projected)
@@ -233,6 +244,10 @@ class Network(nn.Module):
             return joined[0]
         terms = [term for (term,) in joined]
         shift = mix([self._nearby_labels(view, terms[0])], bias) if config.labels == "summary" else bias
+        if config.context and config.tables:
+            weight = self.table_embedding.weight
+            aggregates = self.noise(config.input_dropout)(beside(terms[0], view.aggregates(view.scored, weight)))
+            shift = linear(aggregates, weight, shift)
         return [mix(terms, shift, config.output_activation, blend.weights, self.noise(config.dropout))]
 
     def _classify(self, view: View, joined: list[list[Matrix]], blend: Blend) -> Matrix:

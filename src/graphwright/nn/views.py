@@ -48,7 +48,7 @@ class View:
     def __init__(self, inputs: Inputs, config: Architecture, rows: Tensor | None) -> None:
         self.inputs, self.config = inputs, config
         self.rows = rows
-        self.scored = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
+        self.scored = np.arange(inputs.store.n_examples) if rows is None else rows.numpy(force=True)
 
     def _table(self, name: str, build: Any, device: torch.device, *key: object) -> Any:
         key = name, device, self.config.direction, self.config.weighted, self.scored.tobytes(), *key
@@ -74,6 +74,17 @@ class View:
             return torch.from_numpy(self.inputs.positions(count, slice(None)) * (count**0.5 / 2)).to(device)
 
         return self.inputs.cache.kept(("positions", count, device), build)[self.nodes]
+
+    def aggregates(self, nodes: Any, like: Tensor) -> Tensor:
+        return torch.from_numpy(self.inputs.aggregates(self.config.tables, nodes)).to(like)
+
+    def context(self) -> Sparse:
+        """Return the features of those of ``nodes`` that are rows of tables."""
+        context = self.inputs.store.context
+        assert context is not None
+        if isinstance(self.nodes, slice):
+            return self.inputs.cache.kept("context", lambda: Sparse(context))
+        return Sparse(context[self.nodes])
 
     def summary(self, n_outputs: int, device: torch.device) -> Sparse:
         build = lambda: label_summary(self.inputs, self.config, n_outputs, self.scored)  # noqa: E731

@@ -35,7 +35,7 @@ def _layer_box(layer: Layer, count: int, skips: bool) -> Box:
 def boxes(design: ModelConfig) -> list[Box]:
     """Return a model's steps from top to bottom."""
     inputs = {"neighbours' means": design.aggregates, "degrees": design.degrees, "labels": design.labels == "masked"}
-    inputs["positions"] = design.positions
+    inputs |= {"positions": design.positions, "table aggregates": design.tables}
     given = Box("features", " + ".join(["", *(name for name, on in inputs.items() if on)]).strip())
     nearby = "+ known labels nearby" * (design.labels == "summary")
     if isinstance(design, BoostingConfig):

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from graphwright.base.wording import counted
+
 METRIC_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -137,6 +139,20 @@ def verdict_on_gain(metric: str, gain: dict[str, Any]) -> str:
     return (
         f"{verdicts[gain['verdict']]} ({change(metric, gain['difference'])}, 95% interval {interval_of(metric, gain)})"
     )
+
+
+def scored_examples(result: Mapping[str, Any], part: str) -> str:
+    """Return, say, "229 test nodes", or "229 test examples from 2024-05-01 to 2024-06-01"."""
+    count, periods = result["nodes"][part], result.get("periods")
+    if not periods:
+        return counted(count, f"{part} node")
+    return (
+        f"{counted(count, f'{part} example')} {'from' if len(set(periods[part])) > 1 else 'at'} {period(periods[part])}"
+    )
+
+
+def period(ends: Sequence[str]) -> str:
+    return " to ".join(dict.fromkeys(ends))
 
 
 def how_validated(result: Mapping[str, Any]) -> str:

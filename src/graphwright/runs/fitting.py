@@ -1,8 +1,9 @@
 """One graph, from its labels to a scored model: prepare, search, finalise, evaluate, refit."""
 
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from graphwright.runtime.context import RunContext
 from graphwright.runtime.devices import CPU, FREE_THE_GPU, Placement
 from graphwright.search.auto.search import default_time_limit
 from graphwright.search.executors import Executor
-from graphwright.search.finalising import finalise, members_of, seconds_to_predict, with_members
+from graphwright.search.finalising import finalise, finalise_in_time, members_of, seconds_to_predict, with_members
 from graphwright.search.methods import Method
 from graphwright.search.options import Options
 from graphwright.search.refit import refit
@@ -52,20 +53,27 @@ def fit(
     placement = Placement.named(options.device, note)
     split_spec = own_split(graph) if split_spec is None else split_text(split_spec)
     with cores(options.jobs):
-        prepared = prepare(graph, split_spec, options, note, method.settings.text_model, session.progress)
+        prepared = prepare(graph, split_spec, options, note, method, session.progress)
     session.tell_guesses(prepared.blank.encoder)
     for warning in prepared.warnings:
         session.tell(f"Warning: {warning}")
-    task = method.task_from(prepared.task, may_cross_validate=split_spec is None, seed=options.seed)
+    task = prepared.task.without_later_examples() if prepared.task.inputs.store.is_timed else prepared.task
+    task = method.task_from(task, may_cross_validate=split_spec is None, seed=options.seed)
     plan = partial(Resources.plan, task, method, options, placement, on_cluster=cluster is not None)
     planned = plan()
 
     def attempt(resources: Resources, context: RunContext) -> Run:
         context.notes.extend(notes)
         settled, task = method.with_positions(resources.task, prepared.blank.encoder, context)
-        with closing(replace(resources, task=task).executor(context, cluster)) as executor:
-            steps = _Steps(graph, prepared, task, settled, options.seed, executor, context, split_spec is None)
-            return steps.run(placement)
+
+        def executor_for(task: Task) -> Executor:
+            return replace(resources, task=task).executor(context, cluster)
+
+        with closing(executor_for(task)) as executor:
+            refits = split_spec is None
+            return _Steps(graph, prepared, task, settled, options.seed, executor, executor_for, context, refits).run(
+                placement
+            )
 
     def work(context: RunContext) -> Run:
         try:
@@ -91,7 +99,8 @@ def fit(
 def _with_default_limit(options: Options, method: Method, graph: Graph, session: Session) -> Options:
     if method.name != "auto" or options.time_limit is not None or method.settings.trials is not None:
         return options
-    limit = default_time_limit(graph.n_nodes, graph.n_edges)
+    links = sum(len(link.rows) for link in graph.database.links) // 2 if graph.database else 0
+    limit = default_time_limit(max(graph.n_nodes, len(graph.timed_labels or ())), max(graph.n_edges, links))
     session.tell(f"The time limit is {limit:,.0f} s, to suit the graph's size. --time-limit changes it.")
     return replace(options, time_limit=limit)
 
@@ -106,6 +115,7 @@ class _Steps:
     method: Method
     seed: int
     executor: Executor
+    executor_for: Callable[[Task], Executor]
     context: RunContext
     refits: bool
 
@@ -122,17 +132,35 @@ class _Steps:
             seconds = seconds_for_insights(self.context)
             one_pass = phases.seconds["scoring"] / len(found.members)  # about what each column costs
             seconds = seconds if seconds > 2 * one_pass else 0.0
-            explained = insights(predicted, predicted.model, self.task, evaluation, seconds)
+            explained = insights(predicted, predicted.model, self._whole, evaluation, seconds)
         if self.refits:
             scored = predicted.model
             del predicted  # a row for each node, which is about to be predicted again
             with phases.timed("refit"):
                 predicted, refitted = self._refit(found, scored)
             result = replace(result, refitted=refitted)
+        elif self._is_timed:
+            with phases.timed("predicting"):
+                predicted = Predicted(predicted.model, predicted.model.predict_from(self._whole.inputs))
         self.context.notes.extend(self.task.target.notes_on_scoring(evaluation.scored.y))
+        rows = self.prepared.examples
         record = {"trials": [*map(to_json, found.trials)], **found.record}
         self.task.inputs.make_room(0)  # the hop sets give way to the text of predictions.csv
-        return Run.of(predicted, self.graph, evaluation.split, result, record, explained)
+        return Run.of(predicted, rows.graph, evaluation.split, result, record, explained, rows.written)
+
+    @property
+    def _is_timed(self) -> bool:
+        return self.task.inputs.store.is_timed
+
+    @cached_property
+    def _whole(self) -> Task:
+        """The task on every example, which for timed ones is more than the search had."""
+        if not self._is_timed:
+            return self.task
+        whole = self.prepared.task
+        inputs = whole.inputs.showing(whole.train_and_validation)
+        inputs.cache.allowance = self.task.inputs.cache.allowance
+        return replace(self.task, inputs=inputs, train=whole.train, validation=whole.validation)
 
     @property
     def _search_share(self) -> float:
@@ -151,10 +179,16 @@ class _Steps:
         """Return the model, and the best one without the graph if the search has one."""
         blank, task, split = self.prepared.blank, self.task, self.prepared.evaluation.split
         held_out = np.union1d(split.validation, split.test)
-        predicted = finalise(with_members(blank, found, task), task, held_out if self.refits else None)
+
+        def finalised(model: Pipeline, nodes: np.ndarray | None) -> Predicted:
+            return (
+                finalise_in_time(model, task, self._whole, held_out) if self._is_timed else finalise(model, task, nodes)
+            )
+
+        predicted = finalised(with_members(blank, found, task), held_out if self.refits else None)
         if not found.without_graph:
             return predicted, None
-        return predicted, finalise(replace(blank, members=members_of(found.without_graph, task.target)), task, held_out)
+        return predicted, finalised(replace(blank, members=members_of(found.without_graph, task.target)), held_out)
 
     def _evaluate(self, found: SearchResult, predicted: Predicted, without_graph: Predicted | None) -> Result:
         evaluation = self.prepared.evaluation
@@ -175,13 +209,16 @@ class _Steps:
 
     def _refit(self, found: SearchResult, scored: Pipeline) -> tuple[Predicted, bool]:
         """Return the model to save with every node's prediction, and whether any member was trained again."""
-        context, task = self.context, self.task
+        context, task = self.context, self._whole
         task.inputs.cache.free_recent()
         task.inputs.cache.free_of_labels()  # the refit builds its own, from every label
         everything = task.target.learnable(self.prepared.evaluation.examples)
         predicting = max(context.phases.seconds["scoring"], seconds_to_predict(found, task))
         sooner = context.lasting(max(0.0, context.deadline.remaining - predicting))
-        refitted = refit(found, task, everything, self.executor, self.seed, sooner)
+        if self._is_timed:
+            self.executor.close()
+        with closing(self.executor_for(task)) if self._is_timed else nullcontext(self.executor) as executor:
+            refitted = refit(found, task, everything, executor, self.seed, sooner)
         task = task.trained_on(everything) if refitted else task
         model = with_members(scored, refitted or found, task)
         return Predicted(model, model.predict_from(task.inputs)), refitted is not None

@@ -33,7 +33,7 @@ from graphwright.search.trial import Recipe
 
 PREDICTIONS, INSIGHTS, REPORT = "predictions.csv", "insights.json", "report.html"
 _ROWS_AT_ONCE = 2**16
-_HEADER = re.compile(rb'id,prediction(,lower,upper|(,(probability_[^,]*|"probability_([^"]|"")*"))+)\n')
+_HEADER = re.compile(rb'id(,time)?,prediction(,lower,upper|(,(probability_[^,]*|"probability_([^"]|"")*"))+)\n')
 
 
 def _as_csv(ids: np.ndarray, columns_of: Callable[[slice], Mapping[str, np.ndarray]], texts: Iterable[str]) -> bytes:
@@ -56,9 +56,20 @@ def _as_csv(ids: np.ndarray, columns_of: Callable[[slice], Mapping[str, np.ndarr
     return content.getvalue()
 
 
-def predictions_csv(ids: np.ndarray, predicted: Predicted[Model]) -> bytes:
+def _with_times(
+    ids: np.ndarray,
+    times: np.ndarray | None,
+    columns_of: Callable[[slice], Mapping[str, np.ndarray]],
+    texts: Iterable[str],
+) -> bytes:
+    if times is None:
+        return _as_csv(ids, columns_of, texts)
+    return _as_csv(ids, lambda rows: {"time": times[rows], **columns_of(rows)}, chain(texts, pd.unique(times)))
+
+
+def predictions_csv(ids: np.ndarray, predicted: Predicted[Model], times: np.ndarray | None = None) -> bytes:
     target = predicted.model.target
-    return _as_csv(ids, lambda rows: target.output_columns(predicted.values[rows]), target.texts)
+    return _with_times(ids, times, lambda rows: target.output_columns(predicted.values[rows]), target.texts)
 
 
 def predict_within(memory_limit: int | None, model: Model, inputs: Sequence[Inputs]) -> Predicted[Model]:
@@ -86,10 +97,10 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
             raise InputError(f"{path} exists.\nChoose another --out, or pass --overwrite to replace it.")
 
 
-def _split_csv(ids: np.ndarray, split: Split) -> bytes:
+def _split_csv(ids: np.ndarray, split: Split, times: np.ndarray | None) -> bytes:
     parts = np.full(len(ids), "", dtype=object)
     parts[split.train], parts[split.validation], parts[split.test] = "train", "validation", "test"
-    return _as_csv(ids, lambda rows: {"split": parts[rows]}, ())
+    return _with_times(ids, times, lambda rows: {"split": parts[rows]}, ())
 
 
 def is_needed(name: str) -> bool:
@@ -121,10 +132,12 @@ class Run:
         result: Result,
         search: dict[str, Any],
         insights: dict[str, Any] | None,
+        times: np.ndarray | None = None,
     ) -> Self:
+        """``graph`` has a row for each example, and ``times`` are theirs as the user wrote them."""
         extras = {
-            PREDICTIONS: predictions_csv(graph.ids, predicted),
-            "split.csv": _split_csv(graph.ids, split),
+            PREDICTIONS: predictions_csv(graph.ids, predicted, times),
+            "split.csv": _split_csv(graph.ids, split, times),
             INSIGHTS: as_json(insights),
             "architecture.json": as_json(recipe_of(predicted.model)),
         }

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphwright.models.known_nodes import KnownLabels, KnownPositions
+from graphwright.models.known_nodes import KnownPositions, known_labels_of
 from graphwright.models.members import EnsembleMember
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.aggregates import within_reach
@@ -25,11 +25,13 @@ def with_members(model: Pipeline, result: SearchResult, task: Task) -> Pipeline:
     """Return the model with a search's members, and with the task's labels and positions if they read those."""
     reads_labels = any(output.trial.architecture.labels != "none" for _, output in result.members)
     positions = max(output.trial.architecture.positions for _, output in result.members)
+    has_layers = any(output.trial.architecture.layers for _, output in (*result.members, *result.fallback_members))
     return replace(
         model,
+        linked=model.linked if has_layers or model.linked is None else model.linked.without_layers(),
         members=members_of(result.members, task.target),
         fallback_members=members_of(result.fallback_members, task.target),
-        known_labels=KnownLabels.of(task.inputs) if reads_labels else None,
+        known_labels=known_labels_of(task.inputs) if reads_labels else None,
         known_positions=KnownPositions.of(task.inputs, positions) if positions else None,
     )
 
@@ -54,7 +56,7 @@ def _out_of_fold(model: Pipeline, task: Task) -> np.ndarray:
 def finalise(model: Pipeline, task: Task, nodes: np.ndarray | None) -> Predicted:
     """Calibrate a model and choose its decision rule. Predict ``nodes``, which include those for validation, or all."""
     target, validation = model.target, task.validation
-    nodes = np.arange(task.inputs.n_nodes) if nodes is None else nodes
+    nodes = np.arange(task.inputs.store.n_examples) if nodes is None else nodes
     predictions = predicted_at(model, task.inputs, nodes if task.folds == 1 else np.setdiff1d(nodes, validation.nodes))
     if task.folds > 1:
         predictions[validation.nodes], nodes = _out_of_fold(model, task), np.union1d(nodes, validation.nodes)
@@ -67,10 +69,25 @@ def finalise(model: Pipeline, task: Task, nodes: np.ndarray | None) -> Predicted
     return Predicted(replace(model, target=decided), predictions)
 
 
+def finalise_in_time(model: Pipeline, searched: Task, whole: Task, nodes: np.ndarray) -> Predicted:
+    """The same for timed examples. ``searched`` is ``whole`` without the later examples, which are predicted only now.
+
+    ``whole`` shows them the validation labels too, of which they read those that are old enough.
+    """
+    model, on_validation = finalise(model, searched, searched.validation.nodes)
+    inputs = whole.inputs
+    if model.known_labels is not None:
+        model = replace(model, known_labels=known_labels_of(inputs))
+    predictions = predicted_at(model, inputs, nodes)
+    rows = whole.train_and_validation.nodes[searched.validation.nodes]
+    predictions[rows] = on_validation[searched.validation.nodes]
+    return Predicted(model, predictions)
+
+
 def predicted_at(model: Pipeline, inputs: Inputs, nodes: np.ndarray) -> np.ndarray:
     """Return a row for each node of the graph, which is right for these."""
     found = model.predict_from(inputs, nodes)
-    predictions = np.zeros((inputs.n_nodes, found.shape[1]))
+    predictions = np.zeros((inputs.store.n_examples, found.shape[1]))
     predictions[nodes] = found
     return predictions
 
@@ -102,5 +119,5 @@ def seconds_to_predict(result: SearchResult, task: Task) -> float:
     if result.fallback_members and not within_reach(task.inputs).all():
         outputs += [output for _, output in result.fallback_members]
     trials = [output.trial for output in outputs for _ in output.weights]
-    writing = 2e-7 * task.inputs.n_nodes * (10 + task.target.width)
+    writing = 2e-7 * task.shape.examples * (10 + task.target.width)
     return writing + 1.5 * sum(prediction_seconds(x.architecture, task.shape, x.best_epoch) for x in trials)

@@ -49,7 +49,7 @@ class MemoryBudget:
         used = psutil.Process().memory_info().rss + _SLACK
         working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in configs)
         adjacency = max(adjacency_bytes(x, shape) for x in configs)
-        predictions = 40 * shape.nodes * shape.outputs  # three tables of doubles, and predictions.csv
+        predictions = 40 * shape.examples * shape.outputs  # three tables of doubles, and predictions.csv
         if (needed := used + adjacency + working + predictions) > allowed:
             raise InputError(
                 f"this job needs about {rounded_up(needed)} GiB of memory, of which the loaded graph and the libraries "

@@ -12,6 +12,7 @@ from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, ModelConfig
 from graphwright.nn.costs import Shape
 from graphwright.nn.operators import HOMOPHILIC
+from graphwright.nn.suiting import LinkedWidths
 from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.auto.meta_features import MetaFeatures
@@ -100,6 +101,16 @@ class Method:
     def has_networks(self) -> bool:
         return not isinstance(self.settings, TreeSettings) and isinstance(self.architecture, Architecture | None)
 
+    @property
+    def reads_tables(self) -> bool:
+        """Whether it can use edge columns, linked tables and times."""
+        return self.architecture is not None or isinstance(self.settings, AutoSettings | LinearSettings | TreeSettings)
+
+    @property
+    def has_layers(self) -> bool:
+        """Whether a method that reads tables may train graph layers."""
+        return isinstance(self.settings, AutoSettings) or bool(self.architecture and self.architecture.layers)
+
     def smallest_config(self) -> ModelConfig:
         """Return the model that a run cannot do without, for an estimate of its memory."""
         settings = self.settings
@@ -120,7 +131,10 @@ class Method:
     def with_positions(self, task: Task, encoder: Encoder, context: RunContext) -> tuple[Self, Task]:
         """Return the method with its setting ``positions`` settled, and the task with those if it may read them."""
         if self.architecture is not None:
-            return self, task.with_positions() if self.architecture.positions else task
+            return (
+                self,
+                task.with_positions() if self.architecture.positions and not task.inputs.store.is_typed else task,
+            )
         settle = partial(may_read_positions, self.settings, task, encoder, context.deadline.remaining)
         reads = context.checkpoint.remember("positions", settle)
         return replace(self, settings=replace(self.settings, positions=reads)), task.with_positions() if reads else task
@@ -149,6 +163,9 @@ class Method:
             asker = Asker(controller, llm, study.seed)
             return controlled(study, task, settings.suited_to(encoder), asker, wide, context)
         recipe = self._recipe(task, encoder)
+        recipe = replace(recipe, architecture=LinkedWidths.of(task.inputs.store).suited(recipe.architecture))
+        if task.inputs.store.is_timed and recipe.architecture.layers and settings.trials:
+            raise InputError("tuning could make this network read later rows.\nLeave out --set trials.")
         if not isinstance(recipe.architecture, Architecture):
             train_and_tune(study, [recipe], 0, context)
         elif wide:

@@ -16,6 +16,8 @@ def may_read_positions(settings: object, task: Task, encoder: Encoder, seconds: 
     A single network would be useless on another graph, so it gets them only where it has nothing else to go by.
     """
     switch: Switch = getattr(settings, "positions", False)
+    if task.inputs.store.is_typed:  # with times, they would follow later rows
+        return False
     if switch != "auto":
         return switch
     has_features, shape = bool(encoder.columns or encoder.matrix), task.shape

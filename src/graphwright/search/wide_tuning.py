@@ -94,7 +94,7 @@ class WideTuning:
         parameters = dict(spaces(self.meta_features, labels=False)[Architecture].parameters)
         is_search = isinstance(settings, SpaceSettings)
         is_fixed = {
-            **dict.fromkeys(("operator", "aggregates", "weighted", "relations", "positions"), True),
+            **dict.fromkeys(("operator", "aggregates", "weighted", "relations", "positions", "tables"), True),
             "own_state": not is_search,
             "hops": not isinstance(settings, SpaceSettings) or settings.hops < 3,
             "depth": not start.layers or (settings.layers is not None and not is_search),

@@ -40,15 +40,15 @@ def leakage_warnings(graph: Graph, rows: np.ndarray, exclude: Collection[str | N
     if len(rows) < FEWEST_NODES:
         return []
     warnings: list[str] = []
-    for labels, question in _as_classes(graph, rows):
-        known = _Known(labels, rows, question)
+    for labels, question in as_classes(graph, rows):
+        known = Known(labels, rows, question)
         warnings += [*_node_warnings(graph, known, exclude), *_edge_warnings(graph, known)]
         if len(warnings) >= _MOST_WARNINGS:
             break
     return warnings
 
 
-def _as_classes(graph: Graph, rows: np.ndarray) -> Iterator[tuple[np.ndarray, str | None]]:
+def as_classes(graph: Graph, rows: np.ndarray) -> Iterator[tuple[np.ndarray, str | None]]:
     """Yield the classes or, of other labels, the answers to some questions of yes or no."""
     if graph.task == "classification":
         yield graph.labels, None
@@ -62,7 +62,7 @@ def _as_classes(graph: Graph, rows: np.ndarray) -> Iterator[tuple[np.ndarray, st
             yield graph.labels[:, label], f"whether a node has the label {quoted(graph.classes[label])}"
 
 
-class _Known:
+class Known:
     """The labelled nodes, and a sample of them with which to search quickly.
 
     Attributes:
@@ -94,11 +94,11 @@ def _strength(leak: Leak) -> tuple[bool, float]:
     return leak.label is None, leak.share
 
 
-def _ignore_flag(name: str) -> str:
+def ignore_flag(name: str) -> str:
     return "--ignore " + (name if re.fullmatch(r"\w[\w.-]*", name) else quoted(name))
 
 
-def _node_warnings(graph: Graph, known: _Known, exclude: Collection[str | None]) -> list[str]:
+def _node_warnings(graph: Graph, known: Known, exclude: Collection[str | None]) -> list[str]:
     table = isinstance(graph.features, pd.DataFrame)
     if table:
         found = [(x.name, known.leak(partial(_in_column, x))) for x in feature_columns(graph, exclude)]
@@ -114,7 +114,7 @@ def _node_warnings(graph: Graph, known: _Known, exclude: Collection[str | None])
             finding = f"gives the label of {leak.share:.0%} of the nodes checked"
         else:
             finding = f"gives away {_one_class(graph, leak.label, leak.share)}"
-        remedy = f"pass {_ignore_flag(name)}" if table else "remove it from the matrix"
+        remedy = f"pass {ignore_flag(name)}" if table else "remove it from the matrix"
         warnings.append(f"{column} alone {finding}. If it is not known before the label is, {remedy}.")
     if rest := [name for name, _ in leaks[_MOST_WARNINGS:]]:
         remedy = "Pass --ignore for" if table else "Remove"
@@ -146,7 +146,7 @@ def _in_column(column: Column, rows: np.ndarray, labels: LeakTests) -> Leak | No
     return labels.in_terms(np.repeat(np.arange(len(rows)), lengths), terms) or labels.in_levels(lengths.clip(max=1))
 
 
-def _in_matrix(matrix: Any, known: _Known) -> Iterator[tuple[str, Leak | None]]:
+def _in_matrix(matrix: Any, known: Known) -> Iterator[tuple[str, Leak | None]]:
     sample = matrix[known.sample]
     positions = np.arange(matrix.shape[1])
     if is_sparse(sample):  # only a column that nearly fills some class can hold a leak
@@ -165,7 +165,7 @@ def _in_matrix(matrix: Any, known: _Known) -> Iterator[tuple[str, Leak | None]]:
         yield str(position), known.leak(partial(test, position))
 
 
-def _edge_warnings(graph: Graph, known: _Known) -> Iterator[str]:
+def _edge_warnings(graph: Graph, known: Known) -> Iterator[str]:
     for role, values, test in (("relation", graph.edge_types, _in_types), ("weight", graph.edge_weights, _in_weights)):
         if values is None or not len(values) or (values == values[0]).all():
             continue
@@ -173,7 +173,7 @@ def _edge_warnings(graph: Graph, known: _Known) -> Iterator[str]:
             yield _edge_warning(getattr(Schema.of(graph.reading), role), role, finding)
 
 
-def _edge_finding(graph: Graph, known: _Known, values: np.ndarray, test: Callable[..., Leak | None]) -> str | None:
+def _edge_finding(graph: Graph, known: Known, values: np.ndarray, test: Callable[..., Leak | None]) -> str | None:
     def at_ends(ends: list[int], rows: np.ndarray, _: LeakTests) -> Leak | None:
         position = np.full(graph.n_nodes, -1, np.int32)
         position[rows] = np.arange(len(rows))
@@ -212,7 +212,7 @@ def _in_weights(owners: np.ndarray, weights: np.ndarray, labels: LeakTests) -> L
     return _strongest(map(labels.in_numbers, summaries.to_numpy().T))
 
 
-def _tells_alike(graph: Graph, known: _Known, values: np.ndarray) -> bool:
+def _tells_alike(graph: Graph, known: Known, values: np.ndarray) -> bool:
     """Say whether an edge's value tells if its ends share a label, which passes labels from node to node."""
     codes = np.full(graph.n_nodes, -1, np.int16)
     codes[known.rows] = known.labels.codes
@@ -229,7 +229,7 @@ def _edge_warning(name: str | None, role: str, finding: str) -> str:
     if name is None:
         subject, remedy = f"The edge {'type' if role == 'relation' else role} alone", "leave it out of the graph"
     else:
-        subject, remedy = f"Edge column {quoted(name)} alone", f"pass {_ignore_flag(name)}"
+        subject, remedy = f"Edge column {quoted(name)} alone", f"pass {ignore_flag(name)}"
         if name_key(name) not in _READ_UNASKED[role]:
             remedy += f" in place of --{role}"
     return f"{subject} {finding}. If it is not known before the label is, {remedy}."

@@ -7,6 +7,7 @@ import scipy.sparse
 from scipy.sparse import csgraph
 
 from graphwright.features.encoding import Encoder
+from graphwright.graph.description import describe_database
 from graphwright.graph.edges import count_repeats, count_self_loops, merged
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import remedy_for_no_labels
@@ -50,6 +51,7 @@ def describe(graph: Graph) -> dict[str, Any]:
         "labelled": int(labelled.sum()),
         "task": graph.task,
         **of_labels,
+        **({"database": describe_database(graph)} if graph.database else {}),
         "notes": list(graph.notes),
         "warnings": list(graph.warnings),
     }
@@ -57,6 +59,8 @@ def describe(graph: Graph) -> dict[str, Any]:
         reading = (
             f"No node has a label, so there is nothing to learn from. {remedy_for_no_labels(Schema.of(graph.reading))}"
         )
+    elif Schema.of(graph.reading).layout == "tables" and not graph.n_edges:
+        reading = "The nodes are linked through other tables, whose rows and known labels reach them along the keys."
     elif (isolated := (sizes == 1).sum() / n_nodes) >= 0.2:
         reading += f" {isolated:.0%} of the nodes have no neighbour, and depend on their own features."
     return figures | {"reading": reading}

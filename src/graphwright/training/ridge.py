@@ -46,7 +46,7 @@ class Ridge:
 
     def __call__(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
         config, weights = self.architecture, self._weights
-        index = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
+        index = np.arange(inputs.store.n_examples) if rows is None else rows.numpy(force=True)
         found = blocks(inputs, config, weights["axes"], self._target.width, index)
         x = torch.tensor(np.hstack([block.values for block in found], dtype=np.float32))
         parts = ((x - weights["mean"]) * weights["scale"]).split(_ROWS_AT_ONCE)

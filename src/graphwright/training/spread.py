@@ -32,11 +32,17 @@ FEWEST_ERRORS = 60
 
 def _table(inputs: Inputs, columns: Tensor, nodes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Return the prediction, the degree, how many neighbours' labels are known and how they vary, and some features."""
-    near, features = inputs.near("undirected").members[nodes], inputs.store.features[nodes][:, columns.numpy()]
+    store = inputs.store
+    features = store.features[nodes][:, columns.numpy()]
+    features = features.toarray() if scipy.sparse.issparse(features) else features
+    if store.aggregates is not None:  # the first are those of the nearest rows
+        features = np.hstack([features, store.aggregates[nodes, :_MOST_COLUMNS]])
+    if store.is_typed:
+        return np.column_stack([predicted, features]).astype(np.float32)
+    near = inputs.near("undirected").members[nodes]
     labels = np.zeros(inputs.n_nodes) if inputs.has_classes else np.nan_to_num(inputs.visible_labels[:, 0])
     known, sums, squares = (near @ np.column_stack([inputs.is_visible, labels, labels**2])).T
     variance = squares / known.clip(1) - (sums / known.clip(1)) ** 2
-    features = features.toarray() if scipy.sparse.issparse(features) else features
     return np.column_stack([predicted, np.diff(near.indptr), known, variance.round(5), features]).astype(np.float32)
 
 

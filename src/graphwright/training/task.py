@@ -69,6 +69,14 @@ class Task:
         positions = spectral_positions(inputs.near("undirected").members, inputs.store.keys)
         return replace(self, inputs=inputs.with_positions(positions))
 
+    def without_later_examples(self) -> Self:
+        """Return a timed task on a graph of its training and validation examples alone, in that order."""
+        known, n_train = self.train_and_validation, len(self.train)
+        examples = Examples(np.arange(len(known)), known.y)
+        inputs = Inputs(self.inputs.store.of_examples(known.nodes))
+        train, validation = examples.take(slice(n_train)), examples.take(slice(n_train, None))
+        return replace(self, inputs=inputs, train=train, validation=validation).showing_labels()
+
     def trained_on(self, examples: Examples) -> Self:
         """Return the task with other training examples, and none for validation."""
         return replace(self, train=examples, validation=examples.take(slice(0)), folds=1).showing_labels()

@@ -27,6 +27,7 @@ from graphwright.training.trainer import Trainer, Weights
 MANY_TREES = 20  # in a round
 _MANY_ROWS = 4096  # from which `Forest` may pay
 _MOST_DENSE_COLUMNS = 512  # of a label summary beside dense features
+_UNDEFINED = np.float32(-100)  # below any standardised aggregate, so that one cut sets it apart
 
 _in_use = lock_across_forks()
 
@@ -73,6 +74,11 @@ def _table(config: BoostingConfig, columns: np.ndarray, n_outputs: int, inputs: 
         parts.append(summary.toarray() if summary.shape[1] <= _MOST_DENSE_COLUMNS else summary)
     if config.positions:
         parts.append(inputs.positions(config.positions, rows))
+    if config.tables:
+        aggregates = inputs.aggregates(config.tables, rows)
+        parts.append(np.where(aggregates == 0, _UNDEFINED, aggregates))
+        if scipy.sparse.issparse(parts[0]) and parts[0].shape[1] <= _MOST_DENSE_COLUMNS:
+            parts = [part.toarray() if scipy.sparse.issparse(part) else part for part in parts]
     table = side_by_side(parts)
     return scipy.sparse.csr_matrix(table) if scipy.sparse.issparse(table) else table
 
@@ -108,7 +114,7 @@ class Trees:
         return self
 
     def __call__(self, inputs: Inputs, rows: Tensor | None = None) -> Tensor:
-        index = np.arange(inputs.n_nodes) if rows is None else rows.numpy(force=True)
+        index = np.arange(inputs.store.n_examples) if rows is None else rows.numpy(force=True)
         table = _table(self.architecture, self._weights["columns"].numpy(), self._target.width, inputs, index)
         if len(index) >= _MANY_ROWS and self._forest.pays_on(table, inputs.n_nodes):
             scores = self._forest.scores(table, self._target.trees_per_round)

@@ -42,7 +42,9 @@ def step_seconds(recipe: Recipe, shape: Shape) -> float:
         return epoch_seconds(config, shape)
     if not config.layers:
         return 2 * epoch_seconds(config, shape._replace(labelled=batch))
-    sample = shape._replace(nodes=MOST_NODES, edges=MOST_NODES, labelled=batch)
+    sample = shape._replace(
+        nodes=MOST_NODES, edges=MOST_NODES, labelled=batch, context=min(shape.context, 10 * MOST_NODES)
+    )
     return epoch_seconds(config, sample) + prediction_seconds(config, shape, 1) / steps_per_epoch(recipe, shape)
 
 

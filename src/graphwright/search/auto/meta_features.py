@@ -10,6 +10,7 @@ from graphwright.features.encoding import Encoder
 from graphwright.graph.hops import Direction
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.nn.costs import Shape
+from graphwright.nn.suiting import LinkedWidths
 from graphwright.targets.homophily import MOST_EDGES
 from graphwright.training.task import Task
 
@@ -32,11 +33,13 @@ class MetaFeatures:
     has_positions: bool = False
     has_features: bool = True
     is_regression: bool = False
+    linked: LinkedWidths = LinkedWidths()  # noqa: RUF009
 
     @classmethod
     def of(cls, task: Task, encoder: Encoder) -> Self:
         inputs, store = task.inputs, task.inputs.store
-        directed = store.directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
+        directed = store.directed and not store.is_typed
+        directed = directed and inputs.near("as-given").members.nnz < inputs.near("undirected").members.nnz
         weights = store.edge_weights
         weighted = weights is not None and len(weights) > 0 and bool(np.ptp(np.abs(weights)))
         unscaled = bool(encoder.matrix and encoder.sparse)
@@ -53,6 +56,7 @@ class MetaFeatures:
             store.positions is not None,
             bool(encoder.columns or encoder.matrix),
             task.target.task == "regression",
+            LinkedWidths.of(store),
         )
 
     def usual_decay(self, scaling: str) -> float:
@@ -72,7 +76,12 @@ class MetaFeatures:
     @property
     def all_of_the_edges(self) -> dict[str, Any]:
         """The fields of a `ModelConfig` that reads all that the edges offer."""
-        return {"direction": self.direction, "weighted": self.weighted, "relations": self.relations, "degrees": True}
+        edges = {"direction": self.direction, "weighted": self.weighted, "relations": self.relations, "degrees": True}
+        return edges | {"tables": self.linked.tables}
+
+    @property
+    def has_links(self) -> bool:
+        return self.shape.edges > 0 or self.linked.tables > 0
 
 
 def _homophily(task: Task) -> float:
@@ -85,7 +94,7 @@ def _homophily(task: Task) -> float:
 
 def _relations(task: Task) -> tuple[str, ...]:
     types, names = task.inputs.store.edge_types, task.inputs.store.edge_type_names
-    if types is None:
+    if types is None or task.inputs.store.is_timed:
         return ()
     counts = np.bincount(types[types >= 0])
     common = [names[k] for k in np.argsort(-counts, kind="stable")[:MOST_RELATIONS] if counts[k] >= _FEWEST_EDGES]

@@ -46,7 +46,8 @@ def boosting_recipe(meta_features: MetaFeatures, **fields: Any) -> Recipe:
     labelled = meta_features.shape.labelled
     leaves = min(63, max(6, round(labelled**0.5 / 4)))
     smallest = min(20, max(2, labelled // 40))
-    config = BoostingConfig(leaves, smallest, 0.25 if meta_features.shape.features > 30 else 0.5, **fields)
+    columns = meta_features.shape.features + fields.get("tables", 0)
+    config = BoostingConfig(leaves, smallest, 0.25 if columns > 30 else 0.5, **fields)
     return Recipe(
         config,
         TrainConfig(0.05 if labelled < 5000 else 0.1, 1.0, epochs=2000, patience=20, keep="loss", validate_every=5),
@@ -98,6 +99,8 @@ def _entries(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
     has_few_labels = meta_features.shape.labelled <= RIDGE_ROWS
     if has_few_labels:
         alone.append(Entry("ridge without the graph", ridge(meta_features, 0.5), (1.5, 2)))
+    if meta_features.linked.is_typed:
+        return alone + _of_tables(meta_features, summary) + _of_typed_graph(meta_features, summary, masked)
     if not meta_features.shape.edges:
         return alone
     means = 1 if meta_features.sparse_and_wide else 2
@@ -139,7 +142,48 @@ def _entries(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
         entries.append(Entry("diffused ridge", ridge(meta_features, 1.0, own_weight=0.3, diffusion_weight=1.0), (8, 2)))
     if meta_features.relations:
         entries.append(Entry("relational", named("sage", layer={"operator": "relational"}, **edges, **summary), (8, 8)))
+    if meta_features.linked.tables:
+        messages = named("sage", layer={"operator": "gine"}, output_activation="relu", **edges, **summary)
+        entries += [*_of_tables(meta_features, summary), Entry("gine", messages, (6, 6))]
+        entries.append(Entry("sage with tables", named("sage", layer=residual, **edges, **masked), (5, 5)))
     return entries + _with_positions(meta_features, summary) * meta_features.has_positions
+
+
+def _of_tables(meta_features: MetaFeatures, summary: dict[str, Any]) -> list[Entry]:
+    """Return models of a node's features and the aggregates of its tables. Labels may grow stale, so some read none."""
+    if not meta_features.linked.tables:
+        return []
+    tables: dict[str, Any] = {"tables": meta_features.linked.tables}
+    named, trees = partial(network, meta_features), partial(boosting_recipe, meta_features, **tables)
+    mlp = partial(named, "mlp", output_activation="relu", input_dropout=0.15, **tables)
+    entries = [
+        Entry("lightgbm with tables", trees(), (20, 20)),
+        Entry("random cuts with tables", trees(random_cuts=True, **summary), (10, 10)),
+        Entry("mlp with tables", mlp(), (8, 8)),
+        Entry("linear with tables", named("linear", 0, 3.0, **tables, **summary), (5, 5)),
+        Entry("ridge with tables", ridge(meta_features, 3.0, own_weight=0.2, gamma=0.5, **tables), (4, 4)),
+    ]
+    if summary["labels"] != "none" and meta_features.linked.label_paths:
+        entries.append(Entry("lightgbm with tables and labels", trees(**summary), (12, 12)))
+        entries.append(Entry("mlp with tables and labels", mlp(**summary), (6, 6)))
+    return entries
+
+
+def _of_typed_graph(meta_features: MetaFeatures, summary: dict[str, Any], masked: dict[str, Any]) -> list[Entry]:
+    linked = meta_features.linked
+    if not linked.context:
+        return []
+    named = partial(network, meta_features, "sage", width=32, output_activation="relu")
+    messages: dict[str, Any] = {"layer": {"operator": "gine"}, "direction": "apart"}
+    entries = [Entry("gine with tables", named(2, **messages, tables=linked.tables, **summary), (6, 6))]
+    if linked.is_timed:
+        return [*entries, Entry("gine", named(2, **messages), (3, 3))]
+    by_type = {"operator": "relational", "residual": True}
+    return [
+        *entries,
+        Entry("relational", named(2, layer=by_type, relations=meta_features.relations, **summary), (6, 6)),
+        Entry("deep sage with labels", named(4, layer={"residual": True}, **masked), (5, 5)),
+    ]
 
 
 def _with_positions(meta_features: MetaFeatures, summary: dict[str, Any]) -> list[Entry]:
@@ -175,7 +219,11 @@ def portfolio(meta_features: MetaFeatures, labels: bool) -> list[Entry]:
         )
         return (_CHEAP + seconds) ** 0.5 / (alike * entry.promise[0] + (1 - alike) * entry.promise[1])
 
-    first, *rest = _entries(meta_features, labels)
+    def suited(entry: Entry) -> Entry:
+        architecture = meta_features.linked.suited(entry.recipe.architecture)
+        return entry._replace(recipe=Recipe(architecture, entry.recipe.training))
+
+    first, *rest = map(suited, _entries(meta_features, labels))
     rest.sort(key=price)
     second = next((entry for entry in rest if entry.recipe.architecture.reads_graph), rest[0])
     return [first, second, *(entry for entry in rest if entry is not second)]

@@ -36,7 +36,7 @@ def default_time_limit(n_nodes: int, n_edges: int) -> float:
 def task_for_auto(task: Task, may_cross_validate: bool, seed: int) -> Task:
     """Return the task with folds if the labels are few, or with a sample for validation if they are many."""
     known = len(task.train_and_validation)
-    if may_cross_validate and known <= _MOST_CROSS_VALIDATED:
+    if may_cross_validate and not task.inputs.store.is_timed and known <= _MOST_CROSS_VALIDATED:
         return task.cross_validated(min(known, 5 if known <= _MOST_IN_FIVE_FOLDS else 3), seed)
     return replace(task, validation=task.validation.sample(MOST_ROWS))
 
@@ -61,7 +61,7 @@ def auto(
     searching = context.lasting(max(0.94 * remaining, remaining - _closing_seconds(task)))
     estimates = Estimates(Size.of(task), searching)
     sampler = AutoSampler(meta_features, settings, estimates, searching.deadline)
-    has_edges = meta_features.shape.edges > 0
+    has_edges = meta_features.has_links
     scheduler = SuccessiveHalving(searching.deadline.remaining, len(task.train), has_edges, settings.prune)
     study = Study(executor, seed, context, _MOST_KEPT, _LAG)
     with context.phases.timed("search"):
@@ -106,4 +106,4 @@ def _closing_seconds(task: Task) -> float:
     shape = task.shape
     choosing = 0.2 if isinstance(task.selection_loss, CrossEntropy) else 0.7
     choosing += 1e-5 * min(100, task.target.n_labels - 1) * min(5000, len(task.validation))  # for the bootstrap
-    return choosing + 1e-4 * (shape.nodes * (1 + shape.outputs / 10) + shape.edges / 10)
+    return choosing + 1e-4 * (shape.examples * (1 + shape.outputs / 10) + shape.edges / 10)

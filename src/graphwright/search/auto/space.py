@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, BoostingConfig, Layer, ModelConfig, RidgeConfig
+from graphwright.nn.suiting import MOST_TIMED_LAYERS, TIMED_OPERATORS, LinkedWidths
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.auto.portfolio import schedule
 from graphwright.search.space import Choice, Point, Range, Space
@@ -23,7 +24,7 @@ OPERATORS = (
     "mixhop",
 )
 _OF_THE_GRAPH = {"depth", "direction", "weighted", "relations", "degrees", "labels", "aggregates"}
-_OF_THE_GRAPH |= {"own_weight", "neighbour_weight", "diffusion_weight", "positions", "position_weight"}
+_OF_THE_GRAPH |= {"own_weight", "neighbour_weight", "diffusion_weight", "positions", "position_weight", "tables"}
 _LAYER_FIELDS = ("operator", "activation", "own_state", "residual", "norm")
 _OF_LAYERS = {*_LAYER_FIELDS, "hops", "join"}
 _HOPS = {"near": (1,), "alternating": (1, 2), "growing": (1, 2, 3)}  # the hop set of each layer in turn
@@ -42,6 +43,8 @@ def _of_the_edges(meta_features: MetaFeatures, labels: tuple[str, ...]) -> Param
         parameters["weighted"] = _SWITCH
     if meta_features.relations:
         parameters["relations"] = _SWITCH
+    if meta_features.linked.tables:
+        parameters["tables"] = Choice((0, meta_features.linked.tables))
     if meta_features.has_positions:
         parameters["positions"] = Choice((0, POSITIONS // 4, POSITIONS // 2, POSITIONS), ordered=True)
     return parameters
@@ -49,7 +52,7 @@ def _of_the_edges(meta_features: MetaFeatures, labels: tuple[str, ...]) -> Param
 
 def spaces(meta_features: MetaFeatures, labels: bool) -> dict[type, Space]:
     """Return the space of each kind of model."""
-    is_wide = meta_features.sparse_and_wide
+    is_wide, reads_edges = meta_features.sparse_and_wide, meta_features.linked.tables > 0
     aggregates = Choice((0, 1) if is_wide else (0, 1, 2), ordered=True)
     scaling: Parameters = {"scaling": Choice(("as-given", "unit-sum", "unit-length"))} if meta_features.unscaled else {}
     networks: Parameters = {
@@ -61,7 +64,7 @@ def spaces(meta_features: MetaFeatures, labels: bool) -> dict[type, Space]:
         "input_activation": Choice(("linear", "relu")),
         "hidden_layer": _SWITCH,
         "depth": Choice((0, 1, 2, 3, 4, 6, 8, 12, 15), ordered=True),
-        "operator": Choice((*OPERATORS, *["relational"] * bool(meta_features.relations))),
+        "operator": Choice((*OPERATORS, *["relational"] * bool(meta_features.relations), *["gine"] * reads_edges)),
         "hops": Choice(tuple(_HOPS)),
         "activation": Choice(("relu", "elu", "linear")),
         "own_state": _SWITCH,
@@ -91,11 +94,29 @@ def spaces(meta_features: MetaFeatures, labels: bool) -> dict[type, Space]:
     if meta_features.has_positions:
         ridge["position_weight"] = Range(0.03, 3, log=True)
     summary = ("summary",) if labels else ()
-    return {
-        Architecture: Space(networks | scaling | _of_the_edges(meta_features, summary and ("summary", "masked"))),
-        BoostingConfig: Space(trees | _of_the_edges(meta_features, summary)),
-        RidgeConfig: Space(ridge | scaling | _of_the_edges(meta_features, summary)),
+    kinds: dict[type, Parameters] = {
+        Architecture: networks | scaling | _of_the_edges(meta_features, summary and ("summary", "masked")),
+        BoostingConfig: trees | _of_the_edges(meta_features, summary),
+        RidgeConfig: ridge | scaling | _of_the_edges(meta_features, summary),
     }
+    return {kind: Space(_in_a_typed_graph(x, meta_features.linked)) for kind, x in kinds.items()}
+
+
+def _in_a_typed_graph(parameters: Parameters, linked: LinkedWidths) -> Parameters:
+    """Leave out what would have no effect there, or could read the future."""
+    if not linked.is_typed:
+        return parameters
+    idle = {"degrees", "aggregates", "neighbour_weight", "diffusion_weight", "hops", "relations", "own_state"}
+    idle |= set() if linked.label_paths else {"labels"}
+    idle |= set() if linked.context else {"depth"}
+    narrower: Parameters = {"depth": Choice((0, 1, 2, 3, 4), ordered=True)}
+    if linked.is_timed:
+        narrower = {
+            "depth": Choice(tuple(range(MOST_TIMED_LAYERS + 1)), ordered=True),
+            "operator": Choice(TIMED_OPERATORS),
+            "norm": Choice(("none", "layer")),
+        }
+    return {name: narrower.get(name, values) for name, values in parameters.items() if name not in idle}
 
 
 def free_names(space: Space, config: ModelConfig) -> list[str]:
@@ -144,7 +165,7 @@ def changed(recipe: Recipe, changes: Point, meta_features: MetaFeatures) -> Reci
     point = {**point_of(recipe, meta_features), **changes}
     rates = {name: point[name] for name in ("learning_rate", "weight_decay")}
     if not isinstance(config, Architecture):
-        return Recipe(replace(config, **fields), replace(recipe.training, **rates))
+        return Recipe(meta_features.linked.suited(replace(config, **fields)), replace(recipe.training, **rates))
     fields["layers"] = layers = _layers(config.layers, changes)
     if layers:
         fields["aggregates"] = 0
@@ -154,6 +175,6 @@ def changed(recipe: Recipe, changes: Point, meta_features: MetaFeatures) -> Reci
         fields["relations"] = meta_features.relations
     if "hidden_layer" in changes:
         fields["output_activation"] = "relu" if changes["hidden_layer"] else None
-    config = replace(config, **fields)
+    config = meta_features.linked.suited(replace(config, **fields, context=0))
     rates["weight_decay"] *= meta_features.usual_decay(config.scaling)
     return Recipe(config, schedule(config, meta_features.shape, **rates))

@@ -1,0 +1,27 @@
+"""The split of a graph's examples: by time if they have times, and else at random or as given."""
+
+import numpy as np
+
+from graphwright.graph.example_rows import ExampleRows
+from graphwright.graph.splits import Split, make_split, with_validation
+from graphwright.graph.time_splits import split_by_time
+from graphwright.tables.schema import Schema
+
+
+def split_examples(examples: ExampleRows, spec: str | None, seed: int) -> Split:
+    """As `make_split`. Fractions of timed examples follow time."""
+    graph = examples.graph
+    split = make_split(graph, spec, seed)
+    if examples.written is None or not split.is_drawn or not graph.labelled.any():
+        return split
+    fractions = None if spec is None else [float(part.replace(",", ".")) for part in spec.split("/")]
+    return split_by_time(examples.times, graph.labelled, fractions, Schema.of(graph.reading).label_delay)
+
+
+def with_some_validation(examples: ExampleRows, split: Split, seed: int) -> Split:
+    """As `with_validation`. Of timed examples, the latest quarter serves."""
+    if examples.written is None or len(split.validation) or split.is_drawn or not len(split.train):
+        return with_validation(examples.graph, split, seed)
+    is_training = np.isin(np.arange(len(examples.nodes)), split.train)
+    drawn = split_by_time(examples.times, is_training, (0.75, 0.25, 0), Schema.of(examples.graph.reading).label_delay)
+    return Split(drawn.train, drawn.validation, split.test, split.column)
