@@ -134,7 +134,7 @@ def _rules_out(column: Column, kind: str, classes: np.ndarray, names: tuple[str,
     marked = np.isin(levels, levels[classes == rare])
     if not FEWEST_NODES <= sizes[rare] < len(classes) / 2 or levels.max() >= _MOST_LEVELS or marked.mean() > 0.5:
         return None
-    return f"it marks {marked.mean():.0%} of the examples, and every one of class {quoted(names[rare])}"
+    return f"it marks {marked.mean():.0%} of the examples, and all of class {quoted(names[rare])}"
 
 
 def _overlap(examples: ExampleRows, split: Split) -> list[str]:
