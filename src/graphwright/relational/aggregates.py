@@ -18,11 +18,11 @@ from graphwright.relational.view import View
 from graphwright.relational.windows import DAY, HOUR, span_name
 
 Statistic = Literal[
-    "value",
+    "value",  # a parent's quantity, or the node's
     "hour",
     "weekday",
     "count",
-    "share",
+    "share",  # of the children that are in the window
     "recency",
     "age",
     "sum",
@@ -30,8 +30,8 @@ Statistic = Literal[
     "spread",
     "min",
     "max",
-    "own",
-    "excess",
+    "own",  # the quantity of the example's own row, among its siblings
+    "excess",  # (own - others' mean) / (|own| + |others' mean|)
 ]
 Pooling = Literal["mean", "min", "max", "latest"]
 

@@ -25,7 +25,7 @@ FORMAT = 1
 MAX_WIDTH = 300
 
 _FITTED_EXAMPLES = 8192
-_OFFERED = 2  # times as many aggregates are tried as are kept
+_OFFERED = 3  # times as many aggregates are tried as are kept
 # The least and the most rows that a path reaches from one example, and between those its share of the last figure.
 # Labels get more, since most of the nodes that are reached have none.
 _SAMPLE, _LABEL_SAMPLE = (8, 64, 2**20), (32, 512, 2**22)

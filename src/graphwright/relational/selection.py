@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_ALIKE = 0.98  # the correlation above which a column gives way to any that says something else
+_ALIKE = 0.95  # the correlation above which a column gives way to any that says something else
 _BLANK = -3.0  # the score that stands for NaN, so that columns which are blank in other places differ
 
 
