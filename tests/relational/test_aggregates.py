@@ -1,17 +1,20 @@
 """Aggregates against plain pandas."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from relational.databases import DAY, START, database_of, graph, shop, shop_examples, shop_frames
 
+from graphwright.relational import selection
 from graphwright.relational.aggregator import Aggregator
 
 
 def table_of(database, nodes, times, **changes) -> pd.DataFrame:
-    aggregator = replace(Aggregator.fit(database, nodes, times, max_width=2000), **changes)
+    with mock.patch.object(selection, "_ALIKE", 2):  # so that no column gives way for being like another
+        aggregator = replace(Aggregator.fit(database, nodes, times, max_width=3000), **changes)
     return pd.DataFrame(aggregator.over(database).unscaled(nodes, times), columns=aggregator.names)
 
 

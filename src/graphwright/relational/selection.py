@@ -3,7 +3,7 @@
 import numpy as np
 
 _ALIKE = 0.95  # the correlation above which a column gives way to any that says something else
-_BLANK = -3.0  # the score that stands for NaN, so that columns which are blank in other places differ
+_BLANK = -3.0  # a score that few values have
 
 
 def varied(columns: np.ndarray) -> list[int]:
@@ -24,12 +24,16 @@ def least_alike(scores: np.ndarray, most: int) -> list[int]:
     """
     if scores.shape[1] <= most:
         return list(range(scores.shape[1]))
-    filled = np.nan_to_num(scores, nan=_BLANK).astype(np.float64)
-    filled -= filled.mean(0)
-    filled /= np.maximum(np.linalg.norm(filled, axis=0), 1e-12)
-    alike = np.abs(filled.T @ filled) > _ALIKE
+    # Shared blanks alone must not make two columns alike, and nor must shared values with other blanks.
+    alike = _correlated(np.nan_to_num(scores)) & _correlated(np.nan_to_num(scores, nan=_BLANK))
     first: list[int] = []
     rest: list[int] = []
     for place in range(len(alike)):
         (rest if alike[place, first].any() else first).append(place)
     return sorted((first + rest)[:most])
+
+
+def _correlated(scores: np.ndarray) -> np.ndarray:
+    centred = scores - scores.mean(0, dtype=np.float64)
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    return np.abs(centred.T @ centred) > _ALIKE

@@ -38,6 +38,7 @@ class View:
     def __init__(self, index: Index, nodes: np.ndarray, times: np.ndarray, sample: int) -> None:
         self.index, self.nodes, self.times, self.sample = index, nodes, times, sample
         self.now = np.where(np.isfinite(times), times, np.where(times == NEVER, index.latest, np.nan))
+        self._by_time = np.argsort(times)  # a search for sorted times misses the processor's cache less
         self._counts: dict[tuple[str, float | None], np.ndarray] = {}
         self._reached: dict[Path, Reached] = {(): Reached(np.arange(len(nodes)), nodes)}
         self._slices: dict[Path, Slices] = {}
@@ -49,7 +50,8 @@ class View:
         """Return how many of a table's rows each example sees, or how many are at least so long ``before`` now."""
         if (table, before) not in self._counts:
             times = self.times if before is None else self.now - before
-            self._counts[table, before] = np.searchsorted(self.index.tables[table].times, times, side="right")
+            counts = self._counts[table, before] = np.empty(len(self), np.int64)
+            counts[self._by_time] = np.searchsorted(self.index.tables[table].times, times[self._by_time], side="right")
         return self._counts[table, before]
 
     def sees(self, table: str, examples: np.ndarray, rows: np.ndarray) -> np.ndarray:
