@@ -96,6 +96,13 @@ def test_the_columns_and_aggregates_of_partners(case):
     case.check(f"{path} > orders by product: count (mean)", lambda *example: products(*example).sold.mean())
     case.check(f"{path} > orders by product: count (min)", lambda *example: products(*example).sold.min())
 
+    def recent(customer, time):
+        latest = max(dated(frame).time.max() for frame in case.frames.values() if "time" in frame)
+        rows = dated(products(customer, time))
+        return rows[rows.time > (time if time < np.inf else latest) - 14 * DAY]
+
+    case.check(f"{path}: price, last 14 days (mean)", lambda *example: recent(*example).price.mean())
+
 
 def test_a_node_and_its_parent_are_read_once_the_node_is_known(case):
     def customer(name, time):
@@ -137,6 +144,7 @@ def test_an_event_is_compared_with_its_parents_earlier_events():
     expected = {
         "count": cards.cumcount() + 1,
         "this row's time between rows": cards.time.diff(),
+        "the previous row's amount": cards.amount.shift(),
         "this row's repeats of shop": rows.groupby(["card", "shop"]).cumcount(),
         "this row's time since the same shop": rows.groupby(["card", "shop"]).time.diff(),
         "this row's amount against the others' mean": (rows.amount - earlier) / (rows.amount + earlier),

@@ -31,9 +31,10 @@ Statistic = Literal[
     "min",
     "max",
     "own",  # the quantity of the example's own row, among its siblings
+    "previous",  # that of the sibling before it
     "excess",  # (own - others' mean) / (|own| + |others' mean|)
 ]
-Pooling = Literal["mean", "min", "max", "latest"]
+Pooling = Literal["mean", "min", "max", "latest", "sum"]
 
 _SEARCHED = 256  # of the latest children, for the last one of a type
 _NAMES = {
@@ -45,6 +46,7 @@ _NAMES = {
     "recency": "time since the last {}",
     "age": "time since the first row",
     "own": "this row's {}",
+    "previous": "the previous row's {}",
     "excess": "this row's {} against the others' mean",
 }
 
@@ -56,7 +58,7 @@ class Aggregate(NamedTuple):
     takes it from each row that it reached. ``pooling`` makes one number of those.
 
     Attributes:
-        span: Only children less than this old count.
+        span: Only children less than this old count, or only the parents of those.
         latest: Only so many of the latest children count.
     """
 
@@ -168,7 +170,9 @@ class _Rows:
 
     def __init__(self, view: View, like: Aggregate, values: Mapping[tuple[str, Quantity], np.ndarray]) -> None:
         self._view, self._table, self._values = view, end_of(like.path, view.index.main), values
-        self.examples, self._rows = view.visible(like.path)
+        self.examples, self._rows = (
+            view.visible(like.path) if like.span is None else view.recently(like.path, like.span)
+        )
 
     def statistic(self, statistic: Statistic, quantity: Quantity | None) -> np.ndarray:
         view = self._view
@@ -197,8 +201,8 @@ class _Children:
         if quantity is None:
             counts = (self._slices.stops - self._slices.starts).astype(np.float64)
             return counts if statistic == "count" else _ratio(counts, self._all.stops - self._all.starts)
-        if statistic == "own":
-            return self._own(quantity)
+        if statistic in ("own", "previous"):
+            return self._own(quantity, earlier=statistic == "previous")
         if statistic == "excess":
             own = self._own(quantity)
             others = _ratio(self._of(quantity, "sum") - own, self._of(quantity, "filled") - 1)
@@ -210,15 +214,15 @@ class _Children:
             self._last = quantity, self._totals[self._key, quantity].statistics(self._all.starts, *self._slices)
         return self._last[1][STATISTICS.index(statistic)]
 
-    def _own(self, quantity: Quantity) -> np.ndarray:
-        """Return the quantity of each example's own row, which is among these siblings unless the window is past it."""
+    def _own(self, quantity: Quantity, earlier: int = 0) -> np.ndarray:
+        """Return the quantity of each example's own row, or of a sibling so many rows ``earlier``, if in the window."""
         starts, stops = self._slices
         nodes = self._view.nodes[self.examples].astype(np.int64)
         positions = first_from(self._rows, starts, stops, nodes)
-        inside = positions < stops
+        inside = (positions < stops) & (positions - earlier >= starts)
         inside[inside] = self._rows[positions[inside]] == nodes[inside]
         own = np.full(len(nodes), np.nan)
-        own[inside] = self._totals[self._key, quantity].values[positions[inside]]
+        own[inside] = self._totals[self._key, quantity].values[positions[inside] - earlier]
         return own
 
     def _age(self, statistic: Statistic, quantity: Quantity | None) -> np.ndarray:

@@ -7,11 +7,12 @@ statistic. No label plays a part.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
 from graphwright.graph.database import Database
-from graphwright.relational.aggregates import Aggregate
+from graphwright.relational.aggregates import Aggregate, Pooling
 from graphwright.relational.index import Index
 from graphwright.relational.paths import Key, Path, end_of, fans_out, is_siblings, paths_from_main
 from graphwright.relational.quantities import FittedTable, Quantity, type_levels
@@ -45,6 +46,8 @@ def candidates(
             found = _of_the_node(ranks, timed, database.clock == "dates", calendar)
         elif not path[-1].down:
             found = _of_parents(path, ranks, timed, in_order)
+            if len(path) == 2 and path[0].down:
+                found = chain(found, _of_recent_parents(path, ranks, spans_of(path[0].key)))
         else:
             key = path[-1].key
             ranks |= _history_ranks(index, key, fitted[table])
@@ -55,7 +58,7 @@ def candidates(
         # All examples under a hub see much the same rows, and its id says most of what they would.
         hubs = sum(is_hub(step.key) for step in path[1:] if step.down)
         for rank, each in found:
-            recent = each.latest or each.span or each.statistic in ("own", "excess")
+            recent = each.latest or each.span or each.statistic in ("own", "previous", "excess")
             ranked.append((rank + _RANK_OF_A_STEP * length + hubs * (0.5 if recent else 1), each))
     return _within_memory([each for _, each in sorted(ranked, key=lambda pair: pair[0])], index)[:most]
 
@@ -134,6 +137,14 @@ def _of_parents(path: Path, ranks: _Ranks, timed: bool, in_order: bool) -> _Rank
                 yield rank + 1.5, value(pooling="latest")
 
 
+def _of_recent_parents(path: Path, ranks: _Ranks, spans: Sequence[float]) -> _Ranked:
+    """Rank what a join and a window give, such as the toys among the products ordered in the last 30 days."""
+    for quantity, rank in ranks.items():
+        if quantity.form in ("number", "yes", "level") and not quantity.where:
+            pooling: Pooling = "mean" if quantity.form == "number" else "sum"
+            yield from ((rank + 1, Aggregate(path, "value", quantity, span, pooling=pooling)) for span in spans)
+
+
 def _of_children(path: Path, ranks: _Ranks, timed: bool, spans: Sequence[float], types: Sequence[Quantity]) -> _Ranked:
     of = partial(Aggregate, path)
     yield -1, of("count")
@@ -186,6 +197,7 @@ def _against_siblings(path: Path, quantity: Quantity, timed: bool) -> _Ranked:
         yield 0, Aggregate(path, "excess", quantity)
         if timed:
             yield 0.5, Aggregate(path, "excess", quantity, latest=_FEW)
+            yield 0.25, Aggregate(path, "previous", quantity)
 
 
 def _of_partners(path: Path, ranks: _Ranks, spans: Sequence[float], in_order: bool) -> _Ranked:

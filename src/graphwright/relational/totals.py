@@ -103,12 +103,12 @@ def last_positive(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> 
     return found
 
 
-POOLINGS = ("mean", "min", "max", "latest")
+POOLINGS = ("mean", "min", "max", "latest", "sum")
 
 
 @numba.njit(cache=True)
 def pooled(examples: np.ndarray, values: np.ndarray, n_examples: int, how: int) -> np.ndarray:
-    """Return one of `POOLINGS` of each example's values, or NaN if it has none. Its first value is its latest."""
+    """Return one of `POOLINGS` of each example's values, latest first. With no values, all but a sum are NaN."""
     found, counts = np.empty(n_examples), np.zeros(n_examples)
     for position, example in enumerate(examples):
         value = values[position]
@@ -116,7 +116,7 @@ def pooled(examples: np.ndarray, values: np.ndarray, n_examples: int, how: int) 
             continue
         if counts[example] == 0:
             found[example] = value
-        elif how == 0:
+        elif how in (0, 4):
             found[example] += value
         elif how == 1:
             found[example] = min(found[example], value)
@@ -125,7 +125,7 @@ def pooled(examples: np.ndarray, values: np.ndarray, n_examples: int, how: int) 
         counts[example] += 1
     for example in range(n_examples):
         if counts[example] == 0:
-            found[example] = np.nan
+            found[example] = 0.0 if how == 4 else np.nan
         elif how == 0:
             found[example] /= counts[example]
     return found

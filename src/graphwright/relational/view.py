@@ -68,6 +68,12 @@ class View:
         """Return the rows at the end of a path. The empty path gives each node, unless it is later than its example."""
         return self._reach(path) if path else self._seen(self.index.main, *self._reach(()))
 
+    def recently(self, path: Path, span: float) -> Reached:
+        """Return those of `visible` that a step up reached from a row within a ``span`` before now."""
+        key, (examples, rows) = path[-1].key, self.visible(path[:-1])
+        recent = (rows >= self.n_visible(key.table, span)[examples]) & (rows < self.index.tables[key.table].n_dated)
+        return self._seen(key.parent, examples[recent], self.index.parents[key][rows[recent]])
+
     def parents(self, path: Path) -> Reached:
         """Return the rows from which a path takes its last step down."""
         return self._reach(path[:-1])

@@ -141,7 +141,7 @@ def _overlap(examples: ExampleRows, split: Split) -> list[str]:
     scored = examples.times[split.held_out[split.scored_part]]
     early = np.mean(scored < examples.times[split.train].max())
     sentence = (
-        f"{early:.0%} of the {split.scored_part} examples are earlier than some for training, so the score may not hold "
-        "for the future. Leave out --split to split by time."
+        f"{early:.0%} of the {split.scored_part} examples are earlier than some for training, so the score may "
+        "not hold for the future. Leave out --split to split by time."
     )
     return [sentence] if early >= 0.01 else []
