@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 CLASSES, FEATURES = 5, 64
+FOLDER = Path("runs/benchmarks/large")
 
 
 def heterophilic(n_nodes: int, edges_per_node: int = 10, width: int = FEATURES) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -34,7 +35,7 @@ def star(leaves: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def written(name: str) -> Path:
     """Return the folder of a graph's Parquet files: ``star``, ``dense``, ``ten_million``, or a number of nodes."""
-    folder = Path("runs/benchmarks/large") / name
+    folder = FOLDER / name
     if not (folder / "edges.parquet").exists():
         makers = {
             "star": lambda: star(100_000),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
+from linked.data import shop
 
 import graphwright
 from benchmarks import tables
@@ -16,6 +17,7 @@ from graphwright.cli import app, main
 from graphwright.federation.settings import FederationSettings
 from graphwright.nn.operators import OPERATORS
 from graphwright.readers.synthetic import payment_network
+from graphwright.readers.synthetic_payments import dated_payments
 from graphwright.search.methods import METHODS
 from graphwright.search.settings import AutoHegSettings, AutoSettings, ControllerSettings
 from graphwright.training.config import TrainConfig
@@ -23,13 +25,24 @@ from graphwright.training.config import TrainConfig
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/fitting.md", "docs/targets.md", "docs/federation.md"])
+def example_tables(page, seed):
+    if page == "README.md":
+        return dict(zip(("nodes", "edges", "labels"), dated_payments(300, 6, seed), strict=True))
+    if page == "docs/linked.md":
+        tables, labels = shop(40, seed)
+        return tables | {"labels": labels[["customer_id", "time", "label"]]}
+    return dict(zip(("nodes", "edges"), payment_network(200, seed), strict=True))
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/fitting.md", "docs/targets.md", "docs/linked.md", "docs/federation.md"]
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate(["shop", "shop-next-week", "bank-a", "bank-b"]):
+    for seed, name in enumerate(["shop", "shop-next-week", "bank", "bank-a", "bank-b"]):
         (tmp_path / name).mkdir()
-        for file, table in zip(("nodes.csv", "edges.csv"), payment_network(200, seed), strict=True):
-            table.to_csv(tmp_path / name / file, index=False)
+        for file, table in example_tables(page, seed).items():
+            table.to_csv(tmp_path / name / f"{file}.csv", index=False)
     text = re.sub(r"(time.limit.)\d+", r"\g<1>1", (ROOT / page).read_text())
     for line in re.findall(r"^graphwright .*", text, re.MULTILINE):
         monkeypatch.setattr(sys, "argv", shlex.split(line, comments=True))
@@ -41,12 +54,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert list(tmp_path.rglob("predictions.csv"))
 
 
-def test_the_readmes_two_files_load_as_printed(tmp_path):
-    _, *lines = re.search(r"```\n(shop/nodes.csv.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1].splitlines()
-    for name, rows in zip(("nodes.csv", "edges.csv"), zip(*map(str.split, lines), strict=True), strict=True):
-        (tmp_path / name).write_text("\n".join(rows))
-    graph = graphwright.Graph.load(tmp_path)
-    assert graph.classes == ("fraud", "honest") and graph.n_edges == 3
+def test_the_readmes_files_load_as_printed(tmp_path):
+    _, *lines = re.search(r"```\n(bank/nodes.csv.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1].splitlines()
+    for name, rows in zip(("nodes", "edges", "labels"), zip(*map(str.split, lines), strict=True), strict=True):
+        (tmp_path / f"{name}.csv").write_text("\n".join(rows))
+    graph = graphwright.Graph.load(tmp_path, options=graphwright.TableOptions(time="time"))
+    assert graph.classes == ("fraud", "honest") and graph.n_edges == len(graph.timed_labels) == 3
 
 
 @pytest.mark.parametrize(

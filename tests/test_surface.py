@@ -10,33 +10,44 @@ import graphwright.consortium
 from graphwright import FederatedClassifier, InputError, NodeClassifier
 from graphwright.cli import app
 
-EXPORTS = "FederatedClassifier Graph InputError NodeClassifier TableOptions describe write_report"
+EXPORTS = (
+    "FederatedClassifier FederatedRegressor Graph InputError NodeClassifier NodeRegressor TableOptions describe "
+    "write_report"
+)
 ATTRIBUTES = {
     "Graph": "ids features labels classes edges directed edge_weights edge_types edge_type_names n_nodes n_edges "
-    "splits notes reading warnings",
+    "splits notes reading warnings task labelled database timed_labels",
+    "NodeRegressor": "result_ architecture_ network_ reading_",
     "NodeClassifier": "classes_ result_ architecture_ network_ reading_",
     "FederatedClassifier": "sites_ result_",
 }
 # The parameters before the star may be passed by position.
 CALLS = {
-    "Graph.load": "source * label directed options reading",
+    "Graph.load": "source * label task directed options reading",
     "Graph.from_tables": "nodes edges * labels label id source target weight relation ignore kinds directed options "
-    "reading",
-    "Graph.from_pyg": "data *",
-    "Graph.from_networkx": "graph label * options",
-    "Graph.from_scipy": "adjacency features labels *",
+    "reading task table links time label_delay",
+    "Graph.from_pyg": "data * task table",
+    "Graph.from_networkx": "graph label * options task",
+    "Graph.from_scipy": "adjacency features labels * task",
     "Graph.subgraph": "self rows *",
     "TableOptions": "* id source target label ignore kinds weight relation directed unknown_nodes duplicate_ids "
-    "decimal date_order separator encoding sheet node_header edge_header labels unlabelled",
+    "decimal date_order separator encoding sheet node_header edge_header labels unlabelled task table links time "
+    "label_delay",
     "NodeClassifier": "method * time_limit metric seed jobs device settings architecture llm memory_limit cluster",
     "NodeClassifier.fit": "self graph split * out resume overwrite progress log started",
-    "NodeClassifier.predict": "self graph *",
-    "NodeClassifier.predict_proba": "self graph *",
-    "NodeClassifier.save_predictions": "self path graph * overwrite log",
+    "NodeClassifier.predict": "self graph * rows at",
+    "NodeClassifier.predict_proba": "self graph * rows at",
+    "NodeClassifier.save_predictions": "self path graph * overwrite log rows at",
     "NodeClassifier.inputs": "self graph *",
     "NodeClassifier.leaderboard": "self *",
     "NodeClassifier.save": "self path * overwrite",
     "NodeClassifier.load": "path * jobs memory_limit",
+    "NodeRegressor": "method * time_limit metric seed jobs device settings architecture llm memory_limit cluster",
+    "NodeRegressor.fit": "self graph split * out resume overwrite progress log started",
+    "NodeRegressor.predict": "self graph * rows at",
+    "NodeRegressor.predict_interval": "self graph * rows at",
+    "FederatedRegressor.predict": "self graph site *",
+    "FederatedRegressor.predict_interval": "self graph site *",
     "FederatedClassifier": "controller * llm clients partition time_limit metric seed jobs device settings "
     "memory_limit",
     "FederatedClassifier.fit": "self graphs split * out resume overwrite progress log started",
@@ -49,13 +60,13 @@ CALLS = {
     "write_report": "run *",
     "consortium.create": "sites address out *",
     "consortium.coordinate": "kit * log",
-    "consortium.connect": "kit * min_sites site_timeout",
+    "consortium.connect": "kit * min_sites site_timeout task",
     "consortium.join": "kit graph out * jobs device memory_limit overwrite log",
 }
 
 READING = (
     "nodes edges id label ignore kind source target weight relation directed undirected duplicate-ids unknown-nodes "
-    "decimal date-order separator encoding sheet node-header edge-header labels unlabelled"
+    "decimal date-order separator encoding sheet node-header edge-header labels unlabelled task table link time label-delay"
 )
 WRITING = f"{READING} out overwrite jobs memory-limit"
 SEARCHING = f"{WRITING} resume json time-limit split metric set llm seed device"
@@ -63,7 +74,7 @@ FLAGS = {
     "demo": "out",
     "inspect": f"{READING} json",
     "fit": f"{SEARCHING} method architecture cluster",
-    "predict": WRITING,
+    "predict": f"{WRITING} rows at",
     "report": "",
     "warm-up": "",
     "federate": f"{SEARCHING} controller clients partition kit min-sites site-timeout",
@@ -76,7 +87,7 @@ NETWORK = "direction scaling width dropout input_dropout learning_rate weight_de
 TRAINED = f"{NETWORK} epochs patience trials batch tuning text_model"
 SEARCHED = f"{TRAINED} operators hops hop_limit"
 SETTINGS_OF_METHODS = {
-    "auto": "trials ensemble labels trees search supernet prune text_model",
+    "auto": "trials ensemble labels trees search supernet prune text_model positions",
     "autoheg autoheg-paper sane sane-hete": f"{SEARCHED} gumbel shrink_rounds shrink_epochs drop final_epochs "
     "selection searches recheck",
     "graphnas snag llm random evolution": f"{SEARCHED} macro iterations candidates candidate_epochs prompt temperature",

@@ -179,8 +179,9 @@ def warm_up() -> None:
     """Compile the kernels now, so that the first fit spends none of its time limit on them."""
     import_library()
     from graphwright.readers.synthetic import planted_classes
+    from graphwright.readers.synthetic_payments import dated_payments
 
-    compile_kernels(planted_classes)
+    compile_kernels(planted_classes, dated_payments)
 
 
 app.add_typer(federation.app)

@@ -21,8 +21,11 @@ def _recipe(width: int, batch: int | None) -> dict[str, Any]:
     return {"architecture": architecture, "training": {"epochs": 1, "batch": batch}}
 
 
-def compile_kernels(make_graph: Callable[..., Any]) -> None:
+def compile_kernels(make_graph: Callable[..., Any], make_payments: Callable[..., Any]) -> None:
     say("Compiling the kernels.")
     graph = make_graph(400, homophily=0.8, seed=0)
     for width, batch in zip(_WIDTHS, (64, None), strict=True):
         graphwright.NodeClassifier(architecture=_recipe(width, batch), device="cpu").fit(graph, "0.6/0.2/0.2")
+    accounts, payments, labels = make_payments(300, 6)
+    dated = graphwright.Graph.from_tables(accounts, payments, labels=labels, time="time")
+    graphwright.NodeClassifier("linear", device="cpu", settings={"epochs": 1}).fit(dated, log=lambda message: None)
