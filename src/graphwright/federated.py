@@ -15,12 +15,14 @@ from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.base.site_names import check_site_names
 from graphwright.classifier import NodeClassifier
 from graphwright.estimator import NodeEstimator, PathLike, loaded_from, ranked, warn_of
-from graphwright.federation.partitions import Partition, partition
+from graphwright.federation.partitions import Partition, as_known, partition
 from graphwright.federation.remote import RemoteSites
 from graphwright.federation.settings import FederationSettings
+from graphwright.graph.example_rows import examples_of
+from graphwright.graph.example_splits import split_examples, with_some_validation
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
-from graphwright.graph.splits import Split, make_split, with_validation
+from graphwright.graph.splits import Split
 from graphwright.readers.arrays import check_graph
 from graphwright.regressor import NodeRegressor
 from graphwright.runs.federating import FederatedRun, Labelling, federate
@@ -169,9 +171,15 @@ class FederatedEstimator(Generic[E]):
         seed, layout = self._options.seed, self._layout
         check_graph(graph)
         graph = for_task(graph, self._task_of([graph]))
-        split = with_validation(graph, make_split(graph, spec, seed), seed)
-        parts = partition(graph, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
-        sites = {str(k): (graph.subgraph(rows), _restricted(split, rows)) for k, rows in enumerate(parts, 1)}
+        examples = examples_of(graph)
+        split = with_some_validation(examples, split_examples(examples, split_text(spec), seed), seed)
+        known = as_known(graph, examples.times[split.train_and_validation].max(initial=-np.inf))
+        parts = partition(known, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
+        sites = {}
+        for k, nodes in enumerate(parts, 1):
+            if not len(rows := np.flatnonzero(np.isin(examples.nodes, nodes))):
+                raise InputError(f"site {k} would have no example.\nLower --clients, or pass --partition dirichlet.")
+            sites[str(k)] = graph.subgraph(nodes), _restricted(split, rows)
         return sites, (graph, split)
 
     def _named(self, graphs: Sequence[Graph] | Mapping[str, Graph], spec: SplitSpec) -> dict[str, Labelling]:
@@ -189,13 +197,14 @@ class FederatedEstimator(Generic[E]):
         for name, loaded in named.items():
             try:
                 graph = for_task(loaded, task)
-                sites[name] = graph, make_split(graph, spec, self._options.seed)
+                sites[name] = graph, split_examples(examples_of(graph), split_text(spec), self._options.seed)
             except InputError as error:
                 raise InputError(f"site {name}: {error}") from error
         if any(len(split.validation) for _, split in sites.values()):
             return sites
         return {
-            name: (graph, with_validation(graph, split, self._options.seed)) for name, (graph, split) in sites.items()
+            name: (graph, with_some_validation(examples_of(graph), split, self._options.seed))
+            for name, (graph, split) in sites.items()
         }
 
     def leaderboard(self) -> pd.DataFrame:

@@ -90,6 +90,8 @@ def test_a_damaged_or_newer_kit_gets_a_clear_error(name, content, cause, stored)
         ("join a graph --out new", False, 'pip install ".[nvflare]"'),
         ("federate graph --kit coordinator --out new", True, "its own graph"),
         ("federate --kit coordinator --undirected --out new", True, "its own graph"),
+        ("federate --kit coordinator --time paid --out new", True, "its own graph"),
+        ("federate --kit coordinator --label-delay 30d --out new", True, "its own graph"),
         ("federate graph --min-sites 2 --out new", True, "Pass --kit"),
         ("federate --kit coordinator --min-sites 3 --out new", True, "from 1 to 2"),
         ("federate --kit coordinator --site-timeout 0 --out new", True, "number of seconds"),

@@ -15,6 +15,7 @@ import torch
 from graphwright.evaluation.result import Gain
 from graphwright.federation import messages as m
 from graphwright.nn.architecture import Architecture, Layer
+from graphwright.relational.sharing import HashedAggregate
 from graphwright.targets.decision import Decision
 from graphwright.targets.label_sets import LabelRule, LabelSets
 from graphwright.targets.metric_state import ClassCounts, LabelCounts, NumberSums
@@ -30,6 +31,7 @@ STORED = Path(__file__).parent / "protocol-3"
 # Fields differ from their defaults and from each other, so that one that is dropped or swapped shows.
 LAYERS = (Layer("gat", 2, "tanh", False, True, False, True, "layer"), Layer("gcn"))
 NETWORK = Architecture(LAYERS, "max", 16, "relu", None, 0.1, 0.2, 0.3, "unit-sum", "apart", 7, True, ("pays",), True)
+NETWORK = dataclasses.replace(NETWORK, edge_features=5, tables=12, label_paths=3)
 TRAINING = TrainConfig(0.02, 0.001, "adagrad", 30, 9, "loss", 2, 64)
 WEIGHTS = {"input.weight": torch.arange(6.0).reshape(2, 3) / 4, "classifier.bias": torch.tensor([-1.5, 2.0])}
 TALLY = ClassCounts(torch.arange(9).int().reshape(3, 3), torch.arange(960).int().reshape(2, 2, 240) % 3, 12.5)
@@ -40,12 +42,15 @@ COLUMNS = {"columns": [{"name": "age", "kind": "number", "missing": True, "momen
 ENCODER = {"format": 1, "columns": [["vip", {"block": "boolean", "flag": True}]], "matrix": None, "sparse": False}
 SCORES = {"validation": {"accuracy": 0.75}, "test": None}
 GAIN = Gain(0.125, [0.0625, 0.1875], "better")
+AGGREGATES = HashedAggregate("0123456789abcdef", 86400.0), HashedAggregate("fedcba9876543210")
 MESSAGES = [
     m.Hello(3),
     m.Begin("run-7", 5, "0.6/0.2/0.2", "classification"),
     m.Describe(11),
     m.Description(90, 40, 20, {"fraud": 12, "honest": 48}, COLUMNS, {"density": 0.25, "homophily": None}),
-    m.Agree(ENCODER, ClassTotals(("fraud", "honest"), (12, 48)), "macro_f1"),
+    m.Survey("tables"),
+    m.Offer(("00000000ffffffff", "0123456789abcdef", "fedcba9876543210"), AGGREGATES),
+    m.Agree(ENCODER, ClassTotals(("fraud", "honest"), (12, 48)), "macro_f1", "timed", AGGREGATES),
     m.Measurements(300, 4.5, 2.25, -0.125, True, False, ("pays", "calls")),
     TRAIN,
     TRAINED,
@@ -73,7 +78,7 @@ MOMENTS = Moments(40, 5.5, 2.25, -1.5, True), Moments(20, 6.5, 1.25, 0.5, False)
 SETS = LabelSets(("art", "law"), (0, 1), (12, 48), 60, (LabelRule(1.5, -0.25, 0.375), LabelRule(0.5, 0.125, 0.625)))
 SUMS = NumberSums(torch.arange(25.0).double().reshape(5, 5) / 4, torch.arange(145).int() % 3, 17, 6.5)
 OF_OTHER_TASKS = {
-    "Description-numbers": m.Description(90, 40, 20, {}, COLUMNS, {}, "regression", MOMENTS),
+    "Description-numbers": m.Description(90, 40, 20, {}, COLUMNS, {}, "regression", MOMENTS, "edges", True),
     "Agree-numbers": m.Agree(ENCODER, Numbers(MOMENTS[0], Transform(0.5, 0.75, True, 2.5, 0.25), True, 1.5), "mae"),
     "Agree-sets": m.Agree(ENCODER, SETS, "roc_auc"),
     "Trained-numbers": m.Trained(WEIGHTS, SUMS),

@@ -11,6 +11,8 @@ from torch import Tensor
 from graphwright.features.encoding import Encoder
 from graphwright.federation import flagnns, messages
 from graphwright.nn.channels import MOST_RELATIONS
+from graphwright.relational.aggregator import MAX_WIDTH
+from graphwright.relational.sharing import MOST_OFFERED
 from graphwright.targets.calibration import N_TEMPERATURES
 from graphwright.targets.metric_state import MetricState, NumberSums
 from graphwright.targets.transform import Moments
@@ -18,6 +20,7 @@ from graphwright.targets.transform import Moments
 _ANSWERS: dict[type, type] = {
     messages.Hello: messages.Hello,
     messages.Describe: messages.Description,
+    messages.Survey: messages.Offer,
     messages.Train: messages.Trained,
     messages.TrainMany: messages.TrainedMany,
     messages.Agree: messages.Measurements,
@@ -68,6 +71,8 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
         case messages.Describe():
             _need(known in (None, reply), _CHANGED)
             _need(_is_description(reply), "its description of itself is not valid")
+        case messages.Survey():
+            _need(_is_offer(reply), "its list of aggregates is not valid")
         case messages.Agree():
             _need(_are_measurements(reply), "its description of its graph is not valid")
         case messages.Train() if reply.too_large:
@@ -134,6 +139,12 @@ def _are_measurements(site: messages.Measurements) -> bool:
     return min(site.edges, site.stored, site.length) >= 0 and len(site.relations) <= MOST_RELATIONS
 
 
+def _is_offer(offer: messages.Offer) -> bool:
+    digests, chosen = set(offer.digests), set(offer.chosen)
+    is_distinct = len(digests) == len(offer.digests) <= MOST_OFFERED and len(chosen) == len(offer.chosen) <= MAX_WIDTH
+    return is_distinct and all(x.digest in digests for x in chosen)
+
+
 def _is_description(site: messages.Description) -> bool:
     try:
         json.dumps([site.columns, Encoder.agree([site.columns]).to_json()], allow_nan=False)
@@ -142,6 +153,8 @@ def _is_description(site: messages.Description) -> bool:
     labelled = site.training_nodes + site.validation_nodes
     counts, sizes = site.classes.values(), [site.training_nodes, site.validation_nodes]
     if min(site.nodes - 1, *sizes, *counts) < 0 or labelled > site.nodes:
+        return False
+    if site.may_take_times and (labelled or site.form is None):
         return False
     if site.task == "regression":
         return not counts and [x.count for x in site.moments] == sizes and all(map(_are_moments, site.moments))

@@ -13,6 +13,7 @@ from graphwright.features.encoding import Encoder
 from graphwright.federation import baselines, messages, rivals
 from graphwright.federation.channel import Channel
 from graphwright.federation.executor import architectures_of
+from graphwright.federation.forms import common_form, notes_on_tables, shared_aggregates, suited_to_tables
 from graphwright.federation.messages import Weights
 from graphwright.federation.pfgnas import Pfgnas
 from graphwright.federation.portfolio import pooled_meta_features, search_portfolio
@@ -21,6 +22,8 @@ from graphwright.federation.settings import FederationSettings
 from graphwright.federation.studies import Finalist, rank_among
 from graphwright.federation.weighing import local_weights, pooled_weights, without_the_light
 from graphwright.nn.parameters import derive_seed
+from graphwright.nn.suiting import LinkedWidths
+from graphwright.relational.sharing import HashedAggregate
 from graphwright.runtime.context import RunContext
 from graphwright.search.asking import Asker
 from graphwright.search.fixed import fixed_architecture
@@ -31,7 +34,7 @@ from graphwright.targets.metrics import MetricName, check_metric
 _SKEWED = 0.25
 # Shares of the time that remains.
 _BEFORE_REFIT, _BEFORE_SCORING = 0.8, 0.94
-_PORTFOLIO_SHARE, _PORTFOLIO_SHARE_BESIDE_AN_LLM = 0.8, 0.4
+_PORTFOLIO_SHARE, _PORTFOLIO_SHARE_BESIDE_AN_LLM, _PORTFOLIO_SHARE_ALONE = 0.8, 0.4, 0.95
 _CANDIDATES_SHARE, _FINALISTS_SHARE = 0.5, 0.9
 _FEDERATED_REFIT_SHARE = 0.6
 
@@ -63,11 +66,23 @@ class Conclusion:
 
 
 class Coordinator:
-    """Agrees with the sites on columns and labels, then leads the baselines, the search and the final choice."""
+    """Agrees with the sites on columns and labels, then leads the baselines, the search and the final choice.
 
-    def __init__(self, channel: Channel, settings: FederationSettings, asker: Asker, metric: MetricName | None) -> None:
+    Args:
+        aggregates: Those that a resumed run has agreed on, so that it need not wait for every site again.
+    """
+
+    def __init__(
+        self,
+        channel: Channel,
+        settings: FederationSettings,
+        asker: Asker,
+        metric: MetricName | None,
+        aggregates: tuple[HashedAggregate, ...] | None = None,
+    ) -> None:
         self.channel, self.asker = channel, asker
         self.sites: list[messages.Description] = channel.exchange(messages.Describe(asker.seed))
+        form = common_form(self.sites)
         summaries = [site.labels for site in self.sites]
         task, labels = common_task(summaries), [summary for summary in summaries if summary.nodes]
         if not any(site.training_nodes for site in self.sites):
@@ -79,19 +94,30 @@ class Coordinator:
                 "no site has a validation label.\nLabel more nodes, or give --split a part for validation."
             )
         self.encoder = Encoder.agree([site.columns for site in self.sites])
-        agreed = messages.Agree(self.encoder.to_json(), self.scorer.terms, self.scorer.metric.name)
+        self.aggregates = shared_aggregates(channel, self.sites, form) if aggregates is None else aggregates
+        self._linked = LinkedWidths(
+            len(self.aggregates), is_typed=form in ("tables", "timed"), is_timed=form == "timed"
+        )
+        self._notes = notes_on_tables(settings, form, len(self.aggregates))
+        if self._linked.is_typed:  # where no degrees stand in for columns
+            guesses = tuple(guess for guess in self.encoder.guesses if guess.column != "(degrees)")
+            self.encoder = replace(self.encoder, guesses=guesses)
+        agreed = messages.Agree(
+            self.encoder.to_json(), self.scorer.terms, self.scorer.metric.name, form, self.aggregates
+        )
         self._measured: list[messages.Measurements | None] = channel.exchange(agreed)
         self._keeps_gradients_at_sites = settings.optimiser_at == "sites"
         if settings.optimiser_at == "auto":
             # Where sites hold different labels, their local Adam steps pull against each other and cancel.
             skewed = self.scorer.label_skew(labels) > _SKEWED
             settings = replace(settings, optimiser_at="coordinator" if skewed else "sites")
-        self.settings = settings.suited_to(self.encoder)
+        self.settings = suited_to_tables(settings.suited_to(self.encoder), self._linked)
         self.rounds = Rounds(channel, self.settings, self.sites, self.encoder.n_features, self.scorer, asker.seed)
 
     def run(self, context: RunContext, refit: bool, simulation: Simulation | None = None) -> Conclusion:
         """``refit`` says that the split is drawn, so that every label may be trained on in the end."""
         self.channel.traffic = context.checkpoint.remember("traffic", lambda: self.channel.traffic)
+        context.notes.extend(self._notes)
         choosing = context.share(_BEFORE_REFIT if refit else _BEFORE_SCORING)
         with context.phases.timed("baselines"):
             kept, finalists = self._baselines(choosing, refit, simulation)
@@ -156,14 +182,16 @@ class Coordinator:
             return [], []
         saved = context.checkpoint.remember("measured", lambda: [x and to_json(x) for x in self._measured])
         measured = [x and from_json(messages.Measurements, x, "the checkpoint's") for x in saved]
-        meta_features = pooled_meta_features(self.sites, measured, self.encoder, self.scorer.target)
+        meta_features = pooled_meta_features(self.sites, measured, self.encoder, self.scorer.target, self._linked)
         share = _PORTFOLIO_SHARE_BESIDE_AN_LLM if self.asker.llm else _PORTFOLIO_SHARE
+        share = _PORTFOLIO_SHARE_ALONE if self._linked.is_typed else share
         optimisation = self.rounds.optimisation if self._keeps_gradients_at_sites else POOLED
         return search_portfolio(self.rounds, meta_features, count, optimisation, context.share(share), is_needed)
 
     def _last_resort(self, context: RunContext) -> list[Finalist]:
-        network = {"fallback gcn": fixed_architecture("gcn", self.settings)}
-        if found := baselines.best_of(self.rounds, network, "GCN", context.at_least_briefly()):
+        name = "mlp" if self._linked.is_typed else "gcn"
+        network = {f"fallback {name}": fixed_architecture(name, self.settings)}
+        if found := baselines.best_of(self.rounds, network, name.upper(), context.at_least_briefly()):
             return [found]
         raise InputError(
             "every candidate diverged, or was too large for a site's memory.\n"

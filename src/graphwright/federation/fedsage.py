@@ -45,7 +45,8 @@ def fedsage(
 
     The share of hidden nodes and the round are those of the best pooled validation score.
     """
-    architecture, sizes = fixed_architecture("sage", settings), [task.inputs.n_nodes for task in tasks]
+    architecture = replace(fixed_architecture("sage", settings), tables=0)  # a generated neighbour has no aggregates
+    sizes = [task.inputs.n_nodes for task in tasks]
     # Only real rows are scaled. A generated one is short where the generator is unsure, and should count for less.
     tasks = [replace(x, inputs=x.inputs.with_features(x.inputs.matrix(architecture.scaling))) for x in tasks]
     architecture = replace(architecture, scaling="as-given")

@@ -7,6 +7,8 @@ from torch import Tensor
 from graphwright.base.records import from_json, record, to_plain
 from graphwright.evaluation.result import Gain
 from graphwright.nn.architecture import Architecture
+from graphwright.relational.encoding import Form
+from graphwright.relational.sharing import Digest, HashedAggregate
 from graphwright.runtime.packing import pack, unpack
 from graphwright.tables.options import TaskName
 from graphwright.targets.agreement import PooledRule, Terms
@@ -50,7 +52,7 @@ class Describe:
 class Description:
     """What a site tells of itself: its sizes, and summaries of its labels and its columns."""
 
-    nodes: int
+    nodes: int  # or timed examples, here and below
     training_nodes: int
     validation_nodes: int
     classes: dict[str, int]  # the number of training and validation labels of each class, or of each label in the sets
@@ -58,10 +60,32 @@ class Description:
     profile: dict[str, float | None]  # size, density, mean shortest path, homophily
     task: TaskName = "classification"
     moments: tuple[Moments, ...] = ()  # of numbers: those for training, and those for validation
+    form: Form | None = None
+    may_take_times: bool = False  # it has no labels and has timed tables, so it can join sites with timed examples
+
+    @property
+    def size(self) -> int:
+        """Its weight among the sites, on which no later example may bear."""
+        return max(1, self.training_nodes + self.validation_nodes) if self.form == "timed" else self.nodes
 
     @property
     def labels(self) -> LabelSummary:
         return LabelSummary(self.task, self.training_nodes + self.validation_nodes, self.classes, self.moments)
+
+
+@record
+class Survey:
+    """Asks for an `Offer`, if any site has edge columns, linked tables or times."""
+
+    form: Form
+
+
+@record
+class Offer:
+    """The aggregates of a site's tables, as hashes of their descriptions."""
+
+    digests: tuple[Digest, ...]  # of all that it can compute
+    chosen: tuple[HashedAggregate, ...]  # those that it would take alone, best first
 
 
 @record
@@ -71,6 +95,8 @@ class Agree:
     encoder: dict[str, Any]
     target: Terms
     metric: MetricName
+    form: Form | None = None
+    aggregates: tuple[HashedAggregate, ...] = ()  # that the federated networks read
 
 
 @record
@@ -290,6 +316,7 @@ Request = (
     Hello
     | Begin
     | Describe
+    | Survey
     | Agree
     | Train
     | TrainMany
@@ -307,6 +334,7 @@ Request = (
 Reply = (
     Hello
     | Description
+    | Offer
     | Measurements
     | Trained
     | TrainedMany

@@ -1,6 +1,7 @@
 """Cutting one graph into sites, to simulate a federation."""
 
 import heapq
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,19 +9,33 @@ from scipy.sparse import csr_array
 
 from graphwright.base.errors import InputError
 from graphwright.federation.louvain import communities
+from graphwright.graph.database_rows import edges_among_nodes
 from graphwright.graph.graph import Graph
 from graphwright.graph.hops import adjacency, hop_set
 from graphwright.graph.strata import strata
+from graphwright.relational.encoding import form_of
+from graphwright.relational.subsets import up_to
 
 Partition = Literal["dirichlet", "louvain", "metis"]
 
 
+def as_known(graph: Graph, time: float) -> Graph:
+    """Return the graph to partition. A later edge would put the future partners of timed examples together."""
+    if graph.database is None or form_of(graph) != "timed":
+        return graph
+    known, rows = up_to(graph.database, time)
+    edges = np.hstack([np.zeros((2, 0), np.int64), *edges_among_nodes(known).values()])
+    return replace(graph, edges=np.flatnonzero(rows >= 0)[edges], edge_weights=None, edge_types=None)
+
+
 def partition(graph: Graph, sites: int, kind: Partition, beta: float, seed: int) -> list[np.ndarray]:
-    """Return each site's rows. No site is empty."""
+    """Return each site's rows. No site is empty. Linked tables with no edges among their nodes are cut at random."""
     if sites > graph.n_nodes:
         raise InputError(f"{graph.n_nodes} nodes cannot make {sites} sites.\nLower --clients.")
     if kind == "dirichlet":
         owner = _dirichlet(strata(graph.labels), sites, beta, np.random.default_rng(seed))
+    elif graph.database is not None and not graph.n_edges:
+        owner = np.random.default_rng(seed).permutation(graph.n_nodes) % sites
     else:
         # METIS can crash on repeated edges and self-loops, and a one-hop set has neither.
         links = hop_set(adjacency(graph.edges, graph.n_nodes, "undirected"), 1, None, np.arange(graph.n_nodes))

@@ -17,6 +17,7 @@ from graphwright.nn.aggregates import n_means
 from graphwright.nn.architecture import Architecture, ModelConfig
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.nn.costs import Shape
+from graphwright.nn.suiting import LinkedWidths
 from graphwright.runtime.context import RunContext
 from graphwright.search.auto.estimates import Estimates, Size
 from graphwright.search.auto.meta_features import MetaFeatures
@@ -33,14 +34,18 @@ _PERSONAL = ("classifier.bias",)
 
 
 def pooled_meta_features(
-    sites: Sequence[Description], measured: Sequence[Measurements | None], encoder: Encoder, target: Target
+    sites: Sequence[Description],
+    measured: Sequence[Measurements | None],
+    encoder: Encoder,
+    target: Target,
+    tables: LinkedWidths,
 ) -> MetaFeatures:
     """Return the figures of the largest site's graph, with the labels and the kinds of edges of all."""
     present = [(site, own) for site, own in zip(sites, measured, strict=True) if own is not None]
-    site, largest = max(present, key=lambda pair: pair[0].nodes)
+    site, largest = max(present, key=lambda pair: pair[0].size)
     linked = [own for _, own in present if own.edges]
     shape = Shape(
-        nodes=site.nodes,
+        nodes=site.size,
         edges=max(own.edges for _, own in present),
         features=encoder.n_features,
         stored=largest.stored,
@@ -60,6 +65,7 @@ def pooled_meta_features(
         relations=tuple(name for name, _ in relations.most_common(MOST_RELATIONS)),
         unscaled=bool(encoder.matrix and encoder.sparse),
         length=largest.length,
+        linked=tables,
     )
 
 
@@ -68,7 +74,7 @@ class _Estimates(Estimates):
 
     def fits_in_memory(self, config: ModelConfig) -> bool:
         assert isinstance(config, Architecture)
-        return self._shape.features * (1 + n_means(config)) * config.width <= _MOST_WEIGHTS
+        return (self._shape.features * (1 + n_means(config)) + config.tables) * config.width <= _MOST_WEIGHTS
 
 
 def _suited(recipe: Recipe, settings: FederationSettings) -> Recipe:

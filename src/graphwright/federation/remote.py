@@ -103,6 +103,8 @@ class RemoteChannel(Channel):
         match first:
             case messages.Describe():
                 return [peer.description for peer in self.peers]
+            case messages.Survey():  # what is agreed without a site might be more than it can compute
+                seconds, minimum = _PATIENCE * seconds, self.sites
             case messages.Agree():
                 self._blank = scorer_of(first.target, first.metric).blank
             case messages.SearchAlone() | messages.Refit():

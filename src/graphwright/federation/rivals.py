@@ -1,5 +1,7 @@
 """The coordinator's side of the two baselines that are more than a fixed network: FL+DARTS and FED-PUB."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -40,16 +42,14 @@ def darts(rounds: Rounds, context: RunContext) -> Architecture:
     return architecture_of(("relu", *chosen, "relu", "relu"), settings)
 
 
-def _probe(n_features: int, seed: int) -> Inputs:
+def _probe(n_features: int, n_aggregates: int, seed: int) -> Inputs:
     """Return a random graph of a few communities, with random features. It is no site's data."""
     random, n_nodes = np.random.default_rng(seed), _BLOCKS * _BLOCK_SIZE
     block, first, second = np.nonzero(np.triu(random.random((_BLOCKS, _BLOCK_SIZE, _BLOCK_SIZE)) < _BLOCK_DENSITY, 1))
     edges = np.stack([first, second]) + block * _BLOCK_SIZE
-    return Inputs(
-        GraphStore.plain(
-            random.standard_normal((n_nodes, n_features), np.float32), edges, np.arange(n_nodes).astype(str)
-        )
-    )
+    features, aggregates = (random.standard_normal((n_nodes, k), np.float32) for k in (n_features, n_aggregates))
+    store = GraphStore.plain(features, edges, np.arange(n_nodes).astype(str))
+    return Inputs(replace(store, aggregates=aggregates))
 
 
 def fedpub(rounds: Rounds, context: RunContext) -> None:
@@ -59,7 +59,7 @@ def fedpub(rounds: Rounds, context: RunContext) -> None:
     """
     settings, sites = rounds.settings, rounds.channel.sites
     architecture = fixed_architecture("gcn", settings)
-    probe = _probe(rounds.n_features, rounds.seed)
+    probe = _probe(rounds.n_features, architecture.tables, rounds.seed)
     reader = Network(architecture, rounds.n_features, rounds.n_outputs).eval()
     weights = [rounds.fresh([architecture], rounds.seed)] * sites
     for number in range(settings.rounds):

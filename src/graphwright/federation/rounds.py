@@ -112,7 +112,7 @@ class Rounds:
     ) -> None:
         self.channel, self.settings, self.scorer, self.seed = channel, settings, scorer, seed
         self.n_features, self.n_outputs = n_features, scorer.target.width
-        self.sizes, self.training_sizes = [site.nodes for site in sites], [site.training_nodes for site in sites]
+        self.sizes, self.training_sizes = [site.size for site in sites], [site.training_nodes for site in sites]
         self.optimisation = Optimisation(settings.local_steps, settings.optimiser_at == "coordinator")
         self._paths: dict[Architecture, list[str]] = {}
 

@@ -12,19 +12,23 @@ from graphwright.federation import messages
 from graphwright.federation.alone import Alone
 from graphwright.federation.flagnns import evolve
 from graphwright.federation.learners import DartsLearner, FedPubLearner, GradientLearner, Learner
+from graphwright.federation.site_data import SiteData
 from graphwright.federation.site_models import SiteModels
 from graphwright.graph.examples import Examples
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
 from graphwright.models.model import Encodings
+from graphwright.models.pipeline import Pipeline
 from graphwright.nn.parameters import derive_seed
 from graphwright.runtime.checkpoint import optimiser_state, restore_optimiser
 from graphwright.runtime.context import RunContext
 from graphwright.search.auto.estimates import Size
 from graphwright.search.auto.meta_features import MetaFeatures
 from graphwright.search.controlled import profile_of
+from graphwright.search.in_time import for_search
 from graphwright.search.resources import Resources
-from graphwright.targets.agreement import SCORERS, for_task, scorer_of
+from graphwright.tables.schema import Schema
+from graphwright.targets.agreement import SCORERS, scorer_of
 from graphwright.targets.metric_state import MetricState
 from graphwright.targets.metrics import ValidationScore
 from graphwright.targets.pooling import PooledScorer, finite
@@ -45,7 +49,7 @@ class Site:
     Attributes:
         context: Its checkpoint, and the deadline of its local stage.
         scorer: The agreed target and metric. A class or label that only this site's test nodes have is not learned.
-        examples: One for each node.
+        examples: One for each node, or for each node at a time. ``split`` divides them.
         models: What the coordinator had it keep.
     """
 
@@ -64,6 +68,8 @@ class Site:
         plan: Callable[[Task], Resources] = lambda task: Resources(task, 0, 1, False),
     ) -> None:
         self.name, self.graph, self.split = name, graph, split
+        self.data = SiteData(graph, split)
+        self.table_warnings: list[str] = []
         self.context, self._allot, self._plan = context, allot, plan
         self._learners: dict[str, Learner] = {}
         self._scored = False
@@ -72,6 +78,9 @@ class Site:
         match request:
             case messages.Describe():
                 return self._describe(request.seed)
+            case messages.Survey():
+                self.data.take_form(request.form)
+                return messages.Offer(self.data.catalogue.digests, self.data.catalogue.chosen)
             case messages.Agree():
                 return self._agree(request)
             case messages.Train():
@@ -99,34 +108,39 @@ class Site:
         return messages.Done()
 
     def _describe(self, seed: int) -> messages.Description:
-        graph, split = self.graph, self.split
+        data = SiteData(self.graph, self.split)  # as it was before any agreement, which a resumed run compares
+        graph, split = data.example_graph, self.split
         labels = SCORERS[graph.task].summarise(graph, split)
         return messages.Description(
             graph.n_nodes,
             len(split.train),
             len(split.validation),
             labels.counts,
-            summarise(graph, [split.column]),
+            summarise(data.known_nodes, [split.column]),
             profile_of(graph.edges, graph.n_nodes, Examples(split.train, graph.labels[split.train]), seed),
             labels.task,
             labels.moments,
+            data.own_form,
+            data.may_take_times,
         )
 
     def _agree(self, agreed: messages.Agree) -> messages.Measurements:
-        scorer = scorer_of(agreed.target, agreed.metric)
-        graph = for_task(self.graph, scorer.target.task)  # a site without labels could not know the task
-        encoder, encodings = Encoder.from_json(agreed.encoder).at_site(graph), Encodings(graph)
-        self.scorer = scorer.covering(graph)
+        scorer, data = scorer_of(agreed.target, agreed.metric), self.data
+        data.take_form(agreed.form)
+        data.take_task(scorer.target.task)
+        encoder = Encoder.from_json(agreed.encoder).at_site(data.known_nodes)
+        encodings = Encodings(data.graph, data.rows)
+        linked, self.table_warnings = data.linked_encoder(agreed.aggregates), data.table_warnings(encoder)
+        self.scorer = scorer.covering(data.example_graph)
         target, metric = self.scorer.target, self.scorer.metric
-        self.examples = target.encode(graph)
+        self.examples = target.encode(data.example_graph)
         train, validation = (target.learnable(self.examples.take(x)) for x in (self.split.train, self.split.validation))
-        self.task = self._allot(Task(encodings.by(encoder), target, metric, train, validation).showing_labels())
-        self.models = SiteModels(
-            Alone(self.name, graph, self.split, encodings, self.scorer, self._plan), self.task, encoder
-        )
+        self.task = self._allot(Task(encodings.by(encoder, linked), target, metric, train, validation).showing_labels())
+        blank = Pipeline(encoder, Schema.of(data.graph.reading), target, linked=linked)
+        self.models = SiteModels(Alone(self.name, data, encodings, self.scorer, self._plan), self.task, blank)
         if saved := self.context.checkpoint.get(f"site {self.name} fedpub"):  # only this site has it
             self._keep_fedpub(from_json(messages.Keep, saved["model"], "the checkpoint's"))
-        found = MetaFeatures.of(self.task, encoder)
+        found = MetaFeatures.of(for_search(self.task) if len(self.task.train_and_validation) else self.task, encoder)
         return messages.Measurements(
             edges=found.shape.edges,
             stored=_rounded(found.shape.stored),
@@ -139,13 +153,15 @@ class Site:
 
     @property
     def doubts(self) -> list[str]:
-        """Sentences on what this site's model will lack, which are known once the sites have agreed."""
-        return self.scorer.doubts(self.task.validation)
+        """Sentences on this site's tables and on what its model will lack, known once the sites have agreed."""
+        return [*self.table_warnings, *self.scorer.doubts(self.task.validation)]
 
     def _on_every_label(self) -> Task:
         assert self._scored, "test labels are for training only once the score is taken"
         index = np.union1d(self.split.train_and_validation, self.split.test)
-        return self.task.trained_on(self.task.target.learnable(self.examples.take(index)))
+        # A split by time leaves out the examples in its gaps.
+        examples = self.examples if self.data.form == "timed" else self.examples.take(index)
+        return self.task.trained_on(self.task.target.learnable(examples))
 
     def _train_each(self, requests: Sequence[messages.Train]) -> tuple[messages.Trained, ...]:
         jobs = {request.job for request in requests}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.features.encoding import Encoder
 from graphwright.federation import messages
 from graphwright.federation.alone import Alone, LocalModel
 from graphwright.federation.personal import Adaptation, Adapter, Members
@@ -17,12 +16,14 @@ from graphwright.models.members import EnsembleMember, blend, network_with
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.runtime.context import RunContext
 from graphwright.search.finalising import predicted_at, with_spread
-from graphwright.tables.schema import Schema
 from graphwright.training.task import Task
 
 
 class SiteModels:
     """Builds a site's models as the coordinator asks. Only weights of ensembles are returned to it.
+
+    Args:
+        blank: The agreed encoders and target, without members.
 
     Attributes:
         held_out: Each model by name, with its predictions for the validation and the test nodes.
@@ -31,8 +32,8 @@ class SiteModels:
         local_weight: That of its own model in the result.
     """
 
-    def __init__(self, alone: Alone, task: Task, encoder: Encoder) -> None:
-        self._alone, self._task, self._encoder, self._scorer = alone, task, encoder, alone.scorer
+    def __init__(self, alone: Alone, task: Task, blank: Pipeline) -> None:
+        self._alone, self._task, self._blank, self._scorer = alone, task, blank, alone.scorer
         self.encodings = alone.encodings
         self.held_out: dict[str, Predicted[Any]] = {}
         self.refitted: Model | None = None
@@ -45,7 +46,7 @@ class SiteModels:
     def search_alone(self, request: messages.SearchAlone, context: RunContext) -> None:
         """Keep the site's own model as ``local``."""
         self._local = self._alone.search(request, context)
-        own, values = (self._local or self._alone.constant(self._task, self._encoder)).predicted
+        own, values = (self._local or self._alone.constant(self._task, self._blank)).predicted
         target = self._scorer.target
         is_whole = own.target.width == target.width
         model = Ensemble((1.0,), (own,), own.target if is_whole else target)
@@ -150,7 +151,7 @@ class SiteModels:
         self, members: Members, weights: Sequence[float], fallback_weights: Sequence[float], task: Task
     ) -> Pipeline:
         chosen = _weighted(members, weights)
-        model = Pipeline(self._encoder, Schema.of(self._alone.graph.reading), self._scorer.target, chosen)
+        model = replace(self._blank, members=chosen)
         if all(member.predictor.architecture.labels == "none" for member in chosen):
             return model
         fallback_members = _weighted(members, fallback_weights)
@@ -160,7 +161,7 @@ class SiteModels:
 
     @property
     def _held_out_nodes(self) -> np.ndarray:
-        return np.union1d(self._alone.split.validation, self._alone.split.test)
+        return np.union1d(self._alone.data.split.validation, self._alone.data.split.test)
 
     def _predicted(self, model: Pipeline) -> Predicted[Pipeline]:
         return Predicted(model, predicted_at(model, self._task.inputs, self._held_out_nodes))

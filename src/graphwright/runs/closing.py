@@ -31,7 +31,7 @@ def _one_prediction(sites: Sequence[Site], settings: FederationSettings) -> floa
 def seconds_to_finish(sites: Sequence[Site], settings: FederationSettings) -> float:
     """Return the time to score the result and the baselines, and to write each site's predictions."""
     predictions = 2 * _federated_members(settings) + _local_members(settings) + 2
-    probabilities = sum(site.graph.n_nodes * site.task.target.width for site in sites)
+    probabilities = sum(len(site.examples) * site.task.target.width for site in sites)
     return predictions * _one_prediction(sites, settings) + _PER_SAVED_PROBABILITY * probabilities
 
 

@@ -1,7 +1,6 @@
 """A federation's results, and its run in one process: from graphs to a model for each site."""
 
 import json
-import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 
 from graphwright.base.errors import InputError
-from graphwright.base.wording import quote_list
+from graphwright.base.wording import counted, quote_list
 from graphwright.evaluation.insights import insights, seconds_for_insights
 from graphwright.evaluation.result import FederatedResult, MemberWeight, Result, ScoredPart, ScoresByPart, SiteSummary
 from graphwright.evaluation.scoring import Evaluation
@@ -30,6 +29,7 @@ from graphwright.graph.splits import Split, own_split
 from graphwright.models.ensemble import Ensemble, Model
 from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Predicted
+from graphwright.relational.sharing import HashedAggregate
 from graphwright.report.pages import federation_page
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.data_warnings import data_warnings
@@ -136,9 +136,12 @@ def federate(
 
         closing = finishing = seconds_to_finish(sites, coordinator.settings)
         for_whole_graph = 0.0
-        if whole is not None:
+        uncut = None if sites[0].data.is_typed else whole
+        if whole is not None and uncut is None:
+            context.notes.append("With linked tables or timed examples, the models are not scored on the uncut graph.")
+        if uncut is not None:
             encoding = context.phases.seconds["agreement"] / 2  # the rest went into describing the columns
-            for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, whole[0].n_edges, encoding)
+            for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, uncut[0].n_edges, encoding)
             if for_whole_graph < _WHOLE_GRAPH_SHARE * context.deadline.remaining:
                 closing += for_whole_graph
         training = context.lasting(
@@ -146,7 +149,7 @@ def federate(
         )
         for site in sites:
             site.context = training
-        simulation = Simulation(partial(_run_fedsage, sites, coordinator), whole is not None)
+        simulation = Simulation(partial(_run_fedsage, sites, coordinator), uncut is not None)
         conclusion = coordinator.run(training, refit, simulation)
 
         with context.phases.timed("predicting"):
@@ -158,9 +161,9 @@ def federate(
                 runs[site.name] = run.with_result(warnings=[*site.graph.warnings, *doubts[site.name]])
             summaries = {name: summary_of(run.result) for name, run in runs.items()}
             result = result_of(coordinator, conclusion, summaries, warnings)
-        if whole is not None:
+        if uncut is not None:
             with context.phases.timed("whole_graph"):
-                result = _with_whole_graph(result, sites, whole, for_whole_graph, context)
+                result = _with_whole_graph(result, sites, uncut, for_whole_graph, context)
         return FederatedRun(result, conclusion.record, runs)
 
     return session.run(options, request, work, FederatedRun.load)
@@ -182,13 +185,16 @@ def agree(
     asker: Asker,
     options: Options,
     session: Session,
+    aggregates: tuple[HashedAggregate, ...] | None = None,
 ) -> Coordinator:
     try:
-        coordinator = Coordinator(channel, settings, asker, options.metric)
+        coordinator = Coordinator(channel, settings, asker, options.metric, aggregates)
     except InputError as error:
         raise InputError(f"{error}\nThe sites are, in order: {quote_list(names, 100)}.") from error
     session.tell_guesses(coordinator.encoder)
     session.tell(f"The sites agree on {coordinator.scorer.in_words}.")
+    if shared := len(coordinator.aggregates):
+        session.tell(f"The federated networks read {counted(shared, 'aggregate')} that all sites' tables give.")
     return coordinator
 
 
@@ -246,9 +252,10 @@ def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> 
 
 
 def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
-    doubts = data_warnings(site.graph, site.split)
-    if site.graph.task == "multilabel":  # a label that this site cannot learn may be learned at the others
-        doubts = [doubt for doubt in doubts if doubt not in label_warnings(site.graph, site.split)]
+    graph = site.data.example_graph
+    doubts = data_warnings(graph, site.split)
+    if graph.task == "multilabel":  # a label that this site cannot learn may be learned at the others
+        doubts = [doubt for doubt in doubts if doubt not in label_warnings(graph, site.split)]
     if site.split.is_drawn and own_split(site.graph):
         doubts.append("Its mask columns were not used as the split. Pass --split 0 to use them.")
     if not len(site.split.train):
@@ -261,7 +268,8 @@ def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
 
 def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     """Return what a site keeps for itself. ``seconds`` are for measuring which columns matter."""
-    evaluation = Evaluation(site.examples, site.split, site.task.metric)
+    rows = site.data.rows
+    evaluation = Evaluation(site.examples, site.split, site.task.metric, rows if site.data.form == "timed" else None)
     models, held_out = site.models, site.models.held_out
     floors = {part: site.scorer.scores(site.baseline_state(index)) for part, index in site.split.held_out.items()}
     baselines = {name: evaluation.scores(held_out[name]) for name in finish.baselines if name in held_out}
@@ -279,12 +287,10 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
         loading_notes=list(site.graph.notes),
     )
     leading, task = models.leading()
-    score = scored.model.target.score(task.metric, evaluation.scored.y, scored.values[evaluation.scored.nodes])
-    can_measure = math.isfinite(task.metric.or_worst(score))  # R² has no worst value to stand for an undefined one
-    explained = insights(scored, leading, task, evaluation, seconds if can_measure else 0.0)
+    explained = insights(scored, leading, task, evaluation, seconds)
     model = (models.refitted if finish.refitted else None) or scored.model
     final = Predicted(model, model.predict(models.encodings))
-    return Run.of(final, site.graph, site.split, result, {"trials": []}, explained)
+    return Run.of(final, rows.graph, site.split, result, {"trials": []}, explained, rows.written)
 
 
 def _members_of(model: Model) -> list[MemberWeight] | None:

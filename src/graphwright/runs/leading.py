@@ -13,6 +13,7 @@ from graphwright.evaluation.result import Attendance, MissedRounds, SiteSummary
 from graphwright.federation.messages import Begin, Description, Finished, Notice
 from graphwright.federation.remote import RemoteChannel, RemoteSites
 from graphwright.federation.settings import FederationSettings
+from graphwright.relational.sharing import HashedAggregate
 from graphwright.runs.federating import NO_TRAINING, FederatedRun, agree, finish_for, result_of
 from graphwright.runs.session import Session
 from graphwright.runtime.context import RunContext
@@ -53,10 +54,12 @@ def lead(
         context = replace(context, deadline=context.deadline.postponed(waited))
 
         names = [peer.name for peer in channel.peers]
-        coordinator = agree(channel, names, settings, asker, options, session)
+        shared = from_json(tuple[HashedAggregate, ...], saved.get("aggregates", ()), "the checkpoint's")
+        coordinator = agree(channel, names, settings, asker, options, session, shared if known else None)
         check_task(coordinator.scorer.target.task)
         members = dict(zip(names, coordinator.sites, strict=True))
-        checkpoint.put("consortium", saved | {"members": {name: to_json(site) for name, site in members.items()}})
+        saved = saved | {"members": {name: to_json(site) for name, site in members.items()}}
+        checkpoint.put("consortium", saved | {"aggregates": [*map(to_json, coordinator.aggregates)]})
         channel.missed = checkpoint.remember("missed", dict)
         checkpoint.write()
         warnings = [f"Site {name}: {NO_TRAINING}" for name, site in members.items() if not site.training_nodes]

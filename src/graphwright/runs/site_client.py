@@ -19,9 +19,10 @@ from graphwright.base.records import from_json
 from graphwright.base.wording import counted
 from graphwright.federation import messages
 from graphwright.federation.site import Site
+from graphwright.graph.example_rows import examples_of
+from graphwright.graph.example_splits import split_examples
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
-from graphwright.graph.splits import make_split
 from graphwright.runs.federating import doubts_about, site_run
 from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, claimed, write_folder
 from graphwright.runtime.checkpoint import Checkpoint
@@ -140,6 +141,8 @@ class SiteClient:
             self._step = step
             self._tell(f"{step}: started")
         reply = self._site.handle(request)
+        for warning in self._site.table_warnings if isinstance(request, messages.Agree) else ():
+            self._tell(f"Warning: {warning}")
         if isinstance(request, messages.SearchAlone | messages.Decide):
             self._context.checkpoint.write()
         return reply
@@ -147,7 +150,7 @@ class SiteClient:
     def _begin(self, request: messages.Begin) -> messages.Reply:
         self._site, self._leave_at = None, math.inf
         graph = for_task(self._graph, request.task) if request.task else self._graph
-        split = make_split(graph, request.split, request.seed)
+        split = split_examples(examples_of(graph), request.split, request.seed)
         file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
         try:
             checkpoint = Checkpoint(file)

@@ -20,6 +20,8 @@ def _predict_alike(first: Model, second: Model) -> bool:
     """Whether two sites' models are the same mean of networks that read no labels, as those of FedAvg are."""
     if not (isinstance(first, Pipeline) and isinstance(second, Pipeline)) or first.known_labels or second.known_labels:
         return False
+    if first.linked != second.linked:  # each site has its own scales
+        return False
     return len(first.members) == len(second.members) and all(
         (one.weight, one.predictor.architecture) == (other.weight, other.predictor.architecture)
         and all(map(torch.equal, one.predictor.state_dict().values(), other.predictor.state_dict().values()))
