@@ -53,9 +53,14 @@ def trained(coordinator, architectures, count):
     return rounds.train(Plan("job", architectures, training, rounds.optimisation, "last"), start, RunContext()).best
 
 
+def without_repeats(graph):
+    """Repeated edges would give the sites aggregates, which `task_of` lacks."""
+    return replace(graph, edges=np.unique(graph.edges, axis=1))
+
+
 @pytest.mark.parametrize("aggregation", ["users", "all-sites"])
 def test_one_site_alone_equals_central_training(aggregation):
-    graph = small_graph()
+    graph = without_repeats(small_graph())
     site = Site("only", graph, make_split(graph, 0, 0), RunContext())
     coordinator = Coordinator(
         InProcessChannel([site.handle]), FederationSettings(aggregation=aggregation), Asker("random", None, 0), None
@@ -71,7 +76,7 @@ def test_one_site_alone_equals_central_training(aggregation):
 
 
 def test_under_label_skew_the_coordinator_steps_on_the_pooled_gradient():
-    graph = small_graph(240, homophily=1.0)  # no edge joins two classes, so the cut loses none
+    graph = without_repeats(small_graph(240, homophily=1.0))  # no edge joins two classes, so the cut loses none
     parts = [graph.subgraph(np.isin(graph.labels, own)) for own in ([0], [1], [2, 3])]
     sites = [Site(str(k), part, make_split(part, 0, 0), RunContext()) for k, part in enumerate(parts)]
     settings = FederationSettings(dropout=0, input_dropout=0)

@@ -84,7 +84,7 @@ class Catalogue:
 
         path = [(named(key.table), key.column, named(key.parent), down) for key, down in aggregate.path]
         unit = aggregate.span and self._database.clock  # a window in seconds means nothing to a counter
-        described = [path, aggregate.statistic, aggregate.quantity, unit, aggregate.latest, aggregate.pooling]
+        described = aggregate._asdict() | {"path": path, "span": unit}
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:16]
 
 
