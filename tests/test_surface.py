@@ -66,7 +66,8 @@ CALLS = {
 
 READING = (
     "nodes edges id label ignore kind source target weight relation directed undirected duplicate-ids unknown-nodes "
-    "decimal date-order separator encoding sheet node-header edge-header labels unlabelled task table link time label-delay"
+    "decimal date-order separator encoding sheet node-header edge-header labels unlabelled "
+    "task table link time label-delay"
 )
 WRITING = f"{READING} out overwrite jobs memory-limit"
 SEARCHING = f"{WRITING} resume json time-limit split metric set llm seed device"

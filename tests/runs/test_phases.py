@@ -44,7 +44,7 @@ def federation(time_limit=None):
 
 
 def test_the_phases_of_a_fit_add_up(costs):
-    costs(preparing, "make_split", 1)
+    costs(preparing, "split_examples", 1)
     costs(fitting.Resources, "executor", 2)
     costs(Evaluation, "result", 4)
     costs(Run, "of", 8)

@@ -27,6 +27,7 @@ from graphwright.runtime.devices import CPU, FREE_THE_GPU, Placement
 from graphwright.search.auto.search import default_time_limit
 from graphwright.search.executors import Executor
 from graphwright.search.finalising import finalise, finalise_in_time, members_of, seconds_to_predict, with_members
+from graphwright.search.in_time import after_search, for_search
 from graphwright.search.methods import Method
 from graphwright.search.options import Options
 from graphwright.search.refit import refit
@@ -57,7 +58,7 @@ def fit(
     session.tell_guesses(prepared.blank.encoder)
     for warning in prepared.warnings:
         session.tell(f"Warning: {warning}")
-    task = prepared.task.without_later_examples() if prepared.task.inputs.store.is_timed else prepared.task
+    task = for_search(prepared.task)
     task = method.task_from(task, may_cross_validate=split_spec is None, seed=options.seed)
     plan = partial(Resources.plan, task, method, options, placement, on_cluster=cluster is not None)
     planned = plan()
@@ -155,12 +156,7 @@ class _Steps:
     @cached_property
     def _whole(self) -> Task:
         """The task on every example, which for timed ones is more than the search had."""
-        if not self._is_timed:
-            return self.task
-        whole = self.prepared.task
-        inputs = whole.inputs.showing(whole.train_and_validation)
-        inputs.cache.allowance = self.task.inputs.cache.allowance
-        return replace(self.task, inputs=inputs, train=whole.train, validation=whole.validation)
+        return after_search(self.task, self.prepared.task)
 
     @property
     def _search_share(self) -> float:
