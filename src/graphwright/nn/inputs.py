@@ -6,19 +6,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
 
+from graphwright.base.errors import InputError
+from graphwright.base.wording import counted
 from graphwright.graph.examples import Examples
 from graphwright.graph.hops import Direction, Flow, adjacency, flows, hop_set, neighbours
 from graphwright.graph.store import GraphStore
+from graphwright.kernels.messages import EdgeRows
 from graphwright.kernels.sparse import Sparse
 from graphwright.kernels.typed import Typed
 from graphwright.nn.cache import Cache
+from graphwright.nn.messages import edge_rows
 from graphwright.nn.neighbourhood import Neighbourhood, inverse, scaled
 
 FOLDS = 8
@@ -30,15 +34,31 @@ def as_operand(matrix: Any, device: torch.device) -> Tensor | Sparse:
     return torch.from_numpy(np.require(matrix, np.float32, ["C", "W"])).to(device)
 
 
+class History(NamedTuple):
+    """The labels that rows of a database's main table had at some times, in the form of `Inputs.visible_labels`."""
+
+    nodes: np.ndarray
+    times: np.ndarray
+    labels: np.ndarray
+
+
 class Inputs:
     """The matrices that a model reads, derived from a store on first use.
 
     Attributes:
         visible_labels: Each node's class if a model may read it, and else -1. Labels that are numbers or sets are
             ``(n_nodes, width)`` floats, with NaN in place of -1.
+        history: For timed examples, labels that a model may read in place of those of the examples themselves.
     """
 
-    def __init__(self, store: GraphStore, cache: Cache | None = None, visible_labels: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        store: GraphStore,
+        cache: Cache | None = None,
+        visible_labels: np.ndarray | None = None,
+        history: History | None = None,
+    ) -> None:
+        self.history = history
         self.store, self.cache = store, cache or Cache()
         self.n_nodes, self.n_features = store.features.shape
         self.visible_labels = np.full(self.n_nodes, -1) if visible_labels is None else visible_labels
@@ -63,6 +83,21 @@ class Inputs:
         """Marks the nodes whose labels a model may read."""
         return self.visible_labels >= 0 if self.has_classes else ~np.isnan(self.visible_labels[:, 0])
 
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.is_visible.any() if self.history is None else len(self.history.nodes))
+
+    def known_history(self) -> History:
+        """Return the labels that may travel along the keys of a typed graph."""
+        assert self.store.label_paths is not None
+        rows, paths = np.flatnonzero(self.is_visible), self.store.label_paths
+        return self.history or History(paths.nodes[rows], paths.times[rows], self.visible_labels[rows])
+
+    def aggregates(self, width: int, rows: Any) -> np.ndarray:
+        """Return some examples' aggregates of linked tables, for a model that reads so many."""
+        assert self.store.aggregates is not None and self.store.aggregates.shape[1] == width
+        return self.store.aggregates[rows]
+
     def with_positions(self, positions: np.ndarray) -> Inputs:
         """Return the same graph with a position for each node."""
         return Inputs(replace(self.store, positions=positions), self.cache, self.visible_labels)
@@ -75,11 +110,13 @@ class Inputs:
 
     def with_features(self, features: Any) -> Inputs:
         """Return the same graph with other values in its features. The hop sets are shared."""
-        return Inputs(replace(self.store, features=features), self.cache.for_other_features(), self.visible_labels)
+        return Inputs(
+            replace(self.store, features=features), self.cache.for_other_features(), self.visible_labels, self.history
+        )
 
     def for_one_chunk(self) -> Inputs:
         """Return the same graph with tables of rows that go when it does, and that displace none of these inputs'."""
-        return Inputs(self.store, self.cache.for_one_chunk(), self.visible_labels)
+        return Inputs(self.store, self.cache.for_one_chunk(), self.visible_labels, self.history)
 
     @property
     def folds(self) -> np.ndarray:
@@ -87,7 +124,7 @@ class Inputs:
         return self.cache.kept("folds", lambda: (self.store.keys % np.uint64(FOLDS)).astype(np.int8))
 
     def make_room(self, spare: float = math.inf) -> None:
-        self.cache.make_room(spare, self.store.features)
+        self.cache.make_room(spare, self.store.features, self.store.edge_features, self.store.aggregates)
 
     def matrix(self, scaling: str) -> Any:
         """Return the features, scaled, as a numpy or a scipy matrix."""
@@ -166,6 +203,15 @@ class Inputs:
             return Typed(self.n_nodes, *map(np.concatenate, zip(*parts, strict=True)))
 
         return self.cache.kept(("typed", flow, tuple(relations)), build)
+
+    def edge_rows(self, flow: Flow, n_features: int) -> EdgeRows:
+        """Return each node's edges, repeats and self-loops included, for a network that reads so many features."""
+        if n_features != (found := self.store.n_edge_features):
+            raise InputError(
+                f"the network reads {counted(n_features, 'edge feature')}, but the graph has {found}.\n"
+                f"Give the edges the columns that it was trained on, or train one with edge_features={found}."
+            )
+        return self.cache.kept(("edge rows", flow), lambda: edge_rows(self.store, flow))
 
     def links(self, direction: Direction) -> np.ndarray:
         """Return the distinct edges between different nodes, as ``(2, n_edges)``."""
