@@ -35,7 +35,15 @@ def example_tables(page, seed):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/fitting.md", "docs/targets.md", "docs/linked.md", "docs/federation.md"]
+    "page",
+    [
+        "README.md",
+        "docs/fitting.md",
+        "docs/targets.md",
+        "docs/linked.md",
+        "docs/after-training.md",
+        "docs/federation.md",
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

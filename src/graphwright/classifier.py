@@ -25,20 +25,22 @@ class NodeClassifier(NodeEstimator):
             )
         return graph
 
-    def predict_proba(self, graph: Graph, *, rows: Rows = None, at: object = None) -> np.ndarray:
+    def predict_proba(
+        self, graph: Graph, *, rows: Rows = None, at: object = None, fresh_labels: bool = False
+    ) -> np.ndarray:
         """Return ``(n_nodes, n_classes)`` probabilities, in the order of ``graph.ids`` and ``classes_``.
 
-        Timed examples are in the order of their labels' table. ``rows`` and ``at`` are as in `save_predictions`.
+        Timed examples are in the order of their labels' table. The keywords are those of `predict_frame`.
         """
-        return self._target.probabilities(self._predicted(graph, rows, at).values)
+        return self._target.probabilities(self._predicted(graph, rows, at, fresh_labels).values)
 
-    def predict(self, graph: Graph, *, rows: Rows = None, at: object = None) -> np.ndarray:
+    def predict(self, graph: Graph, *, rows: Rows = None, at: object = None, fresh_labels: bool = False) -> np.ndarray:
         """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class.
 
         For sets of labels, return a column of 0 and 1 for each of ``classes_``, each by its own threshold.
         """
         target = self._target
-        decided = target.decide(self._predicted(graph, rows, at).values)
+        decided = target.decide(self._predicted(graph, rows, at, fresh_labels).values)
         return target.in_users_order(decided).astype(int) if isinstance(target, LabelSets) else self.classes_[decided]
 
     @property

@@ -16,22 +16,30 @@ import torch
 from graphwright.base.errors import InputError
 from graphwright.base.files import write_atomically
 from graphwright.base.memory import memory_limited
+from graphwright.base.parameters import Parameters
 from graphwright.base.records import from_json
 from graphwright.graph.graph import Graph
+from graphwright.graph.labels import typed_classes
 from graphwright.kernels.threads import cores
 from graphwright.models.pipeline import Predicted
 from graphwright.nn.architecture import Architecture, RidgeConfig
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.arrays import check_graph
+from graphwright.report.pages import is_evaluation_page
+from graphwright.runs.evaluating import evaluate
 from graphwright.runs.fitting import fit
+from graphwright.runs.flagging import flagging_rule
 from graphwright.runs.folder import claimed, write_folder
-from graphwright.runs.requests import Request, request_of
-from graphwright.runs.run import PREDICTIONS, Run, check_replaceable, predict_within, predictions_csv, recipe_of
+from graphwright.runs.prediction_files import check_replaceable, file_content, is_csv
+from graphwright.runs.prediction_tables import PREDICTIONS, as_frame, predictions_csv
+from graphwright.runs.requests import Asked, Request, request_of
+from graphwright.runs.run import Run, predict_within, recipe_of, recipes_of
 from graphwright.runs.session import Session, SplitSpec
 from graphwright.runtime.context import Progress
 from graphwright.search.methods import Method
 from graphwright.search.options import Options
 from graphwright.search.trial import Trial
+from graphwright.targets.classes import Classes
 from graphwright.targets.metrics import METRICS
 
 PathLike = str | os.PathLike[str]
@@ -58,13 +66,19 @@ def warn_of(result: Mapping[str, Any]) -> None:
 def _read_recipe(architecture: Mapping[str, Any] | PathLike | None) -> Any:
     if architecture is None or isinstance(architecture, Mapping):
         return architecture
+    if Path(architecture).is_dir():
+        return recipes_of(Run.load(Path(architecture)).model)
     try:
         return json.loads(Path(architecture).read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {architecture} ({error}).\nName the architecture.json of a run.") from error
 
 
-class NodeEstimator:
+def _asked(rows: Rows, at: object, fresh_labels: bool) -> Asked:
+    return Asked(rows, at, slice(None) if fresh_labels else None)
+
+
+class NodeEstimator(Parameters):
     """Designs and trains the model that suits a graph, whatever its labels are.
 
     Args:
@@ -78,6 +92,7 @@ class NodeEstimator:
         device: ``auto``, or a torch device.
         settings: Changes to the method's settings, by name.
         architecture: A run's ``architecture.json`` or a fitted model's ``architecture_``, to train with no search.
+            A run's folder, or ``ensemble_``, trains every member again.
         llm: The model that the ``llm`` method asks. Nothing is sent anywhere without it.
         memory_limit: GiB, or text such as ``"500MB"``. By default, most of what the machine has.
         cluster: A Dask ``Client`` or a scheduler's address, on whose workers ``auto`` runs its trials.
@@ -103,6 +118,7 @@ class NodeEstimator:
         memory_limit: float | str | None = None,
         cluster: Any = None,
     ) -> None:
+        self._remember(locals())
         choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
         self._options = from_json(Options, {**choices, "memory_limit": memory_limit}, "the option")
         self._method = Method.choose(method, settings or {}, _read_recipe(architecture), llm)
@@ -156,32 +172,100 @@ class NodeEstimator:
         *,
         rows: Rows = None,
         at: object = None,
+        fresh_labels: bool = False,
+        top: int | None = None,
+        precision: float | None = None,
         overwrite: bool = False,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        """Write a graph's ``predictions.csv``, or else the run's own. Only earlier predictions are replaced unasked.
+        """Write `predict_frame` as CSV, Parquet or xlsx. Only earlier predictions are replaced unasked."""
+        path = Path(path)
+        check_replaceable(path, overwrite)
+        rule = flagging_rule(self._run, top, precision, log or (lambda message: None))
+        content = self._csv(graph, _asked(rows, at, fresh_labels), log)
+        if rule or not is_csv(path):
+            table = as_frame(content, self._run.model.target.task)
+            content = file_content(rule(table) if rule else table, path)
+        write_atomically(path, content)
+
+    def predict_frame(
+        self,
+        graph: Graph | None = None,
+        *,
+        rows: Rows = None,
+        at: object = None,
+        fresh_labels: bool = False,
+        top: int | None = None,
+        precision: float | None = None,
+    ) -> pd.DataFrame:
+        """Return the columns of ``predictions.csv`` by id, for a graph or else for the one that was fitted.
 
         Args:
             rows: A table of the ids to predict, with their times if the model's examples are timed.
             at: A time at which to predict every node.
+            fresh_labels: Let the model read the graph's labels as input, though never a node's own.
+            top: Give the rarer of two classes to so many of the likeliest nodes, and to no other.
+            precision: Give it from the lowest probability at which the validation labels have this precision.
         """
-        check_replaceable(Path(path), overwrite)
+        model, rule = self._run.model, flagging_rule(self._run, top, precision, lambda message: None)
+        table = as_frame(self._csv(graph, _asked(rows, at, fresh_labels), None), model.target.task)
+        table = rule(table) if rule else table
+        if isinstance(model.target, Classes):
+            typed = dict(zip(model.target.names, typed_classes(model.target.names, model.schema).tolist(), strict=True))
+            table["prediction"] = table["prediction"].map(typed)
+        if isinstance(graph, Graph) and graph.ids.dtype != object:
+            table["id"] = table["id"].astype(graph.ids.dtype)
+        return table.set_index("id")
+
+    def _csv(self, graph: Graph | Callable[[], Graph] | None, asked: Asked, log: Callable[[str], None] | None) -> bytes:
         if graph is not None:
             with cores(self._options.jobs), memory_limited(self._options.memory_limit):
                 # The graph is not kept, as its raw columns and edges are as large as the inputs.
-                request = self._request(graph_of(graph), rows, at, log, stacklevel=3)
-                content = predictions_csv(request.ids, self._answer(request), request.times)
-        elif rows is not None or at is not None:
-            raise InputError("--rows and --at need the data to predict from.\nName the GRAPH.")
-        elif PREDICTIONS in self._run.extras:
-            content = self._run.extras[PREDICTIONS]
-        else:
+                request = self._request(graph_of(graph), asked, log, stacklevel=4)
+                return predictions_csv(request.ids, self._answer(request), request.times)
+        if any(part is not None for part in asked):
+            raise InputError("--rows, --at and --fresh-labels need the data to predict from.\nName the GRAPH.")
+        if PREDICTIONS not in self._run.extras:
             raise InputError(f"the run's {PREDICTIONS} is missing or was changed.\nName the GRAPH to predict.")
-        write_atomically(Path(path), content)
+        return self._run.extras[PREDICTIONS]
 
-    def _predicted(self, graph: Graph, rows: Rows, at: object) -> Predicted:
+    def evaluate(
+        self,
+        graph: Graph | Callable[[], Graph],
+        *,
+        rows: Rows = None,
+        fresh_labels: bool = False,
+        new_nodes: bool = False,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, Any]:
+        """Score the model on those of a graph's labels that neither trained it nor guided its choices.
+
+        Args:
+            rows: A table of ids, and any times, to score in place of all.
+            fresh_labels: Let the model read as input the graph's labels that are not scored.
+            new_nodes: Say that the ids name other nodes than in training, whichever they are.
+            out: A page to write. Only an earlier one is replaced without ``overwrite``.
+        """
+        if out is not None and Path(out).exists() and not (overwrite or is_evaluation_page(Path(out))):
+            raise InputError(f"{out} exists.\nChoose another --out, or pass --overwrite to replace it.")
+        limit = self._options.memory_limit
+        with cores(self._options.jobs), memory_limited(limit):
+            evaluated = evaluate(self._run, graph_of(graph), rows, fresh_labels, new_nodes, limit)
+        if out is not None:
+            write_atomically(Path(out), evaluated.page())
+        return evaluated.figures
+
+    def score(self, graph: Graph, *, rows: Rows = None, fresh_labels: bool = False, new_nodes: bool = False) -> float:
+        """Return the model's own metric from `evaluate`, or NaN where the labels do not define it."""
+        figures = self.evaluate(graph, rows=rows, fresh_labels=fresh_labels, new_nodes=new_nodes)
+        for warning in figures["warnings"]:
+            warnings.warn(warning, stacklevel=2)
+        return float(figures["scores"].get(figures["metric"], np.nan))
+
+    def _predicted(self, graph: Graph, rows: Rows, at: object, fresh_labels: bool) -> Predicted:
         with cores(self._options.jobs), memory_limited(self._options.memory_limit):
-            return self._answer(self._request(graph, rows, at, None, stacklevel=4))
+            return self._answer(self._request(graph, _asked(rows, at, fresh_labels), None, stacklevel=4))
 
     def _answer(self, request: Request) -> Predicted:
         model, values = predict_within(self._options.memory_limit, self._run.model, request.inputs)
@@ -189,12 +273,10 @@ class NodeEstimator:
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's outputs, such as logits."""
-        return self._request(graph, None, None, None, stacklevel=3).inputs[0]
+        return self._request(graph, Asked(), None, stacklevel=3).inputs[0]
 
-    def _request(
-        self, graph: Graph, rows: Rows, at: object, log: Callable[[str], None] | None, stacklevel: int
-    ) -> Request:
-        request = request_of(self._run.model, graph, rows, at)
+    def _request(self, graph: Graph, asked: Asked, log: Callable[[str], None] | None, stacklevel: int) -> Request:
+        request = request_of(self._run, graph, asked)
         for warning in request.warnings:
             if log is None:
                 warnings.warn(warning, stacklevel=stacklevel)
@@ -264,6 +346,11 @@ class NodeEstimator:
     def architecture_(self) -> dict[str, Any]:
         """What ``architecture.json`` holds."""
         return recipe_of(self._run.model)
+
+    @property
+    def ensemble_(self) -> dict[str, Any]:
+        """The same for every member. The keyword ``architecture`` takes it, to train them all again."""
+        return recipes_of(self._run.model)
 
     @property
     def network_(self) -> torch.nn.Module:

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from graphwright.base.errors import InputError
+from graphwright.base.parameters import Parameters
 from graphwright.base.records import from_json, record, to_json, with_settings
 from graphwright.base.site_names import check_site_names
 from graphwright.classifier import NodeClassifier
@@ -55,7 +56,7 @@ def _restricted(split: Split, rows: np.ndarray) -> Split:
     return replace(split, train=train, validation=validation, test=test)
 
 
-class FederatedEstimator(Generic[E]):
+class FederatedEstimator(Parameters, Generic[E]):
     """Designs and trains networks across sites, and gives each an ensemble of those and its own. No rows leave a site.
 
     Args:
@@ -85,6 +86,7 @@ class FederatedEstimator(Generic[E]):
         settings: Mapping[str, Any] | None = None,
         memory_limit: float | str | None = None,
     ) -> None:
+        self._remember(locals())
         choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
         self._options = from_json(Options, {**choices, "memory_limit": memory_limit}, "the option")
         self._defaulted = controller is None and llm is None

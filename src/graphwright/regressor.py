@@ -19,13 +19,15 @@ class NodeRegressor(NodeEstimator):
     def _suited(self, graph: Graph) -> Graph:
         return with_task(graph, "regression")
 
-    def predict(self, graph: Graph, *, rows: Rows = None, at: object = None) -> np.ndarray:
+    def predict(self, graph: Graph, *, rows: Rows = None, at: object = None, fresh_labels: bool = False) -> np.ndarray:
         """Return each node's number, in the order of ``graph.ids``: a mean or, under the metric ``mae``, a median."""
-        return self._target.values(self._predicted(graph, rows, at).values)
+        return self._target.values(self._predicted(graph, rows, at, fresh_labels).values)
 
-    def predict_interval(self, graph: Graph, *, rows: Rows = None, at: object = None) -> np.ndarray:
+    def predict_interval(
+        self, graph: Graph, *, rows: Rows = None, at: object = None, fresh_labels: bool = False
+    ) -> np.ndarray:
         """Return ``(n_nodes, 2)``: the lower and the upper end of each node's 90% interval."""
-        return np.column_stack(self._target.bounds(self._predicted(graph, rows, at).values))
+        return np.column_stack(self._target.bounds(self._predicted(graph, rows, at, fresh_labels).values))
 
     @property
     def _target(self) -> Numbers:

@@ -127,8 +127,11 @@ def test_report_does_not_replace_a_page_with_a_poorer_one(cli, tmp_path):
 def test_demo(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "_DEMO_SECONDS", 1)
     status, output, errors = cli("demo")
-    assert status == 0 and "synthetic" in errors and "runs/demo/run/predictions.csv" in output
-    assert len(read("runs/demo/run/predictions.csv")) == len(read("runs/demo/data/nodes.csv"))
+    assert status == 0 and "made up" in errors and "runs/demo/run/predictions.csv" in output
+    assert (
+        len(read("runs/demo/run/predictions.csv")) == len(read("runs/demo/data/labels.csv"))
+        and "Learned from" in output
+    )
     assert cli("demo", "--out", "runs/demo")[0] == 2
 
 

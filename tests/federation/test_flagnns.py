@@ -35,7 +35,7 @@ MEMBERS = (
 
 
 def rounds_with(handlers, sizes, training_sizes=None, **changes):
-    sites = [SimpleNamespace(nodes=n, training_nodes=t) for n, t in zip(sizes, training_sizes or sizes, strict=True)]
+    sites = [SimpleNamespace(size=n, training_nodes=t) for n, t in zip(sizes, training_sizes or sizes, strict=True)]
     scorer = PooledClasses(classes_of([1] * 4), ACCURACY)
     return Rounds(InProcessChannel(handlers), replace(SETTINGS, **changes), sites, 16, scorer, 0)
 

@@ -111,7 +111,7 @@ def test_without_labels_every_node_is_predicted_at_the_latest_time(fitted):
 
 def test_without_a_split_the_parts_follow_time_and_leave_the_delay_as_a_gap():
     model = NodeClassifier(jobs=1, settings={"trials": 3}).fit(timed(TABLES, LABELS, label_delay="45d"))
-    parts = written(model, "split.csv").fillna("gap").groupby("time")["split"].unique().map(list).tolist()
+    parts = written(model, "split.csv").groupby("time")["split"].unique().map(list).tolist()
     assert parts[-5:] == [["gap"], ["validation"], ["gap"], ["test"], ["test"]] and parts[:3] == [["train"]] * 3
     assert model.result_["refitted"] and "folds" not in model.result_
 

@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 
 _DEMO_SECONDS = 40
+_RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -99,7 +100,11 @@ def fit(
     metric: flags.MetricName = None,
     changes: flags.Changes = None,
     architecture: Annotated[
-        Path | None, Option(metavar="FILE", help="Train a run's architecture.json, with no search.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Train a run's architecture.json, or with its folder all its members, and search nothing.",
+        ),
     ] = None,
     llm: flags.Llm = None,
     nodes: flags.Nodes = None,
@@ -143,14 +148,21 @@ def fit(
 @app.command()
 @flags.with_table_flags
 def predict(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")],
+    run: _RunFolder,
     graph: flags.GraphName = None,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="The CSV file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The CSV, Parquet or xlsx file to write.")],
     rows: Annotated[
         Path | None, Option(metavar="FILE", help="The ids to predict, with their times if the model's labels had any.")
     ] = None,
     at: Annotated[str | None, Option(metavar="TIME", help="Predict every node as it was known at this time.")] = None,
+    fresh_labels: Annotated[
+        bool, Option("--fresh-labels", help="Read GRAPH's labels as input, though never a node's own.")
+    ] = False,
+    top: Annotated[int | None, Option(metavar="K", help="Give the rarer of two classes to the K likeliest.")] = None,
+    precision: Annotated[
+        float | None, Option(metavar="SHARE", help="Give it from the threshold that has this precision on validation.")
+    ] = None,
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
     jobs: flags.Jobs = None,
@@ -164,8 +176,57 @@ def predict(
 
     model = NodeEstimator.load(run, jobs=jobs, memory_limit=memory_limit)
     load = partial(load_graph, graph, nodes, edges, options, model.reading_) if graph or nodes or edges else None
-    model.save_predictions(out, load, rows=rows, at=at, overwrite=overwrite, log=say)
+    model.save_predictions(
+        out,
+        load,
+        rows=rows,
+        at=at,
+        fresh_labels=fresh_labels,
+        top=top,
+        precision=precision,
+        overwrite=overwrite,
+        log=say,
+    )
     say(f"Wrote {out}.")
+
+
+@app.command()
+@flags.with_table_flags
+def evaluate(
+    run: _RunFolder,
+    graph: flags.GraphName = None,
+    *,
+    out: Annotated[Path | None, Option(metavar="FILE", help="An HTML page to write.")] = None,
+    rows: Annotated[Path | None, Option(metavar="FILE", help="The ids to score, with any times.")] = None,
+    fresh_labels: Annotated[
+        bool, Option("--fresh-labels", help="Read as input the labels of GRAPH that are not scored.")
+    ] = False,
+    new_nodes: Annotated[
+        bool, Option("--new-nodes", help="The ids name other nodes than in training, so score every label.")
+    ] = False,
+    nodes: flags.Nodes = None,
+    edges: flags.Edges = None,
+    jobs: flags.Jobs = None,
+    memory_limit: flags.MemoryLimit = None,
+    overwrite: flags.Overwrite = False,
+    as_json: flags.AsJson = False,
+    options: TableOptions,
+) -> None:
+    """Score a model on labels that it has not seen, beside its score at training."""
+    import_library()
+    from graphwright.estimator import NodeEstimator
+
+    model = NodeEstimator.load(run, jobs=jobs, memory_limit=memory_limit)
+    load = partial(load_graph, graph, nodes, edges, options, model.reading_)
+    figures = model.evaluate(
+        load, rows=rows, fresh_labels=fresh_labels, new_nodes=new_nodes, out=out, overwrite=overwrite
+    )
+    if as_json:
+        print(json.dumps(figures, indent=1))
+    else:
+        show(summaries.evaluated(figures))
+    if out:
+        say(f"Wrote {out}.")
 
 
 @app.command()

@@ -12,12 +12,13 @@ _MOST_CLASSES = 12  # whose connections are all shown
 
 
 def inspected(figures: dict[str, Any]) -> str:
-    columns = summarised_columns((column["name"], column["kind"], column["reason"]) for column in figures["columns"])
+    every = [*figures["columns"], *figures.get("database", {}).get("columns", ())]
+    columns = summarised_columns((column["name"], column["kind"], column["reason"]) for column in every)
     lines = [*table(_sizes(figures), 2), ""]
     if "database" in figures:
         lines += [*diagram(figures["database"]), ""]
     lines += table([("column", "kind", "why"), *columns], 3)
-    if len(columns) < len(figures["columns"]):
+    if len(columns) < len(every):
         lines.append("  (--json has every column)")
     if figures.get("values"):
         lines += ["", *table([(name.replace("_", " "), amount(value)) for name, value in figures["values"].items()])]
@@ -28,10 +29,19 @@ def inspected(figures: dict[str, Any]) -> str:
     return "\n".join([*lines, "", textwrap.fill(printable(figures["reading"]), 100)])
 
 
+def _has_timed_labels(figures: dict[str, Any]) -> bool:
+    return "database" in figures and figures["database"]["examples"]["are_timed_labels"]
+
+
 def _sizes(figures: dict[str, Any]) -> list[tuple[str, str]]:
     direction = ("directed" if figures["directed"] else "undirected") + ", weighted" * figures["weighted"]
     nodes = "{nodes:,}, of which {labelled:,} are labelled and {isolated_nodes:,} isolated".format(**figures)
     edges = "{edges:,}, {}; repeats: {repeated_edges:,}; self-loops: {self_loops:,}".format(direction, **figures)
+    if _has_timed_labels(figures):
+        examples = "{:,}, of which {labelled:,} are labelled".format(
+            figures["database"]["examples"]["count"], **figures
+        )
+        return [("Nodes", f"{figures['nodes']:,}"), ("Examples", examples), ("Task", figures["task"])]
     if "database" in figures and not figures["edges"]:
         return [("Nodes", "{nodes:,}, of which {labelled:,} are labelled".format(**figures)), ("Task", figures["task"])]
     rows = [("Nodes", nodes), ("Edges", edges)]
@@ -62,9 +72,9 @@ def _labels(figures: dict[str, Any]) -> list[str]:
 def _classes(figures: dict[str, Any]) -> list[str]:
     classes = figures["classes"]
     few = len(classes) <= _MOST_CLASSES
-    if not figures["edges"]:
+    if not figures["edges"] or _has_timed_labels(figures):
         shares = [(name, f"{size:,}", percent(size / max(1, figures["labelled"]))) for name, size in classes.items()]
-        return table([("class", "nodes", "share"), *shares])
+        return table([("class", "examples" if _has_timed_labels(figures) else "nodes", "share"), *shares])
     ends = [f"→ {name[:12]}" for name in classes] if few else ["→ itself"]
     rows = [["class", "nodes", "share", *ends]]
     for position, (name, size) in enumerate(classes.items()):

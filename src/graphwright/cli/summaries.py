@@ -23,7 +23,10 @@ from graphwright.report.phrases import (
     percent,
     period,
     scored_examples,
+    scores_beside_training,
     shown_score,
+    unseen_labels,
+    verdict_on_evaluation,
     verdict_on_gain,
 )
 
@@ -68,14 +71,35 @@ def fitted(result: dict[str, Any], out: Path) -> str:
     if task == "multilabel":
         lines += _by_label(details)
     elif task == "classification" and (metric != "accuracy" or is_dominated(details)):
-        lines += _by_class(result)
+        lines += _by_class(details) + _on_the_rule(result)
     files = [
         (out / "predictions.csv", f"{_ANSWERS[task]} for every {'example' if periods else 'node'}"),
+        (out / "held_out.csv", "the predictions behind the score, with their labels"),
         (out / "report.html", "what was found, and where it is right and wrong"),
         (out / "result.json", "all scores and times"),
     ]
     reuse = f"To predict another graph: graphwright predict {out} GRAPH --out FILE"
     return "\n".join([*lines, *remarks_of(result), "", *table(files, 2), "", reuse])
+
+
+def evaluated(figures: dict[str, Any]) -> str:
+    metric, details = figures["metric"], figures["details"]
+    score, floor = (shown_score(metric, figures[key].get(metric)) for key in ("scores", "majority"))
+    lines = [
+        "",
+        f"{METRIC_NAMES[metric]} {score}{of_class(figures)} on {unseen_labels(figures)}.",
+        f"{verdict_on_evaluation(figures)} {baseline_title('majority', figures)} scores {floor}.",
+    ]
+    if figures["left_out"]:
+        lines.append(f"Left out: {counted(figures['left_out'], 'label')} that the model has seen.")
+    lines += ["", *table([("", "here", "95% interval", "at training"), *scores_beside_training(figures)])]
+    if figures["task"] == "regression":
+        lines += ["", coverage(details) + "."]
+    elif figures["task"] == "multilabel":
+        lines += _by_label(details)
+    else:
+        lines += _by_class(details, with_ranks=metric != "accuracy" or is_dominated(details))
+    return "\n".join([*lines, *remarks_of(figures)])
 
 
 def _model(result: dict[str, Any]) -> list[tuple[str, str]]:
@@ -116,18 +140,21 @@ def _by_label(details: dict[str, Any]) -> list[str]:
     return ["", *table([(title, "nodes", "average precision", "precision", "recall"), *rows])]
 
 
-def _by_class(result: dict[str, Any]) -> list[str]:
-    details = result["details"]
+def _by_class(details: dict[str, Any], with_ranks: bool = True) -> list[str]:
     rarest = sorted((row for row in details["per_class"] if row["nodes"]), key=lambda row: row["nodes"])
     rows = [(row["class"], f"{row['nodes']:,}", percent(row["precision"]), percent(row["recall"])) for row in rarest]
     title = "class" if len(rows) <= _MOST_CLASSES else "rarest classes"
     lines = ["", *table([(title, "nodes", "precision", "recall"), *rows[:_MOST_CLASSES]])]
-    if top := details["top_ranked"]:
+    if with_ranks and (top := details["top_ranked"]):
         ranks = [(f"top {row['top']:,}", percent(row["precision"]), percent(row["recall"])) for row in top]
         lines += ["", *table([(f'ranked as "{top[0]["class"]}"', "precision", "recall"), *ranks])]
-    if result["metric"] == "accuracy":
-        lines += ["", FLATTERED]
-    elif result["threshold"] is not None:
-        name, threshold = printable(result["positive_class"]), result["threshold"]
-        lines += ["", f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.']
     return lines
+
+
+def _on_the_rule(result: dict[str, Any]) -> list[str]:
+    if result["metric"] == "accuracy":
+        return ["", FLATTERED]
+    if result["threshold"] is not None:
+        name, threshold = printable(result["positive_class"]), result["threshold"]
+        return ["", f'A node is called "{name}" above a probability of {threshold:.3f}, chosen on validation nodes.']
+    return []

@@ -16,6 +16,8 @@ from graphwright.graph.strata import quantile_cuts
 from graphwright.models.ensemble import Model
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.inputs import Inputs
+from graphwright.relational.aggregator import Aggregator
+from graphwright.relational.paths import end_of
 from graphwright.runtime.context import RunContext
 from graphwright.targets.class_details import errors_by_group
 from graphwright.targets.classes import Classes
@@ -28,6 +30,7 @@ _MOST_COLUMNS, _MOST_OF_A_MATRIX = 40, 16  # that are shuffled
 _MOST_ROWS = 5000
 _MOST_MEMBERS = 3
 _PERIODS, _FEWEST_IN_A_PERIOD = 8, 100
+_MOST_LINKED_COLUMNS = 12
 
 
 def _column_groups(model: Pipeline, task: Task) -> dict[str, np.ndarray]:
@@ -72,6 +75,16 @@ def _with_table_shuffled(inputs: Inputs, columns: np.ndarray, rows: np.ndarray) 
         x[cells] = original
 
 
+def _aggregate_groups(aggregator: Aggregator) -> dict[str, list[int]]:
+    """Return the places of the aggregates of each of the other tables' columns, for those with the most."""
+    groups: dict[str, list[int]] = {}
+    for place, aggregate in enumerate(aggregator.aggregates):
+        if aggregate.quantity and aggregate.quantity.column:
+            table = end_of(aggregate.path, aggregator.main)
+            groups.setdefault(f"{table}.{aggregate.quantity.column}", []).append(place)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_LINKED_COLUMNS])
+
+
 def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float) -> dict[str, Any]:
     """Shuffle the aggregates of one table after another, and then each column, for as long as ``seconds`` allow."""
     deadline = time.monotonic() + seconds
@@ -94,6 +107,9 @@ def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float)
         shuffles["table", name] = partial(
             _with_table_shuffled, task.inputs, np.flatnonzero(tables == name), examples.nodes
         )
+    for name, places in _aggregate_groups(model.linked.aggregator).items() if model.linked and shuffles else ():
+        shuffles["column", name] = partial(_with_table_shuffled, task.inputs, np.array(places), examples.nodes)
+    n_linked = sum(kind == "column" for kind, _ in shuffles)
     for name, columns in _column_groups(model, task).items():
         shuffles["column", name] = partial(_shuffled, task.inputs, columns, order)
 
@@ -109,7 +125,7 @@ def _importance(model: Pipeline, task: Task, examples: Examples, seconds: float)
         effects[kind].append({kind: name, "loss_rise": loss, "score_fall": -gain})
     return {
         **{f"{kind}s": sorted(found, key=lambda entry: -entry["loss_rise"]) for kind, found in effects.items()},
-        "of": model.encoder.n_features if model.encoder.matrix else len(model.encoder.columns),
+        "of": n_linked + (model.encoder.n_features if model.encoder.matrix else len(model.encoder.columns)),
         "members": len(leaders),
     }
 

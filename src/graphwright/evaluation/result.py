@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from graphwright.base import records
 from graphwright.base.records import record
+from graphwright.evaluation.shift import Profile
 from graphwright.tables.options import TaskName
 from graphwright.targets.class_details import ClassScores, TopRanked
 from graphwright.targets.label_details import LabelScores
@@ -103,7 +104,17 @@ class RunResult:
 class Result(RunResult):
     """The result of one model: that of `fit`, or that of a site."""
 
-    _ONLY_IF_SET = ("site", "fine_tuned", "local_weight", "gain_from_joining", "members", "trials", "folds", "periods")
+    _ONLY_IF_SET = (
+        "site",
+        "fine_tuned",
+        "local_weight",
+        "gain_from_joining",
+        "members",
+        "trials",
+        "folds",
+        "periods",
+        "profile",
+    )
 
     nodes: dict[str, int]
     threshold: float | None
@@ -114,6 +125,7 @@ class Result(RunResult):
     trials: int | None = None
     folds: int | None = None
     periods: dict[str, list[str]] | None = None  # the first and the last time of each part, if examples are timed
+    profile: Profile | None = None  # with which later graphs are compared
     site: str | None = None
     fine_tuned: bool | None = None
     local_weight: float | None = None  # of a site's own model in the result

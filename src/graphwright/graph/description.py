@@ -28,7 +28,7 @@ def describe_database(graph: Graph) -> dict[str, Any]:
         "clock": clock,
         "tables": tables,
         "keys": [_key(link) for link in database.links],
-        "examples": {"count": len(times), "times": _period(times, clock)},
+        "examples": {"count": len(times), "times": _period(times, clock), "are_timed_labels": timed is not None},
         "label_delay": None if schema.label_delay is None else write_duration(schema.label_delay, clock),
     }
 

@@ -1,5 +1,7 @@
 """The split of a graph's examples: by time if they have times, and else at random or as given."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from graphwright.graph.example_rows import ExampleRows
@@ -12,10 +14,21 @@ def split_examples(examples: ExampleRows, spec: str | None, seed: int) -> Split:
     """As `make_split`. Fractions of timed examples follow time."""
     graph = examples.graph
     split = make_split(graph, spec, seed)
-    if examples.written is None or not split.is_drawn or not graph.labelled.any():
+    if examples.written is None or not graph.labelled.any():
         return split
+    if not split.is_drawn:
+        return _with_gap(split, examples.times, Schema.of(graph.reading).label_delay)
     fractions = None if spec is None else [float(part.replace(",", ".")) for part in spec.split("/")]
     return split_by_time(examples.times, graph.labelled, fractions, Schema.of(graph.reading).label_delay)
+
+
+def _with_gap(split: Split, times: np.ndarray, delay: float | None) -> Split:
+    """If a given split follows time, leave out the training labels that are not yet known when the next part starts."""
+    later = times[np.union1d(split.validation, split.test)]
+    if not delay or not len(later) or not len(split.train) or times[split.train].max() > later.min():
+        return split
+    kept = split.train[times[split.train] + delay <= later.min()]
+    return replace(split, train=kept, in_gap=len(split.train) - len(kept)) if len(kept) else split
 
 
 def with_some_validation(examples: ExampleRows, split: Split, seed: int) -> Split:

@@ -36,6 +36,7 @@ class Split:
     test: np.ndarray
     column: str | None = None
     is_drawn: bool = False  # by fractions, and not given with the data
+    in_gap: int = 0  # given training examples that were left out, as their labels come too late
 
     @property
     def train_and_validation(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from graphwright.graph.examples import Examples
 from graphwright.graph.positions import with_new_nodes
 from graphwright.nn.inputs import History, Inputs
 
-_LEAST_CORRELATION = 0.4
+_LEAST_CORRELATION, _LEAST_AGREEMENT = 0.4, 0.99
 
 
 def _listed_ends(inputs: Inputs) -> np.ndarray:
@@ -67,25 +67,35 @@ class KnownLabels(NamedTuple):
         return inputs.showing(Examples(rows, self.labels[places]))
 
 
+def _own_times(inputs: Inputs, nodes: np.ndarray) -> np.ndarray:
+    assert inputs.store.label_paths is not None
+    index = inputs.store.label_paths.index
+    return index.tables[index.main].times[index.tables[index.main].renumbered(nodes)]
+
+
 class KnownHistory(NamedTuple):
     """The same for timed examples. A label is read only once it is older than an example by the label delay."""
 
     keys: np.ndarray
     times: np.ndarray
     labels: np.ndarray
+    since: np.ndarray  # each node's own time, which tells an event from another with the same row number
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
         assert inputs.store.label_paths is not None
         nodes, times, labels = inputs.known_history()
-        return cls(inputs.store.label_paths.keys.view(np.int64)[nodes], times, labels)
+        return cls(inputs.store.label_paths.keys.view(np.int64)[nodes], times, labels, _own_times(inputs, nodes))
 
     def given_to(self, inputs: Inputs) -> Inputs:
         assert inputs.store.label_paths is not None
         keys = inputs.store.label_paths.keys.view(np.int64)
         order = np.argsort(keys)
         nodes = order[np.searchsorted(keys[order], self.keys).clip(max=len(keys) - 1)]
-        found = keys[nodes] == self.keys
+        named = keys[nodes] == self.keys
+        found = named & (_own_times(inputs, nodes) == self.since)
+        if found.sum() < _LEAST_AGREEMENT * named.sum():  # the rows have moved, and the rest agree by chance
+            found[:] = False
         history = History(nodes[found], self.times[found], self.labels[found])
         return Inputs(inputs.store, inputs.cache.for_other_labels(), history=history)
 

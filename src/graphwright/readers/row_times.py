@@ -18,6 +18,9 @@ from graphwright.tables.times import Times, read_duration, read_times, write_dur
 
 _WORDS = {"dates": "dates", "numbers": "counters"}
 _MOST_UNREADABLE = 0.2  # of the filled cells. With more, the column holds something else
+_DAY = 86_400
+_PLACEHOLDERS = np.array(["1753-01-01", "1899-12-31", "1970-01-01"], "datetime64[s]").astype(float)
+_FARTHEST = 900 * 365 * _DAY  # from 1970
 _MANY_BLANKS = 0.01  # of a table's times. More get a warning
 
 
@@ -36,6 +39,10 @@ def noted_times(
     times = read_times(table, column, options, notation, stored.clock)
     where = f"column {quoted(column)}"
     _check_readable(table, column, times)
+    if (stand_for_none := _placeholders(times)).any():
+        times = times._replace(
+            values=np.where(stand_for_none, np.nan, times.values), unreadable=times.unreadable | stand_for_none
+        )
     if times.clock is None and len(times.values):
         raise InputError(f"{table.name}: {where} holds no times. Fill it in, or name another with --time.")
     check_clock(times.clock, f"{where} of {table.name}", stored.clock, "the model's graph")
@@ -52,6 +59,19 @@ def noted_times(
         say = notes.warn if blank.mean() > _MANY_BLANKS else notes.add
         say(f"{table.place(int(blank.argmax()))}: {where} is blank ({counted(blank.sum(), 'blank time')}). {fate}")
     return times
+
+
+def _placeholders(times: Times) -> np.ndarray:
+    """Mark dates that systems write for "none", such as 1970-01-01 and 9999-12-31, if no real time is near them."""
+    values, marked = times.values, np.zeros(len(times.values), bool)
+    if times.clock != "dates":
+        return marked
+    for moment in _PLACEHOLDERS:
+        distances = np.abs(values - moment)
+        if (equal := distances <= 2 * _DAY).any() and not (distances[~equal] < 365 * _DAY).any():
+            marked |= equal
+    marked |= np.abs(values) > _FARTHEST
+    return marked & (~marked & ~np.isnan(values)).any()
 
 
 def _check_readable(table: Table, column: str, times: Times) -> None:

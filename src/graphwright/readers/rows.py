@@ -59,7 +59,7 @@ def read_rows(graph: Graph, source: TableSource, options: TableOptions | None = 
 
 def read_time(graph: Graph, time: object, options: TableOptions | None = None) -> ExampleRows:
     """Return every node that is known at a time, at that time. It is text, a number or a date."""
-    table = Table(name="--at", frame=pd.DataFrame({"time": [time]}), lines=np.ones(1, np.int64), unit="value")
+    table = _table_of_times([time], "--at")
     found = _times(table, "time", graph, options or TableOptions())
     moment, nodes = found.values[0], np.arange(graph.n_nodes)
     since, written = own_times(graph, nodes)
@@ -69,6 +69,15 @@ def read_time(graph: Graph, time: object, options: TableOptions | None = None) -
             f"--at {quoted(time)}: no node is known by then. The first is from {write_time(since.min(), found.clock)}."
         )
     return examples_at(graph, nodes, np.full(len(nodes), moment), np.repeat(as_written(table, "time"), len(nodes)))
+
+
+def times_as_in(graph: Graph, cells: pd.Series, name: str) -> Times:
+    """Read times that are written as the graph's are. ``name`` says where they are from."""
+    return _times(_table_of_times(cells.tolist(), name), "time", graph, TableOptions())
+
+
+def _table_of_times(cells: list[object], name: str) -> Table:
+    return Table(name=name, frame=pd.DataFrame({"time": cells}), lines=np.arange(1, len(cells) + 1), unit="value")
 
 
 def _time_column(table: Table, graph: Graph, reading: Schema) -> str | None:

@@ -1,8 +1,9 @@
-"""The two kinds of page: that of one model, and that of a federation."""
+"""The pages of one model, of its evaluation on later labels, and of a federation."""
 
 from collections.abc import Mapping
 from functools import cache, partial
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -76,6 +77,17 @@ def model_page(
         supernets=[figures.operator_weights(found) for found in search.get("searches", ())],
         transcript=search.get("transcript", ()),
     )
+
+
+def evaluation_page(result: Mapping[str, Any], evaluated: Mapping[str, Any]) -> bytes:
+    return _render("evaluation.html", result, evaluated=evaluated, insights=None)
+
+
+def is_evaluation_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"<title>Graphwright: evaluation</title>" in file.read(1000)
 
 
 def federation_page(result: Mapping[str, Any], search: Mapping[str, Any]) -> bytes:

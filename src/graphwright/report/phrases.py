@@ -151,6 +151,33 @@ def scored_examples(result: Mapping[str, Any], part: str) -> str:
     )
 
 
+def unseen_labels(evaluated: Mapping[str, Any]) -> str:
+    when = f" of {period(evaluated['period'])}" if evaluated["period"] else ""
+    return counted(evaluated["scored"], "unseen label") + when
+
+
+def scores_beside_training(evaluated: Mapping[str, Any]) -> list[tuple[str, str, str, str]]:
+    """Return each metric with its score, its interval and its score at training, the model's own first."""
+    then, rows = (evaluated["at_training"] or {}).get("scores") or {}, []
+    for metric in sorted(evaluated["intervals"], key=lambda metric: metric != evaluated["metric"]):
+        ends = " to ".join(shown_score(metric, end) for end in evaluated["intervals"][metric])
+        now, before = (shown_score(metric, scores.get(metric)) for scores in (evaluated["scores"], then))
+        rows.append((METRIC_NAMES[metric], now, ends, before))
+    return rows
+
+
+def verdict_on_evaluation(evaluated: Mapping[str, Any]) -> str:
+    """Call a change only if the two 95% intervals do not meet."""
+    metric, then = evaluated["metric"], evaluated["at_training"]
+    if not then or not then["interval"] or metric not in evaluated["intervals"]:
+        return "There are not two scores to compare."
+    (low, high), before = evaluated["intervals"][metric], shown_score(metric, then["scores"][metric])
+    if low <= then["interval"][1] and then["interval"][0] <= high:
+        return f"That cannot be told from its score at training, {before}."
+    is_better = signed(metric, evaluated["scores"][metric] - then["scores"][metric]) > 0
+    return f"That is {'better' if is_better else 'worse'} than its score at training, {before}."
+
+
 def period(ends: Sequence[str]) -> str:
     return " to ".join(dict.fromkeys(ends))
 

@@ -16,6 +16,7 @@ from graphwright.base.wording import counted, quote_list
 from graphwright.evaluation.insights import insights, seconds_for_insights
 from graphwright.evaluation.result import FederatedResult, MemberWeight, Result, ScoredPart, ScoresByPart, SiteSummary
 from graphwright.evaluation.scoring import Evaluation
+from graphwright.evaluation.shift import Profile
 from graphwright.federation.channel import Channel, InProcessChannel
 from graphwright.federation.coordinator import Conclusion, Coordinator, Simulation
 from graphwright.federation.fedsage import fedsage
@@ -34,6 +35,7 @@ from graphwright.report.pages import federation_page
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.data_warnings import data_warnings
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
+from graphwright.runs.prediction_tables import held_out_csv
 from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Session
 from graphwright.runs.whole_graph import NOT_SCORED, on_whole_graph
@@ -290,7 +292,8 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     explained = insights(scored, leading, task, evaluation, seconds)
     model = (models.refitted if finish.refitted else None) or scored.model
     final = Predicted(model, model.predict(models.encodings))
-    return Run.of(final, rows.graph, site.split, result, {"trials": []}, explained, rows.written)
+    result = replace(result, profile=Profile.as_scored(site.graph, leading, task))
+    return Run.of(final, rows, site.split, held_out_csv(rows, site.split, scored), result, {"trials": []}, explained)
 
 
 def _members_of(model: Model) -> list[MemberWeight] | None:

@@ -13,12 +13,14 @@ from graphwright.base.errors import InputError
 from graphwright.base.records import to_json
 from graphwright.evaluation.insights import insights, seconds_for_insights
 from graphwright.evaluation.result import MemberWeight, Result
+from graphwright.evaluation.shift import Profile
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import own_split
 from graphwright.kernels.threads import cores
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.runs.folder import FORMAT
+from graphwright.runs.prediction_tables import held_out_csv
 from graphwright.runs.preparing import Prepared, prepare
 from graphwright.runs.run import Run
 from graphwright.runs.session import Session, SplitSpec, split_text
@@ -92,6 +94,7 @@ def fit(
         "split": split_spec,
         "llm": method.llm,
         "architecture": method.architecture and to_json(method.architecture),
+        **({"members": [*map(to_json, method.members)]} if method.members else {}),
         **to_json(method.settings),
     }
     return session.run(options, request, work, Run.load)
@@ -121,7 +124,7 @@ class _Steps:
     refits: bool
 
     def run(self, placement: Placement) -> Run:
-        phases, evaluation = self.context.phases, self.prepared.evaluation
+        phases, evaluation, rows = self.context.phases, self.prepared.evaluation, self.prepared.examples
         searching = self.context.share(self._search_share)
         found = self.method.run(self.task, self.prepared.blank.encoder, self.executor, self.seed, searching)
         if not found.members:
@@ -129,6 +132,7 @@ class _Steps:
         self.task.inputs.cache.free_recent()  # the trials' tables give way to the predictions
         with phases.timed("scoring"):
             predicted, result = self._score(found)
+            held_out = held_out_csv(rows, evaluation.split, predicted)
         with phases.timed("insights"):
             seconds = seconds_for_insights(self.context)
             one_pass = phases.seconds["scoring"] / len(found.members)  # about what each column costs
@@ -144,10 +148,9 @@ class _Steps:
             with phases.timed("predicting"):
                 predicted = Predicted(predicted.model, predicted.model.predict_from(self._whole.inputs))
         self.context.notes.extend(self.task.target.notes_on_scoring(evaluation.scored.y))
-        rows = self.prepared.examples
         record = {"trials": [*map(to_json, found.trials)], **found.record}
         self.task.inputs.make_room(0)  # the hop sets give way to the text of predictions.csv
-        return Run.of(predicted, rows.graph, evaluation.split, result, record, explained, rows.written)
+        return Run.of(predicted, rows, evaluation.split, held_out, result, record, explained)
 
     @property
     def _is_timed(self) -> bool:
@@ -201,6 +204,7 @@ class _Steps:
             folds=self.task.folds if self.task.folds > 1 else None,
             warnings=[*self.graph.warnings, *self.prepared.warnings],
             loading_notes=list(self.graph.notes),
+            profile=Profile.as_scored(self.graph, predicted.model, self.task),
         )
 
     def _refit(self, found: SearchResult, scored: Pipeline) -> tuple[Predicted, bool]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from graphwright.base.errors import InputError
+from graphwright.base.wording import counted
 from graphwright.evaluation.scoring import Evaluation
 from graphwright.graph.example_rows import ExampleRows, examples_of
 from graphwright.graph.example_splits import split_examples, with_some_validation
@@ -53,6 +54,11 @@ def prepare(
     split = with_some_validation(rows, given, options.seed)
     if drawn := len(split.validation) - len(given.validation):
         note(f"The split has no validation nodes, so {drawn:,} of its training nodes serve as those.")
+    if given.in_gap:
+        note(
+            f"Left out of training: {counted(given.in_gap, 'example')}, whose labels are not yet known "
+            "when the split's next part starts."
+        )
     target, metric = fit_target(rows.graph, split, options.metric)
     encoder, linked = fit_encoders(graph, form, rows, split, method.has_layers, method.settings.text_model, progress)
     if linked and method.has_layers and linked.tables is linked.edges is None and linked.aggregator.keys:
@@ -71,6 +77,8 @@ def prepare(
 def _form_for(graph: Graph, method: Method, note: Callable[[str], None]) -> Form | None:
     """Return how the method reads the graph's database, or say that it cannot."""
     form = form_of(graph)
+    if form == "timed" and method.reads_tables and Schema.of(graph.reading).label_delay is None:
+        note("Without --label-delay, no known label is read as input, and the split leaves no gap.")
     if method.reads_tables or form is None:
         return form
     if form != "edges":

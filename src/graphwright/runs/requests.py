@@ -4,15 +4,24 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from graphwright.base.errors import InputError
+from graphwright.base.wording import counted
+from graphwright.evaluation.shift import shift_warnings
+from graphwright.graph.example_rows import ExampleRows, examples_of
 from graphwright.graph.graph import Graph
+from graphwright.graph.tasks import with_task
 from graphwright.models.ensemble import Model
+from graphwright.models.fresh_labels import with_fresh_labels
 from graphwright.models.model import Encodings
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.arrays import check_graph
-from graphwright.readers.rows import read_rows, read_time
+from graphwright.readers.rows import read_rows, read_time, times_as_in
+from graphwright.relational.encoding import LinkedEncoder
+from graphwright.runs.run import Run
 from graphwright.tables.files import TableSource
+from graphwright.targets.table_warnings import stale_history
 
 
 class Request(NamedTuple):
@@ -31,11 +40,42 @@ class Request(NamedTuple):
     warnings: list[str]
 
 
-def request_of(model: Model, graph: Graph, rows: TableSource | None = None, at: object = None) -> Request:
-    """Ask for a table of ids and times, for every node at a time, or else for the graph's own examples."""
+class Asked(NamedTuple):
+    """A table of ids and times, or a time for every node, or neither for the graph's own examples.
+
+    Attributes:
+        readable: Those of the graph's own examples whose labels the model may read as input.
+    """
+
+    rows: TableSource | None = None
+    at: object = None
+    readable: np.ndarray | slice | None = None
+
+
+def _timed_encoder(model: Model) -> LinkedEncoder | None:
+    return next((x.linked for x in model.pipelines if x.linked and x.linked.form == "timed"), None)
+
+
+def labelled_examples(model: Model, graph: Graph) -> tuple[Graph, ExampleRows]:
+    """Return the graph with its labels read for the model's task, and its examples."""
+    graph, is_timed = with_task(graph, model.target.task), _timed_encoder(model) is not None
+    examples = examples_of(graph)
+    if is_timed and examples.written is None:
+        raise InputError("the model's labels had times, and these have none.\nGive the labels a column called time.")
+    if not is_timed and examples.written is not None:
+        raise InputError("these labels have times, and the model's had none.\nPass --ignore labels.time.")
+    return graph, examples
+
+
+def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) -> Request:
+    """``is_scored`` says that the graph's labels are there for a score."""
     check_graph(graph)
-    linked = next((pipeline.linked for pipeline in model.pipelines if pipeline.linked), None)
-    timed = linked if linked and linked.form == "timed" else None
+    model, (rows, at, readable) = run.model, asked
+    timed = _timed_encoder(model)
+    if timed and timed.aggregator.timed and not (graph.database and graph.database.clock):
+        raise InputError(
+            "the model reads times, and this graph was loaded without any.\nLoad it with reading=model.reading_."
+        )
     if rows is not None and at is not None:
         raise InputError("--rows and --at each say what to predict.\nPass one of them.")
     examples = (
@@ -50,10 +90,33 @@ def request_of(model: Model, graph: Graph, rows: TableSource | None = None, at: 
         raise InputError("the model predicts a node at a time.\nAdd a column called time to --rows, or pass --at TIME.")
     encodings = Encodings(graph, examples if timed else None)
     inputs = [pipeline.inputs(encodings) for pipeline in model.pipelines]
+    unread = []
+    if readable is not None:
+        labelled = labelled_examples(model, graph)[1]
+        inputs = [with_fresh_labels(*pair, labelled, readable) for pair in zip(model.pipelines, inputs, strict=True)]
+        if all(pipeline.known_labels is None for pipeline in model.pipelines):
+            unread = ["The model takes no labels as input, so --fresh-labels changes nothing."]
     drift = chain(*(pipeline.drift_warnings(graph, own) for pipeline, own in zip(model.pipelines, inputs, strict=True)))
-    warnings = [*(examples.graph.warnings if examples else ()), *dict.fromkeys(drift)]
+    warnings = [*(examples.graph.warnings if examples else ()), *unread, *dict.fromkeys(drift)]
+    warnings += shift_warnings(run.result.profile, graph, model, inputs)
     if timed:
         examples = encodings.examples(timed)
+        warnings += stale_history(graph.database, timed.aggregator, examples.times) if graph.database else []
+        warnings += _unread_labels(run, graph, timed, examples) if readable is None and not is_scored else []
         return Request(inputs, examples.graph.ids, examples.written, slice(None), warnings)
     chosen = slice(None) if examples is None else examples.nodes
     return Request(inputs, graph.ids[chosen], None, chosen, warnings)
+
+
+def _unread_labels(run: Run, graph: Graph, timed: LinkedEncoder, asked: ExampleRows) -> list[str]:
+    """Warn of labels that came after the run's, and that are old enough for some of the examples to read."""
+    if not run.result.periods or all(pipeline.known_labels is None for pipeline in run.model.pipelines):
+        return []
+    last = times_as_in(graph, pd.Series([ends[1] for ends in run.result.periods.values()]), "the run").values.max()
+    own = examples_of(graph)
+    newer = int((own.graph.labelled & (own.times > last) & (own.times + timed.delay <= asked.times.max())).sum())
+    sentence = (
+        f"The graph has {counted(newer, 'label')} from after the model's training. "
+        "Pass --fresh-labels to let it read them as input."
+    )
+    return [sentence] if newer else []

@@ -1,25 +1,18 @@
 """The content of a run: a model, its result, and the files around them."""
 
-import io
 import json
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 import safetensors.torch
 
 from graphwright.base.errors import InputError
 from graphwright.base.records import to_json
 from graphwright.evaluation.result import Result
-from graphwright.graph.graph import Graph
+from graphwright.graph.example_rows import ExampleRows
 from graphwright.graph.splits import Split
 from graphwright.models.ensemble import Model
 from graphwright.models.pipeline import Predicted
@@ -28,48 +21,11 @@ from graphwright.nn.costs import Shape
 from graphwright.nn.inputs import Inputs
 from graphwright.report.pages import model_page
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
+from graphwright.runs.prediction_tables import HELD_OUT, PREDICTIONS, SPLIT, predictions_csv, split_csv
 from graphwright.search.memory import MemoryBudget
 from graphwright.search.trial import Recipe
 
-PREDICTIONS, INSIGHTS, REPORT = "predictions.csv", "insights.json", "report.html"
-_ROWS_AT_ONCE = 2**16
-_HEADER = re.compile(rb'id(,time)?,prediction(,lower,upper|(,(probability_[^,]*|"probability_([^"]|"")*"))+)\n')
-
-
-def _as_csv(ids: np.ndarray, columns_of: Callable[[slice], Mapping[str, np.ndarray]], texts: Iterable[str]) -> bytes:
-    """Return CSV with quotes only if some text needs them. pyarrow writes numbers many times faster than pandas.
-
-    Args:
-        columns_of: Gives some rows of the columns after the ids.
-        texts: All the text that those may hold.
-    """
-    chunks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(ids), _ROWS_AT_ONCE)]
-    every_text = chain(texts, ("".join(ids[rows]) for rows in chunks if ids.dtype == object))
-    quoting = "needed" if any(mark in text for text in every_text for mark in ',"\r\n') else "none"
-    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    content = io.BytesIO()
-    content.write(pd.DataFrame(columns=["id", *columns_of(slice(0))]).to_csv(index=False, lineterminator="\n").encode())
-    for rows in chunks:
-        text = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.table({"id": ids[rows], **columns_of(rows)}), text, options)
-        content.write(text.getvalue())
-    return content.getvalue()
-
-
-def _with_times(
-    ids: np.ndarray,
-    times: np.ndarray | None,
-    columns_of: Callable[[slice], Mapping[str, np.ndarray]],
-    texts: Iterable[str],
-) -> bytes:
-    if times is None:
-        return _as_csv(ids, columns_of, texts)
-    return _as_csv(ids, lambda rows: {"time": times[rows], **columns_of(rows)}, chain(texts, pd.unique(times)))
-
-
-def predictions_csv(ids: np.ndarray, predicted: Predicted[Model], times: np.ndarray | None = None) -> bytes:
-    target = predicted.model.target
-    return _with_times(ids, times, lambda rows: target.output_columns(predicted.values[rows]), target.texts)
+INSIGHTS, REPORT = "insights.json", "report.html"
 
 
 def predict_within(memory_limit: int | None, model: Model, inputs: Sequence[Inputs]) -> Predicted[Model]:
@@ -83,26 +39,6 @@ def predict_within(memory_limit: int | None, model: Model, inputs: Sequence[Inpu
     return Predicted(model, model.combine(predictions))
 
 
-def check_replaceable(path: Path, overwrite: bool) -> None:
-    """Let new predictions replace earlier ones, and nothing else unless the user asks."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder.\nName the CSV file to write, such as {path / PREDICTIONS}.")
-    if path.suffix.lower() in (".gz", ".json", ".parquet", ".tsv", ".xlsx"):
-        raise InputError(f"predictions are written as plain CSV, not as {path.suffix}.\nName a .csv file.")
-    if path.is_file() and not overwrite:
-        with path.open("rb") as file:
-            header = file.readline(2**20)
-        in_a_run = path.name == PREDICTIONS and (path.parent / MANIFEST).exists()
-        if in_a_run or (header and not _HEADER.fullmatch(header)):
-            raise InputError(f"{path} exists.\nChoose another --out, or pass --overwrite to replace it.")
-
-
-def _split_csv(ids: np.ndarray, split: Split, times: np.ndarray | None) -> bytes:
-    parts = np.full(len(ids), "", dtype=object)
-    parts[split.train], parts[split.validation], parts[split.test] = "train", "validation", "test"
-    return _with_times(ids, times, lambda rows: {"split": parts[rows]}, ())
-
-
 def is_needed(name: str) -> bool:
     return PurePosixPath(name).name in ("model.json", "weights.safetensors", "result.json", "search.json")
 
@@ -111,6 +47,13 @@ def recipe_of(model: Model) -> dict[str, Any]:
     """Return the architecture and training of the model's first member, as JSON."""
     first = model.pipelines[0].members[0]
     return to_json(Recipe(first.predictor.architecture, first.training))
+
+
+def recipes_of(model: Model) -> dict[str, Any]:
+    """Return those of all its members, the fallback members among them."""
+    members = (member for own in model.pipelines for member in (*own.members, *own.fallback_members))
+    recipes = dict.fromkeys(Recipe(member.predictor.architecture, member.training) for member in members)
+    return {"members": [to_json(recipe) for recipe in recipes]}
 
 
 @dataclass(frozen=True)
@@ -127,17 +70,17 @@ class Run:
     def of(
         cls,
         predicted: Predicted[Model],
-        graph: Graph,
+        examples: ExampleRows,
         split: Split,
+        held_out: bytes,
         result: Result,
         search: dict[str, Any],
         insights: dict[str, Any] | None,
-        times: np.ndarray | None = None,
     ) -> Self:
-        """``graph`` has a row for each example, and ``times`` are theirs as the user wrote them."""
         extras = {
-            PREDICTIONS: predictions_csv(graph.ids, predicted, times),
-            "split.csv": _split_csv(graph.ids, split, times),
+            PREDICTIONS: predictions_csv(examples.graph.ids, predicted, examples.written),
+            SPLIT: split_csv(examples, split, result.refitted),
+            HELD_OUT: held_out,
             INSIGHTS: as_json(insights),
             "architecture.json": as_json(recipe_of(predicted.model)),
         }

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import Field
 
 from graphwright.base.errors import InputError
 from graphwright.base.records import from_json, record, to_json, with_settings
@@ -73,6 +75,18 @@ class GivenSettings(TrainConfig):
     text_model: TextModel = None
 
 
+@record
+class _Members:
+    """The recipes of a whole ensemble."""
+
+    members: Annotated[tuple[Recipe, ...], Field(min_length=1)]
+
+
+@record
+class _MemberSettings:
+    text_model: TextModel = None
+
+
 @dataclass(frozen=True)
 class Method:
     """A method of `fit` with its checked settings."""
@@ -81,13 +95,16 @@ class Method:
     settings: Any
     architecture: ModelConfig | None = None
     llm: str | None = None
+    members: tuple[Recipe, ...] = ()  # of an ensemble that is trained again
 
     @classmethod
     def choose(cls, name: str | None, changes: Mapping[str, Any], recipe: Any = None, llm: str | None = None) -> Self:
-        """Check a user's choices. ``recipe`` is the JSON of a `Recipe`."""
+        """Check a user's choices. ``recipe`` is the JSON of a `Recipe`, or has several as its ``members``."""
         if recipe is not None:
             if name is not None or llm is not None:
                 raise InputError("--architecture leaves nothing to search. Leave out --method and --llm.")
+            if isinstance(recipe, Mapping) and "members" in recipe:
+                return cls._of_members(from_json(_Members, recipe, "the architecture file's").members, changes)
             given = from_json(Recipe, recipe, "the architecture file's")
             return cls("given", with_settings(GivenSettings(**to_json(given.training)), changes), given.architecture)
         name = name or ("llm" if llm else DEFAULT_METHOD)
@@ -96,6 +113,18 @@ class Method:
         if (name == "llm") != (llm is not None):
             raise InputError("--method llm and --llm MODEL go together. Pass both, or neither.")
         return cls(name, with_settings(_DEFAULTS[name], changes), None, llm)
+
+    @classmethod
+    def _of_members(cls, members: tuple[Recipe, ...], changes: Mapping[str, Any]) -> Self:
+        """They take the place of the default search's portfolio, and nothing follows them."""
+        settings = AutoSettings(
+            trials=len(members),
+            search="none",
+            prune=False,
+            positions=any(member.architecture.positions for member in members),
+            text_model=with_settings(_MemberSettings(), changes).text_model,
+        )
+        return cls("given", settings, members=members)
 
     @property
     def has_networks(self) -> bool:
@@ -141,7 +170,7 @@ class Method:
 
     def run(self, task: Task, encoder: Encoder, executor: Executor, seed: int, context: RunContext) -> SearchResult:
         if isinstance(self.settings, AutoSettings):
-            return auto(task, encoder, self.settings, executor, seed, context)
+            return auto(task, encoder, self.settings, executor, seed, context, self.members)
         wide = None
         if isinstance(self.settings, Settings) and self.settings.tuning == "wide" and self.settings.trials:
             wide = WideTuning(task, MetaFeatures.of(task, encoder), self.settings)

@@ -187,7 +187,7 @@ def write_duration(duration: float, clock: Clock | None) -> str:
         return cell_text(duration)
     unit = next((unit for unit in ("d", "h", "min") if duration % _UNITS[unit] == 0), "s")
     larger = next((larger for larger in ("d", "h") if duration > _UNITS[larger]), None)
-    if larger and duration / _UNITS[unit] >= 1000 and unit in ("min", "s"):
+    if larger and duration / _UNITS[unit] > 120 and unit in ("min", "s"):
         count, rest = divmod(duration, _UNITS[larger])
         return f"{count:.0f}{larger} {write_duration(rest, clock)}"
     return cell_text(round(duration / _UNITS[unit], 6)) + unit

@@ -6,9 +6,12 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
+from graphwright.features.columns import Column
 from graphwright.features.encoding import Encoder
+from graphwright.graph.database import Database
 from graphwright.graph.description import describe_database
 from graphwright.graph.edges import count_repeats, count_self_loops, merged
+from graphwright.graph.example_rows import examples_of
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import remedy_for_no_labels
 from graphwright.readers.arrays import check_graph
@@ -16,6 +19,7 @@ from graphwright.tables.schema import Schema
 from graphwright.targets.label_statistics import of_classes, of_numbers, of_sets
 
 _PATH_SOURCES = 16
+_GUESSED_ROWS = 100_000
 _OF_TASKS = {"classification": of_classes, "multilabel": of_sets, "regression": of_numbers}
 
 
@@ -33,6 +37,10 @@ def describe(graph: Graph) -> dict[str, Any]:
     edges = graph.edges if graph.directed else merged(graph.edges, n_nodes, both_ways=True)
     of_labels, reading = _OF_TASKS[graph.task](graph, edges[:, labelled[edges].all(axis=0)])
     encoder = Encoder.fit(graph)
+    if graph.timed_labels is not None:  # every example counts, and not only each node's last
+        examples = examples_of(graph).graph
+        of_labels, labelled = _OF_TASKS[graph.task](examples, examples.edges)[0], examples.labelled
+        reading = "Each example is a node at a time, and the labels' figures count those."
     figures = {
         "nodes": n_nodes,
         "edges": graph.n_edges,
@@ -51,7 +59,11 @@ def describe(graph: Graph) -> dict[str, Any]:
         "labelled": int(labelled.sum()),
         "task": graph.task,
         **of_labels,
-        **({"database": describe_database(graph)} if graph.database else {}),
+        **(
+            {"database": describe_database(graph) | {"columns": _linked_columns(graph.database)}}
+            if graph.database
+            else {}
+        ),
         "notes": list(graph.notes),
         "warnings": list(graph.warnings),
     }
@@ -64,6 +76,17 @@ def describe(graph: Graph) -> dict[str, Any]:
     elif (isolated := (sizes == 1).sum() / n_nodes) >= 0.2:
         reading += f" {isolated:.0%} of the nodes have no neighbour, and depend on their own features."
     return figures | {"reading": reading}
+
+
+def _linked_columns(database: Database) -> list[dict[str, str]]:
+    """Return how the columns of the other tables are read."""
+    found = []
+    for name, table in database.tables.items():
+        frame, schema = table.columns.iloc[:: 1 + len(table) // _GUESSED_ROWS], table.schema
+        for title in frame.columns if name != database.main and len(frame) else ():
+            guess = Column(title, frame[title], schema.notation.get(title), schema.kinds.get(title)).guess()
+            found.append({"name": f"{name}.{title}", "kind": guess.kind, "reason": guess.reason})
+    return found
 
 
 def site_profile(edges: np.ndarray, n_nodes: int, labels: np.ndarray, seed: int) -> dict[str, Any]:

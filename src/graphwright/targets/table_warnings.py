@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from graphwright.base.wording import quoted
+from graphwright.base.wording import counted, quoted
 from graphwright.features.columns import Column
 from graphwright.graph.database import Database
 from graphwright.graph.example_rows import ExampleRows
@@ -15,6 +15,7 @@ from graphwright.graph.store import GraphStore
 from graphwright.relational.aggregator import Aggregator
 from graphwright.relational.encoding import LinkedEncoder
 from graphwright.relational.index import times_of
+from graphwright.tables.times import write_time
 from graphwright.targets.leakage_warnings import Known, as_classes, ignore_flag
 from graphwright.targets.leaks import FEWEST_NODES
 
@@ -35,7 +36,8 @@ def table_warnings(
     warnings = _through_aggregates(examples.graph, rows, linked.aggregator, store.aggregates)
     if linked.form == "timed" and graph.database is not None:
         warnings += [*_untimed_columns(graph.database, examples, rows[:_MOST_ROWS])][:_MOST_WARNINGS]
-        warnings += _overlap(examples, split)
+        warnings += _overlap(examples, split, linked.delay or 0.0)
+        warnings += stale_history(graph.database, linked.aggregator, examples.times[split.held_out[split.scored_part]])
     return warnings
 
 
@@ -61,9 +63,21 @@ def _through_aggregates(labels: Graph, rows: np.ndarray, aggregator: Aggregator,
 
 
 def _untimed_columns(database: Database, examples: ExampleRows, rows: np.ndarray) -> Iterator[str]:
-    """Test the columns of the main table and of its parents, where those have no times."""
+    """Test the columns of the main table, of its parents and of its children, where those have no times."""
     nodes, times, labels = examples.nodes[rows], examples.times[rows], examples.graph
     of_rows = {database.main: nodes} | {x.parent: x.rows[nodes] for x in database.links if x.table == database.main}
+    for link in database.links:
+        if link.parent == database.main and link.table not in of_rows and database.tables[link.table].times is None:
+            a_child = np.full(len(database.tables[database.main]) + 1, -1)  # the last place takes the blank keys
+            a_child[link.rows] = np.arange(len(link.rows))
+            of_rows[link.table] = a_child[nodes]
+            if labels.task == "classification":
+                has_row = Column("rows", pd.Series(a_child[nodes] >= 0), None, None)
+                if found := _rules_out(has_row, "boolean", labels.labels[rows], labels.classes):
+                    yield (
+                        f"Table {quoted(link.table)} has no time, and seems to know the future: by which nodes have "
+                        f"a row there, {found}. If it was filled in later, leave it out, or give it --time."
+                    )
     counts = [*_row_counts(database, nodes, times)] if database.tables[database.main].times is None else []
     for name, own in of_rows.items():
         table, linked = database.tables[name], own >= 0
@@ -137,11 +151,32 @@ def _rules_out(column: Column, kind: str, classes: np.ndarray, names: tuple[str,
     return f"it marks {marked.mean():.0%} of the examples, and all of class {quoted(names[rare])}"
 
 
-def _overlap(examples: ExampleRows, split: Split) -> list[str]:
-    scored = examples.times[split.held_out[split.scored_part]]
-    early = np.mean(scored < examples.times[split.train].max())
+def stale_history(database: Database, aggregator: Aggregator, times: np.ndarray) -> list[str]:
+    """Warn of examples that come so long after the last row that their windows are empty."""
+    dated = [table.times[np.isfinite(table.times)] for table in database.tables.values() if table.times is not None]
+    spans = [aggregate.span for aggregate in aggregator.aggregates if aggregate.span]
+    if not spans or not any(map(len, dated)):
+        return []
+    last = max(own.max() for own in dated if len(own))
+    silences = times[np.isfinite(times)] - last
+    if silences.max(initial=0) <= min(spans):
+        return []
+    longest = np.diff(np.unique(np.concatenate(dated))).max(initial=0)
+    late = int((silences > max(2 * longest, np.median(spans))).sum())
     sentence = (
-        f"{early:.0%} of the {split.scored_part} examples are earlier than some for training, so the score may "
-        "not hold for the future. Leave out --split to split by time."
+        f"The tables end at {write_time(last, database.clock)}, long before the time of {counted(late, 'example')}. "
+        "To the model that looks like a silence, so it will do worse. Add the rows since then."
+    )
+    return [sentence] if late else []
+
+
+def _overlap(examples: ExampleRows, split: Split, delay: float) -> list[str]:
+    scored = examples.times[split.held_out[split.scored_part]]
+    early = np.mean(
+        scored < examples.times[split.train_and_validation if len(split.test) else split.train].max() + delay
+    )
+    sentence = (
+        f"{early:.0%} of the {split.scored_part} examples are earlier than some labels that the model learned from "
+        "became known, so the score may not hold for the future. Leave out --split to split by time."
     )
     return [sentence] if early >= 0.01 else []

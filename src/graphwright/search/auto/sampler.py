@@ -7,7 +7,7 @@ from graphwright.nn.architecture import Architecture, BoostingConfig
 from graphwright.runtime.deadline import Deadline
 from graphwright.search.auto.estimates import Estimates
 from graphwright.search.auto.meta_features import MetaFeatures
-from graphwright.search.auto.portfolio import portfolio
+from graphwright.search.auto.portfolio import Entry, portfolio
 from graphwright.search.auto.refinement import Refiner
 from graphwright.search.auto.space import changed, spaces
 from graphwright.search.samplers import Suggestion
@@ -24,6 +24,7 @@ class AutoSampler:
 
     Args:
         suited: Turns a network's recipe into one that can be trained here. With it, only networks are tried.
+        given: Recipes in place of the portfolio.
     """
 
     stages = ("portfolio", "refinement", "random")
@@ -35,6 +36,7 @@ class AutoSampler:
         estimates: Estimates,
         deadline: Deadline,
         suited: Callable[[Recipe], Recipe] | None = None,
+        given: Sequence[Recipe] = (),
     ) -> None:
         self._search, self._estimates, self._deadline = settings.search, estimates, deadline
 
@@ -43,7 +45,10 @@ class AutoSampler:
             return suited(recipe) if suited else recipe
 
         self._refiner = Refiner(meta_features, spaces(meta_features, settings.labels), estimates, change)
-        entries = portfolio(meta_features, settings.labels)
+        entries = [
+            Entry(f"member {k}", Recipe(meta_features.linked.suited(recipe.architecture), recipe.training), (1, 1))
+            for k, recipe in enumerate(given, 1)
+        ] or portfolio(meta_features, settings.labels)
         entries = [x for x in entries if settings.trees or not isinstance(x.recipe.architecture, BoostingConfig)]
         if suited:
             entries = [x for x in entries if isinstance(x.recipe.architecture, Architecture)]

@@ -16,7 +16,7 @@ from graphwright.search.result import Mixture, SearchResult
 from graphwright.search.schedulers import SuccessiveHalving
 from graphwright.search.settings import AutoSettings
 from graphwright.search.study import Study
-from graphwright.search.trial import TrialOutput
+from graphwright.search.trial import Recipe, TrialOutput
 from graphwright.targets.selection_loss import MOST_ROWS, CrossEntropy
 from graphwright.training.task import Task
 
@@ -54,20 +54,29 @@ def _affordable(choose: Callable[[int], Mixture], most: int, estimates: Estimate
 
 
 def auto(
-    task: Task, encoder: Encoder, settings: AutoSettings, executor: Executor, seed: int, context: RunContext
+    task: Task,
+    encoder: Encoder,
+    settings: AutoSettings,
+    executor: Executor,
+    seed: int,
+    context: RunContext,
+    given: Sequence[Recipe] = (),
 ) -> SearchResult:
+    """``given`` recipes take the place of the portfolio."""
     meta_features = MetaFeatures.of(task, encoder)
     remaining = context.deadline.remaining
     searching = context.lasting(max(0.94 * remaining, remaining - _closing_seconds(task)))
     estimates = Estimates(Size.of(task), searching)
-    sampler = AutoSampler(meta_features, settings, estimates, searching.deadline)
+    sampler = AutoSampler(meta_features, settings, estimates, searching.deadline, given=given)
     has_edges = meta_features.has_links
     scheduler = SuccessiveHalving(searching.deadline.remaining, len(task.train), has_edges, settings.prune)
     study = Study(executor, seed, context, _MOST_KEPT, _LAG)
     with context.phases.timed("search"):
         trials = study.run(sampler, settings.trials or _MOST_TRIALS, searching, scheduler)
     fell_short = settings.trials and context.deadline.expired and len(trials) < settings.trials
-    if context.deadline.interrupted or fell_short:
+    if len(trials) < len(given):
+        context.notes.append(f"Only {len(trials)} of the {len(given)} members fit the time, the memory and the labels.")
+    elif context.deadline.interrupted or fell_short:
         context.shortened(f"the search to {len(trials)} trials")
     context.notes.extend([*study.notes(), *sampler.notes()])
 
@@ -87,9 +96,9 @@ def auto(
         portable = [output for output in kept if not needs_known_nodes(output.trial.architecture)]
         needs_fallback = any(needs_known_nodes(output.trial.architecture) for _, output in members)
         fallback_members = mixture(portable, _MOST_FALLBACK_MEMBERS) if needs_fallback else []
-        tried = sum(trial.architecture.reads_graph for trial in trials if trial.validation_score)
+        tried = sum(trial.architecture.reads_graph for trial in trials if trial.validation_score and not given)
         without_graph = mixture([x for x in kept if tried and not x.trial.architecture.reads_graph], _MOST_MEMBERS)
-    if has_edges and tried < _FAIR_TRY and not context.deadline.interrupted:
+    if has_edges and tried < _FAIR_TRY and not given and not context.deadline.interrupted:
         remedy = "--set trials" if len(trials) == settings.trials else "--time-limit or --memory-limit"
         count = f"Only {tried} of the trials" if tried else "No trial"
         context.notes.append(f"{count} read the graph, which may hold more than this run shows. Raise {remedy}.")
