@@ -74,7 +74,7 @@ MESSAGES = [
     m.Unprepared(),
     m.Failed("changed"),
 ]
-MOMENTS = Moments(40, 5.5, 2.25, -1.5, True), Moments(20, 6.5, 1.25, 0.5, False)
+MOMENTS = Moments(40, 5.5, 2.25, -1.5, True, 0.25), Moments(20, 6.5, 1.25, 0.5, False, 0.1)
 SETS = LabelSets(("art", "law"), (0, 1), (12, 48), 60, (LabelRule(1.5, -0.25, 0.375), LabelRule(0.5, 0.125, 0.625)))
 SUMS = NumberSums(torch.arange(25.0).double().reshape(5, 5) / 4, torch.arange(145).int() % 3, 17, 6.5)
 OF_OTHER_TASKS = {

@@ -19,6 +19,7 @@ from graphwright.report.phrases import (
     own_share,
     percent,
     shown_score,
+    signed,
     sources,
     verdict_on_federation,
     verdict_on_gain,
@@ -91,7 +92,13 @@ def _gains(result: dict[str, Any]) -> list[str]:
         if gain := site.get("gain_from_joining"):
             gained = change(metric, gain["difference"]), interval_of(metric, gain), _VERDICTS[gain["verdict"]]
             rows.append((name, *gained, f"{site['local_weight']:.0%}"))
-    header = ("site", "gain", "95% interval", "joining", "own model's weight")
+    header = (
+        "site",
+        "gain" if signed(metric, 1) > 0 else "change in error",
+        "95% interval",
+        "joining",
+        "own model's weight",
+    )
     return ["What joining gained, against each site's own search:", *table([header, *rows]), ""] if rows else []
 
 

@@ -104,10 +104,10 @@ def shift_warnings(then: Profile | None, graph: Graph, model: Model, inputs: lis
 def _emptied_columns(graph: Graph, aggregator: Aggregator) -> Iterator[str]:
     """Yield a sentence on each column of another table that holds none of what the aggregates read."""
     read: dict[tuple[str, str], set[Quantity]] = {}
-    for table, aggregate in zip(aggregator.tables, aggregator.aggregates, strict=True):
+    for name, aggregate in zip(aggregator.tables, aggregator.aggregates, strict=True):
         quantity = aggregate.quantity
         if quantity and quantity.form in ("number", "yes", "date", "level") and not quantity.where:
-            read.setdefault((table, quantity.column), set()).add(quantity)
+            read.setdefault((name, quantity.column), set()).add(quantity)
     for (name, column), quantities in read.items():
         if graph.database is None or name == graph.database.main or name not in graph.database.tables:
             continue

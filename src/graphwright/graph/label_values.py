@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,9 @@ Place = Callable[[int], str]  # names a row in a message
 
 _LARGEST = 1e50  # so that the cubes of the labels can be summed
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
+_MARKS = {"0": 0, "1": 1, "False": 0, "True": 1}
+_MISSING_ITEMS = ("nan", "None", "NULL", "NA")  # in a list, and without quotes
+_WRAPPED = re.compile(r"np\.(?:str_|int\d+)\(('[^']*'|-?\d+)\)")  # as NumPy 2 prints its scalars
 _ITEM = re.compile(r""" "((?:[^"\\]|\\.)*)" | '((?:[^'\\]|\\.)*)' | ([^,;|\s][^,;|]*) """, re.VERBOSE)
 
 
@@ -33,7 +37,7 @@ def number_labels(column: pd.Series, decimal: str | None, where: str, place: Pla
         cell = quoted(column.iloc[row])
         raise InputError(
             f"{place(row)}: the label {cell} is not a number ({counted(unreadable.sum(), 'such row')}).\n"
-            f"Correct it, leave it blank, or pass --unlabelled {cell}. If the labels are classes, leave out --task."
+            f"Correct it, leave it blank, or pass --unlabelled {cell}. Classes need --task classification."
         )
     if (infinite := np.abs(values) > _LARGEST).any():
         row = int(infinite.argmax())
@@ -41,6 +45,9 @@ def number_labels(column: pd.Series, decimal: str | None, where: str, place: Pla
             f"{place(row)}: the label {values[row]:g} is infinite or beyond {_LARGEST:g} "
             f"({counted(infinite.sum(), 'such row')}).\nCorrect it, or leave it blank."
         )
+    missing = column[np.isnan(values)].dropna().astype(str).str.strip()
+    if len(words := missing[missing != ""]):
+        notes.add(f"{where}: {counted(len(words), 'cell')} such as {quoted(words.iloc[0])} left unlabelled.")
     negative = values[values < 0]
     if len(negative) > 1 and negative[0] in NUMBERS_FOR_NO_LABEL and not np.ptp(negative) and (values > 1).any():
         notes.warn(
@@ -57,7 +64,11 @@ def set_labels(text: pa.Array, where: str, place: Place, notes: Notes) -> tuple[
     by_commas = "," in joined and ";" not in joined and "|" not in joined
     if by_commas:
         notes.add(f"{where}: commas separate the labels. If they are part of the names, end each cell with a ;.")
-    sets = [_labels_in(cell, by_commas) for cell in cells]
+    lists = [_labels_in(cell, by_commas) for cell in cells]
+    if (marks := _as_marks(cells, lists)) is not None:
+        notes.add(f"{where}: each cell has a 0 or a 1 for each label. The labels are named by their places, from 0.")
+        return matrix_labels(marks[positions], [*map(str, range(marks.shape[1]))], where)
+    sets = [None if found is None else set(found) for found in lists]
     if None in sets:
         broken = np.array([found is None for found in sets])[positions]
         row = int(broken.argmax())
@@ -80,37 +91,57 @@ def set_labels(text: pa.Array, where: str, place: Place, notes: Notes) -> tuple[
             )
     if "" in cells and set() not in (found for cell, found in zip(cells, sets, strict=True) if cell):
         notes.add(f"{where}: a blank cell means that the labels are not known. For a node that has none, write [].")
+    _warn_of_joined_names(names, where, notes)
     for spellings in lookalikes(names):
         notes.add(f"{quote_list(spellings)} are separate labels. If they mean the same, spell them alike.")
     return rows[positions], names
 
 
-def _labels_in(cell: str, by_commas: bool) -> set[str] | None:
+def _as_marks(cells: Sequence[str], lists: Sequence[list[str] | None]) -> np.ndarray | None:
+    """Return a row for each cell if all are equally long lists of 0 and 1, which as sets would repeat a label."""
+    filled = [found or [] for cell, found in zip(cells, lists, strict=True) if cell]
+    if len({*map(len, filled)}) != 1 or len(filled[0]) < 2 or not _MARKS.keys() >= {*chain(*filled)}:
+        return None
+    return np.array([[_MARKS[x] for x in found] if found else [-1] * len(filled[0]) for found in lists], np.int8)
+
+
+def _warn_of_joined_names(names: Sequence[str], where: str, notes: Notes) -> None:
+    for name in names:
+        parts = re.split(r"[,;\s]+", name)
+        if ";" in name or (len(parts) > 1 and set(parts) <= set(names)):
+            notes.warn(f"{where}: {quoted(name)} is read as one label. If it is several, join them as a;b.")
+            return
+
+
+def _labels_in(cell: str, by_commas: bool) -> list[str] | None:
     """Return None for a list that is cut off, or that holds lists or records."""
     items: Sequence[object]
     if cell in ("set()", "c()"):
-        return set()
-    if cell and _BRACKETS.get(cell[0]) == cell[-1]:
+        return []
+    cell = _WRAPPED.sub(r"\1", cell[1:] if cell.startswith('c("') else cell)
+    if cell and _BRACKETS.get(cell[0]) == cell[-1] and not re.match(r"""[^'"]*[])}][^,'"]*[;|]""", cell):
         items = _list_items(cell)
     elif re.match(r"""[\[{]\s*['"]""", cell) or (cell[:1] == "[" and "]" not in cell):
         return None
     else:
-        items = re.split("," if by_commas else "[;|]", cell)
+        items = [re.sub(r'^\s*"(.*)"\s*$', r"\1", item) for item in re.split("," if by_commas else "[;|]", cell)]
     if any(isinstance(item, list | dict) for item in items):
         return None
-    names = (str(int(x)) if isinstance(x, float) and x.is_integer() else str(x) for x in items if x is not None)
-    return {unicodedata.normalize("NFC", name.strip()) for name in names} - {""}
+    present = (x for x in items if x is not None and x == x)
+    names = (str(int(x)) if isinstance(x, float) and x.is_integer() else str(x) for x in present)
+    return [unicodedata.normalize("NFC", name.strip()) for name in names if name.strip()]
 
 
 def _list_items(cell: str) -> Sequence[object]:
-    """Read a list as JSON, Python, NumPy or PostgreSQL writes it."""
+    """Read a list as JSON, Python, NumPy, R or PostgreSQL writes it."""
     try:
         parsed = json.loads(cell)
     except (ValueError, RecursionError):
         inner = cell[1:-1]
-        if re.fullmatch(r"[\d\s]+", inner):
-            return inner.split()
-        return ["".join(groups).replace("\\'", "'") for groups in _ITEM.findall(inner)]
+        if re.fullmatch(r"(\s*(\d+(\.0*)?|True|False)(\s|$))+\s*", inner):
+            return [item.partition(".")[0] for item in inner.split()]
+        found = (groups for groups in _ITEM.findall(inner) if groups[2].strip() not in _MISSING_ITEMS)
+        return ["".join(groups).replace("\\'", "'") for groups in found]
     return parsed if isinstance(parsed, list) else [parsed] * bool(parsed)
 
 

@@ -117,6 +117,10 @@ def without_unlabelled(text: pa.Array, unlabelled: Collection[str], where: str, 
         return text
     keys = {_spelling_key(name.strip()) for name in unlabelled}
     names = [name for name in text.unique().to_pylist() if name and _spelling_key(name) in keys]
+    numbers = pd.to_numeric(pd.Series([*unlabelled], dtype=object), errors="coerce").dropna()
+    if len(numbers):  # -999 is also written -999.00, though 007 is not 7
+        fractions = pd.Series(text.unique().filter(pc.match_substring(text.unique(), ".")).to_pylist(), dtype=object)
+        names += fractions[pd.to_numeric(fractions, errors="coerce").isin(numbers)].tolist()
     marked = pc.is_in(text, pa.array(names, text.type))
     notes.add(f"{where}: {counted(marked.true_count, 'node')} with the label {quote_list(unlabelled)} left unlabelled.")
     return pc.if_else(marked, pa.scalar("", text.type), text)

@@ -7,6 +7,7 @@ import numpy as np
 from graphwright.graph.examples import Examples
 from graphwright.graph.positions import with_new_nodes
 from graphwright.nn.inputs import History, Inputs
+from graphwright.relational.label_paths import LabelPaths
 
 _LEAST_CORRELATION, _LEAST_AGREEMENT = 0.4, 0.99
 
@@ -68,7 +69,7 @@ class KnownLabels(NamedTuple):
 
 
 def _own_times(inputs: Inputs, nodes: np.ndarray) -> np.ndarray:
-    assert inputs.store.label_paths is not None
+    assert isinstance(inputs.store.label_paths, LabelPaths)
     index = inputs.store.label_paths.index
     return index.tables[index.main].times[index.tables[index.main].renumbered(nodes)]
 

@@ -132,6 +132,8 @@ class Pipeline:
                     if self.fallback_members
                     else f"It will do worse than its score. Fit it with --set {setting}=false."
                 )
+                + " Its intervals will be too narrow."
+                * (isinstance(self.target, Numbers) and not self.fallback_members)
             )
         return found
 

@@ -57,6 +57,8 @@ def with_label_table(
     table = without_total_node(table, id_name, label, lambda: ids, notes)
     if time is None:
         likely = None if stored else label_times.likely_time(table, [x for x in others if x != label], options)
+        if task_to_read(options.task, stored) == "multilabel" and not likely and options.duplicate_ids != "drop":
+            table = _with_rows_joined(table, id_name, label, notes)
         table, named = _one_row_each(table, id_name, options.duplicate_ids, likely, notes)
     else:
         table, named, times = label_times.timed_rows(table, id_name, time, options, stored, notes)
@@ -119,6 +121,17 @@ def id_column(table: Table, graph: Graph, ids: pa.Array, options: TableOptions, 
     if not columns or (label is None and len(columns) == 1):  # the one column holds the labels
         return (saved_index or columns)[0]
     return max(columns, key=lambda name: int((rows_of(table.text(name).unique(), ids) >= 0).sum()))
+
+
+def _with_rows_joined(table: Table, column: str, label: str, notes: Notes) -> Table:
+    """Turn a row for each node and label into a row for each node."""
+    ids, cells = id_text(table, column).to_pandas(), table.text(label).to_pandas()
+    repeated = (ids.duplicated() & (ids != "")).to_numpy()
+    if not repeated.any() or cells.str.match(r"[\[{(]").any():
+        return table
+    notes.add(f"{table.name}: the labels on a node's several rows are taken together.")
+    joined = cells.groupby(ids).transform(lambda own: ";".join(filter(None, own)))
+    return replace(table, frame=table.frame.assign(**{label: joined.to_numpy()})).keep(~repeated)
 
 
 def _one_row_each(

@@ -26,6 +26,11 @@ def known_names(role: str, options: TableOptions, stored: Schema) -> set[str]:
     """Return the keys of the column names that would show a row to be the header."""
     parts = ("id", "label") if role != "edges" else ("source", "target", "weight", "relation")
     names = [*parts, *(getattr(options, part) for part in parts), *(getattr(stored, part) for part in parts)]
+    if any(isinstance(name, list | tuple | set) for name in names):
+        raise InputError(
+            "an option names several columns, and takes one.\nFor a column of 0 and 1 for each label, make one of "
+            'lists: nodes["label"] = nodes[columns].apply(lambda row: list(row.index[row == 1]), axis=1).'
+        )
     if role == "edges":
         names += [name for pair in END_NAMES for name in pair]
     if role in ("labels", "rows"):

@@ -20,6 +20,7 @@ from graphwright.runs.prediction_tables import GAP, SPLIT, as_frame
 from graphwright.runs.requests import Asked, labelled_examples, request_of
 from graphwright.runs.run import Run, predict_within
 from graphwright.tables.files import TableSource
+from graphwright.tables.grid import INDEX
 from graphwright.tables.schema import Schema
 from graphwright.targets.metrics import METRICS, METRICS_OF_TASKS
 
@@ -114,7 +115,7 @@ def _seen(run: Run, graph: Graph, examples: ExampleRows) -> tuple[np.ndarray, fl
 
 def _has_no_ids(graph: Graph) -> bool:
     schema = Schema.of(graph.reading)
-    return schema.table in schema.tables and schema.tables[schema.table].key is None
+    return schema.table in schema.tables and schema.tables[schema.table].key in (None, INDEX)
 
 
 def _why_none(labelled: int) -> str:

@@ -47,7 +47,7 @@ from graphwright.search.options import Options
 from graphwright.search.resources import resources_at_a_site
 from graphwright.targets import metric_state
 from graphwright.targets.classes import Classes
-from graphwright.targets.label_warnings import label_warnings
+from graphwright.targets.label_warnings import UNCALIBRATED, label_warnings
 
 Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
@@ -258,6 +258,7 @@ def doubts_about(site: Site, sites: Sequence[Site]) -> list[str]:
     doubts = data_warnings(graph, site.split)
     if graph.task == "multilabel":  # a label that this site cannot learn may be learned at the others
         doubts = [doubt for doubt in doubts if doubt not in label_warnings(graph, site.split)]
+    doubts = [doubt for doubt in doubts if doubt != UNCALIBRATED]  # a site takes the pooled errors
     if site.split.is_drawn and own_split(site.graph):
         doubts.append("Its mask columns were not used as the split. Pass --split 0 to use them.")
     if not len(site.split.train):

@@ -21,6 +21,8 @@ def fit_target(graph: Graph, split: Split, asked: MetricName | None) -> tuple[Ta
     check_metric(asked, graph.task)
     if not len(split.train):
         raise InputError("the training nodes have no labels.\nLabel some, or check --label and --split.")
+    if graph.task == "multilabel" and not len(split.validation) and graph.labels.clip(0).sum(0).max(initial=0) <= 2:
+        raise InputError("no label is on more than two nodes.\nIf the labels are numbers, pass --task regression.")
     fitted = _FITS[graph.task](graph, split, asked)
     if not len(split.validation):
         raise InputError(

@@ -9,6 +9,7 @@ from graphwright.targets.numbers import COVERAGE, FEWEST_TO_CALIBRATE
 
 _FEWEST_FOR_AN_OUTLIER = 30
 _FAR = 20  # times as far from the median as nearly all the others
+UNCALIBRATED = f"With under {FEWEST_TO_CALIBRATE} validation labels, the {COVERAGE:.0%} intervals are not calibrated."
 
 
 def label_warnings(graph: Graph, split: Split) -> list[str]:
@@ -28,9 +29,7 @@ def _of_numbers(graph: Graph, split: Split) -> list[str]:
             "outweighs them all. If it is a slip, correct it or leave it blank."
         )
     if len(split.validation) < FEWEST_TO_CALIBRATE:
-        warnings.append(
-            f"With under {FEWEST_TO_CALIBRATE} validation labels, the {COVERAGE:.0%} intervals are not calibrated."
-        )
+        warnings.append(UNCALIBRATED)
     return warnings
 
 

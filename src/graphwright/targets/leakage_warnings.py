@@ -48,6 +48,14 @@ def leakage_warnings(graph: Graph, rows: np.ndarray, exclude: Collection[str | N
     return warnings
 
 
+def without_repeats(examples: Graph, rows: np.ndarray) -> np.ndarray:
+    """Keep one of a node's examples with the same label. Otherwise any column that tells nodes apart would tell it."""
+    ids = pd.Series(examples.ids[rows])
+    if ids.is_unique:
+        return rows
+    return rows[~pd.DataFrame(examples.labels[rows]).assign(id=ids).duplicated().to_numpy()]
+
+
 def as_classes(graph: Graph, rows: np.ndarray) -> Iterator[tuple[np.ndarray, str | None]]:
     """Yield the classes or, of other labels, the answers to some questions of yes or no."""
     if graph.task == "classification":

@@ -40,7 +40,8 @@ def pooled_moments(parts: Sequence[Moments]) -> Moments:
     offsets = means - mean
     variance = np.average(variances + offsets**2, weights=counts)
     third = np.average(thirds + 3 * offsets * variances + offsets**3, weights=counts)
-    return Moments(int(counts.sum()), float(mean), float(variance), float(third), any(x.has_negative for x in parts))
+    has_negative, zeros = any(x.has_negative for x in parts), np.average([x.zeros for x in parts], weights=counts)
+    return Moments(int(counts.sum()), float(mean), float(variance), float(third), has_negative, float(zeros))
 
 
 class PooledNumbers(PooledScorer[Numbers]):

@@ -20,6 +20,7 @@ from graphwright.targets.label_sets import LabelRule, LabelSets
 from graphwright.targets.metric_state import BIN_ENDS, LabelCounts, resampled
 from graphwright.targets.metrics import AVERAGE_PRECISION, MACRO_F1, METRICS, Metric, MetricName, RankingMetric
 from graphwright.targets.pooling import LabelSummary, PooledScorer, skew_of_counts, totals_by_name, vary
+from graphwright.targets.thresholds import LEAST_THRESHOLD
 
 
 @record
@@ -119,7 +120,7 @@ class PooledSets(PooledScorer[LabelSets]):
             return None
         nodes = state.histogram.numpy().sum(1)
         hits = (nodes * (BIN_ENDS[:-1] + BIN_ENDS[1:]) / 2).cumsum(1)
-        return Thresholds(tuple((hits / (nodes.cumsum(1) + hits[:, -1:])).max(1).tolist()))
+        return Thresholds(tuple((hits / (nodes.cumsum(1) + hits[:, -1:])).max(1).clip(LEAST_THRESHOLD).tolist()))
 
     def decided_at_site(self, validation: Examples, predictions: np.ndarray, pooled: Thresholds | None) -> LabelSets:
         if self.can_judge(validation):

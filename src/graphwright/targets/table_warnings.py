@@ -16,7 +16,7 @@ from graphwright.relational.aggregator import Aggregator
 from graphwright.relational.encoding import LinkedEncoder
 from graphwright.relational.index import times_of
 from graphwright.tables.times import write_time
-from graphwright.targets.leakage_warnings import Known, as_classes, ignore_flag
+from graphwright.targets.leakage_warnings import Known, as_classes, ignore_flag, without_repeats
 from graphwright.targets.leaks import FEWEST_NODES
 
 _MOST_WARNINGS, _MOST_QUESTIONS, _MOST_COLUMNS, _MOST_ROWS = 5, 3, 200, 5000
@@ -33,7 +33,9 @@ def table_warnings(
     rows = np.random.default_rng(0).permutation(split.train_and_validation)
     if len(rows) < FEWEST_NODES or store.aggregates is None:
         return []
-    warnings = _through_aggregates(examples.graph, rows, linked.aggregator, store.aggregates)
+    warnings = _through_aggregates(
+        examples.graph, without_repeats(examples.graph, rows), linked.aggregator, store.aggregates
+    )
     if linked.form == "timed" and graph.database is not None:
         warnings += [*_untimed_columns(graph.database, examples, rows[:_MOST_ROWS])][:_MOST_WARNINGS]
         warnings += _overlap(examples, split, linked.delay or 0.0)

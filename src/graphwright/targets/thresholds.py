@@ -6,6 +6,8 @@ from graphwright.targets.decision import Decision
 from graphwright.targets.formulas import curve
 from graphwright.targets.metrics import ACCURACY, BALANCED_ACCURACY, MACRO_F1, Metric
 
+LEAST_THRESHOLD = 0.1  # where a rare label cannot be learned, the best F1 comes from giving it to every node
+
 
 def positive_class(counts: np.ndarray) -> int | None:
     """Return the rarer of two classes, or None with more classes."""
@@ -52,4 +54,4 @@ def threshold_for_f1(probabilities: np.ndarray) -> float:
     See Lipton et al. 2014. A cut that is chosen on the labels themselves follows the luck of a rare label's few nodes.
     """
     hits = np.sort(probabilities)[::-1].cumsum()
-    return float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())
+    return max(LEAST_THRESHOLD, float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max()))

@@ -8,6 +8,7 @@ import numpy as np
 from graphwright.base.records import record
 
 _SKEWED = 1.0
+_MANY_ZEROS = 0.2  # with more, a logarithm would make the step from zero the largest error, and blow up the intervals
 _LINEAR_PART = 1 / 8  # of the way from the origin to the mean
 
 
@@ -20,6 +21,7 @@ class Moments:
     variance: float
     third: float  # central moment
     has_negative: bool
+    zeros: float = 0.0  # their share
 
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
@@ -27,7 +29,8 @@ class Moments:
             return cls(0, 0.0, 0.0, 0.0, False)
         mean = float(values.mean() if np.ptp(values) else values[0])
         centred = values - mean
-        return cls(len(values), mean, float(np.mean(centred**2)), float(np.mean(centred**3)), bool(values.min() < 0))
+        variance, third = float(np.mean(centred**2)), float(np.mean(centred**3))
+        return cls(len(values), mean, variance, third, bool(values.min() < 0), float(np.mean(values == 0)))
 
 
 @record
@@ -48,7 +51,7 @@ class Transform:
         """Take skewed values for a shifted log-normal variable, and fit that by its moments."""
         deviation = math.sqrt(moments.variance)
         skewness = moments.third / deviation**3
-        if abs(skewness) < _SKEWED:
+        if abs(skewness) < _SKEWED or moments.zeros > _MANY_ZEROS:
             return cls(moments.mean, deviation)
         variation = 2 * math.sinh(math.asinh(abs(skewness) / 2) / 3)  # solves skewness = variation³ + 3 variation
         origin = moments.mean - math.copysign(deviation / variation, skewness)
