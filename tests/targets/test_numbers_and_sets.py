@@ -23,7 +23,7 @@ from graphwright.targets.transform import Moments, Transform
 SKEWED = np.random.default_rng(0).lognormal(size=5000)
 
 
-@pytest.mark.parametrize("values", [SKEWED, -SKEWED, 1e6 + SKEWED, SKEWED - 2, SKEWED**2, SKEWED.round()])
+@pytest.mark.parametrize("values", [SKEWED, -SKEWED, 1e6 + SKEWED, SKEWED - 2, SKEWED**2, (10 * SKEWED).round()])
 def test_the_transform_draws_in_a_long_tail_and_can_be_undone(values):
     transform = Transform.suiting(Moments.of(values))
     y = transform(values)
