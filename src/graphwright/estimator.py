@@ -22,6 +22,8 @@ from graphwright.kernels.threads import cores
 from graphwright.models.pipeline import Predicted
 from graphwright.nn.architecture import Architecture, RidgeConfig
 from graphwright.nn.inputs import Inputs
+from graphwright.online.explanation import Explanation
+from graphwright.online.scorer import Scorer
 from graphwright.readers.arrays import check_graph
 from graphwright.runs.fitting import fit
 from graphwright.runs.folder import claimed, write_folder
@@ -186,6 +188,14 @@ class NodeEstimator:
     def _answer(self, request: Request) -> Predicted:
         model, values = predict_within(self._options.memory_limit, self._run.model, request.inputs)
         return Predicted(model, values[request.rows])
+
+    def scorer(self, graph: Graph) -> Scorer:
+        """Prepare a graph once, so that single nodes are then predicted and explained quickly."""
+        return Scorer(self._run.model, graph, self._options)
+
+    def explain(self, graph: Graph, node: object, *, at: object = None) -> Explanation:
+        """Return the columns and the neighbours that moved one node's prediction most."""
+        return self.scorer(graph).explain(node, at=at)
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's outputs, such as logits."""

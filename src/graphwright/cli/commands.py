@@ -12,7 +12,7 @@ from typer import Argument, Option
 import graphwright
 from graphwright import InputError, TableOptions
 from graphwright.base.files import write_atomically
-from graphwright.cli import federation, flags, summaries
+from graphwright.cli import federation, flags, online, summaries
 from graphwright.cli.inspection import inspected
 from graphwright.cli.running import import_library, load_graph, run_estimator
 from graphwright.cli.terminal import say, show
@@ -184,4 +184,5 @@ def warm_up() -> None:
     compile_kernels(planted_classes, dated_payments)
 
 
+app.add_typer(online.app)
 app.add_typer(federation.app)
