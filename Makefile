@@ -6,7 +6,7 @@ QUICK := base graph models report runtime targets training test_api.py test_surf
 	cli/test_terminal.py cli/test_commands.py::test_the_summary_names_the_network_the_score_and_the_files \
 	features/test_columns.py features/test_encoding.py \
 	federation/test_parts.py federation/test_protocol.py federation/test_rivals.py \
-	kernels/test_kernels.py nn/test_known_labels.py \
+	kernels/test_kernels.py nn/test_known_labels.py online/test_ranking.py \
 	readers/test_linking.py \
 	runs/test_format.py runs/test_phases.py \
 	search/test_study.py search/test_surrogate.py search/controllers/test_replies.py

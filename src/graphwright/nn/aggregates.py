@@ -154,11 +154,19 @@ def label_summary(inputs: Inputs, config: ModelConfig, n_outputs: int, rows: np.
     A row's own label is in none of its columns. It is in its neighbours', so no graph layer may read these.
     """
     if config.label_paths:
-        return scipy.sparse.csr_array(
-            inputs.cache.of_labels("along keys", lambda: _along_keys(inputs, n_outputs))[rows]
-        )
+        return scipy.sparse.csr_array(labels_along_keys(inputs, n_outputs)[rows])
     key = "summary", config.direction, config.weighted, config.relations, n_outputs, rows.tobytes()
     return inputs.cache.of_chunk(key, lambda: _summary(inputs, config, n_outputs, rows))
+
+
+def labels_along_keys(inputs: Inputs, n_outputs: int) -> np.ndarray:
+    """Return the summary of the known labels that reach each example of a typed graph."""
+    return inputs.cache.of_labels("along keys", lambda: _along_keys(inputs, n_outputs))
+
+
+def set_labels_along_keys(inputs: Inputs, summary: np.ndarray) -> None:
+    """Give new inputs a summary that was found on a larger graph."""
+    inputs.cache.of_labels("along keys", lambda: summary)
 
 
 def _along_keys(inputs: Inputs, n_outputs: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from graphwright.nn.inputs import Inputs
 
 _MOST_ROWS = 20_000  # from which the components are found
 _ITERATIONS = 3
-_DIFFUSION_STEPS = 6
+DIFFUSION_STEPS = 6
 _MINOR_WEIGHT = 0.1  # of the degrees, and of the known labels
 
 
@@ -59,7 +59,7 @@ def blocks(inputs: Inputs, config: RidgeConfig, axes: Tensor, n_outputs: int, ro
         """The mean of Â^k x over k from 1 (SSGC; Zhu and Koniusz 2021), less what a node's degree alone explains."""
         step = inputs.neighbourhood(1, "undirected", None, True, config.weighted).normalised.matrix
         power, total = np.column_stack([own, np.ones(len(own), np.float32)]), np.float32(0)
-        for _ in range(_DIFFUSION_STEPS):
+        for _ in range(DIFFUSION_STEPS):
             power = step @ power
             total = total + power
         summed = np.asarray(total)

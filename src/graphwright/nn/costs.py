@@ -12,6 +12,7 @@ import scipy.sparse
 from graphwright.graph.hops import flows
 from graphwright.nn.aggregates import degrees_width, n_means, summary_width
 from graphwright.nn.architecture import Architecture, BoostingConfig, Layer, ModelConfig, RidgeConfig
+from graphwright.nn.components import DIFFUSION_STEPS
 from graphwright.nn.inputs import Inputs
 from graphwright.targets.target import Target
 
@@ -60,6 +61,14 @@ def _hop(operator: str, layer: Layer) -> int:
 
 def _farthest_hop(layer: Layer) -> int:
     return max(_hop(layer.operator, layer), 2 * (layer.operator == "h2gcn"))
+
+
+def reach(config: ModelConfig) -> int:
+    """Return how many steps around a node hold everything that its prediction reads, degrees included."""
+    if not config.layers:
+        return 1 + DIFFUSION_STEPS if isinstance(config, RidgeConfig) and config.diffusion_weight else 2
+    steps = sum(effort(layer.operator).steps * _farthest_hop(layer) for layer in config.layers)
+    return steps + max(1 + config.degrees, *map(_farthest_hop, config.layers))
 
 
 def _reads_edges(config: ModelConfig, operators: Sequence[Sequence[str]] | None = None) -> bool:

@@ -180,6 +180,10 @@ class PreparedAggregator:
             table[some] = self._aggregates.compute(view).T
         return table
 
+    def scaled(self, unscaled: np.ndarray) -> np.ndarray:
+        """Return the standard scores of columns in their own units."""
+        return standardised(np.ascontiguousarray(unscaled.T), self._scales)
+
     def label_summary(
         self,
         known_nodes: np.ndarray,

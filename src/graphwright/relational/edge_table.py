@@ -29,7 +29,7 @@ def edge_database(graph: Graph) -> Database:
     if database is not None and np.array_equal([ends.get("source", []), ends.get("target", [])], graph.edges):
         nodes = replace(database.tables[NODES], columns=bare)
         return replace(database, tables={**database.tables, NODES: nodes})
-    names, columns = _roles(graph), pd.DataFrame(index=range(graph.n_edges))
+    names, columns = weight_and_type_columns(graph), pd.DataFrame(index=range(graph.n_edges))
     if graph.edge_weights is not None:
         columns[names[0]] = graph.edge_weights
     if graph.edge_types is not None:
@@ -39,7 +39,7 @@ def edge_database(graph: Graph) -> Database:
     return Database({NODES: LinkedTable(bare, ids=graph.ids), EDGES: edges}, links, NODES)
 
 
-def _roles(graph: Graph) -> tuple[str, str]:
+def weight_and_type_columns(graph: Graph) -> tuple[str, str]:
     schema = Schema.of(graph.reading)
     return schema.weight or "edge_weight", schema.relation or "edge_type"
 
@@ -48,7 +48,11 @@ def says_more_than_pairs(graph: Graph) -> bool:
     """Say whether the edges have columns beyond a weight and a type, or times, or more than a few stray repeats."""
     if (database := graph.database) is not None:
         edges = database.tables[EDGES]
-        if len(database.tables) > 2 or edges.times is not None or set(edges.columns) - set(_roles(graph)):
+        if (
+            len(database.tables) > 2
+            or edges.times is not None
+            or set(edges.columns) - set(weight_and_type_columns(graph))
+        ):
             return True
     keys = graph.edges[0] * graph.n_nodes + graph.edges[1]
     if graph.edge_types is not None:

@@ -83,7 +83,7 @@ class LinkedEncoder:
         Args:
             for_layers: Whether networks with graph layers will read the database.
         """
-        database, until = _database_of(graph, form), times.max()
+        database, until = database_of(graph, form), times.max()
         delay = Schema.of(graph.reading).label_delay if form == "timed" else None
         fitted = cls(form, Aggregator.fit(database, nodes, times), delay)
         if not for_layers or not database.links:
@@ -112,7 +112,7 @@ class LinkedEncoder:
 
     def examples_of(self, graph: Graph) -> ExampleRows:
         """Return a graph's own examples. If they need times and have none, each node is taken at the latest time."""
-        database, examples = _database_of(graph, self.form), examples_of(graph)
+        database, examples = database_of(graph, self.form), examples_of(graph)
         if (self.form == "timed") == (examples.written is not None):
             return examples
         nodes, latest = np.arange(graph.n_nodes), np.inf
@@ -126,7 +126,7 @@ class LinkedEncoder:
 
     def store(self, graph: Graph, encoder: Encoder, examples: ExampleRows) -> GraphStore:
         """Return the arrays in which the first rows are the examples."""
-        database, nodes, times = _database_of(graph, self.form), examples.nodes, examples.times
+        database, nodes, times = database_of(graph, self.form), examples.nodes, examples.times
         prepared = self.aggregator.over(database)
         aggregates = np.nan_to_num(prepared.transform(nodes, times), copy=False)
         if self.form == "edges":
@@ -135,18 +135,34 @@ class LinkedEncoder:
             return replace(store, aggregates=aggregates, edge_features=features)
 
         store = GraphStore.plain(encoder.transform(examples.graph), np.zeros((2, 0)), examples.graph.ids)
-        store = replace(store, aggregates=aggregates, is_typed=True, is_timed=self.form == "timed")
+        store = replace(store, aggregates=aggregates)
+        return self.typed_store(store, database, prepared.index, nodes, times, id_keys(graph.ids))
+
+    def typed_store(
+        self,
+        store: GraphStore,
+        database: Database,
+        index: Index,
+        nodes: np.ndarray,
+        times: np.ndarray,
+        keys: np.ndarray,
+    ) -> GraphStore:
+        """Add the paths of labels and the rows of tables to a store of features and aggregates.
+
+        Args:
+            keys: The hash of the id of each row of the main table.
+        """
+        store = replace(store, is_typed=True, is_timed=self.form == "timed")
         blocks, sample = self.aggregator.label_blocks, self.aggregator.label_sample
         if blocks and (self.form == "tables" or self.delay is not None):
-            paths = LabelPaths(prepared.index, blocks, sample, nodes, times, id_keys(graph.ids), self.delay)
-            store = replace(store, label_paths=paths)
+            store = replace(store, label_paths=LabelPaths(index, blocks, sample, nodes, times, keys, self.delay))
         if self.tables is None:
             return store
         links = {Key.of(link): link for link in database.links}
         database = replace(database, links=tuple(links[key] for key in self.aggregator.keys))
         if self.form == "tables":
             return _with_rows(store, whole_graph(database, self.tables))
-        rows = sampled_graph(database, prepared.index, self.tables, nodes, times, self.sampled, self.usual_age)
+        rows = sampled_graph(database, index, self.tables, nodes, times, self.sampled, self.usual_age)
         return _with_rows(store, rows)
 
     def to_json(self) -> dict[str, Any]:
@@ -167,7 +183,8 @@ class LinkedEncoder:
         return cls(saved.form, aggregator, saved.delay, tables, saved.sampled, saved.usual_age, edges)
 
 
-def _database_of(graph: Graph, form: Form) -> Database:
+def database_of(graph: Graph, form: Form) -> Database:
+    """Return the tables that a model of this form reads."""
     if form == "edges":
         return edge_database(graph)
     if graph.database is None:

@@ -1,13 +1,13 @@
 """What some examples can see of a database, each at its own time. Every walk along keys goes through here."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from graphwright.graph.database import NEVER
 from graphwright.relational.index import Index, first_from
-from graphwright.relational.paths import Path
+from graphwright.relational.paths import Path, end_of
 
 _ROWS_AT_ONCE = 2**18
 
@@ -42,6 +42,15 @@ class View:
         self._counts: dict[tuple[str, float | None], np.ndarray] = {}
         self._reached: dict[Path, Reached] = {(): Reached(np.arange(len(nodes)), nodes)}
         self._slices: dict[Path, Slices] = {}
+
+    @classmethod
+    def of_new_row(cls, index: Index, time: float, sample: int, ends: Mapping[Path, np.ndarray]) -> Self:
+        """Return the view of one example that the index lacks, whose first steps end in these rows of the index."""
+        view = cls(index, np.zeros(1, np.int32), np.array([time]), sample)
+        view._reached = {}
+        for path, rows in ends.items():
+            view._reached[path] = view._seen(end_of(path, index.main), np.zeros(len(rows), np.int64), rows)
+        return view
 
     def __len__(self) -> int:
         return len(self.nodes)

@@ -19,7 +19,7 @@ _MOST_LISTED = 25
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("graphwright.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -45,7 +45,7 @@ def _render(name: str, result: Mapping[str, Any], **context: Any) -> bytes:
     }
     wording["shown_signed"] = lambda score: phrases.shown_score(metric, phrases.signed(metric, score))
     page = (
-        _templates()
+        templates()
         .get_template(name)
         .render(result=result, metric=metric, task=result.get("task", "classification"), **wording, **context)
     )

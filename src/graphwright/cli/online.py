@@ -1,0 +1,116 @@
+"""The commands that ask a run about single nodes."""
+
+import json
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from graphwright import InputError, TableOptions
+from graphwright.cli import flags
+from graphwright.cli.running import import_library, load_graph
+from graphwright.cli.terminal import printable, say, show, table
+from graphwright.online.access import HOST, PORT, TOKEN_VARIABLE, check_serving
+from graphwright.report import explanation_phrases as phrases
+
+app = typer.Typer()
+
+Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")]
+
+_SHOWN = 5
+
+
+@app.command()
+@flags.with_table_flags
+def explain(
+    run: Run,
+    graph: flags.GraphName = None,
+    *,
+    node: Annotated[str, Option(metavar="ID", help="The node to explain.")],
+    at: Annotated[str | None, Option(metavar="TIME", help="Explain it as it was known at this time.")] = None,
+    outcome: Annotated[
+        str | None, Option(metavar="LABEL", help="The class or label to explain. By default, the predicted one.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="An HTML page to write, with the neighbours drawn.")
+    ] = None,
+    nodes: flags.Nodes = None,
+    edges: flags.Edges = None,
+    jobs: flags.Jobs = None,
+    memory_limit: flags.MemoryLimit = None,
+    overwrite: flags.Overwrite = False,
+    as_json: flags.AsJson = False,
+    options: TableOptions,
+) -> None:
+    """Show the columns and the neighbours that moved one node's prediction most."""
+    if out is not None and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out writes a page, and {out} is not named as one.\nName an .html file, or pass --json.")
+    if out is not None and out.exists() and not overwrite:
+        raise InputError(f"{out} exists.\nChoose another --out, or pass --overwrite to replace it.")
+    scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit)
+    explanation = scorer.explain(node, at=at, outcome=outcome)
+    if as_json:
+        print(json.dumps(explanation.to_json(), indent=1))
+    else:
+        show(_explained(explanation.to_json()))
+    if out is not None:
+        explanation.save(out)
+        say(f"Wrote {out}.")
+
+
+@app.command()
+@flags.with_table_flags
+def serve(
+    run: Run,
+    graph: flags.GraphName = None,
+    *,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="With 0, any free one.")] = PORT,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help=f"One that other machines can reach needs a token in {TOKEN_VARIABLE}.")
+    ] = HOST,
+    nodes: flags.Nodes = None,
+    edges: flags.Edges = None,
+    jobs: flags.Jobs = None,
+    memory_limit: flags.MemoryLimit = None,
+    options: TableOptions,
+) -> None:
+    """Predict and explain a graph's nodes over HTTP."""
+    token = os.environ.get(TOKEN_VARIABLE) or None
+    check_serving(host, token)
+    scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit)
+    with suppress(KeyboardInterrupt):
+        scorer.serve(host=host, port=port, token=token, log=say)
+
+
+def _scorer(
+    run: Path,
+    graph: str | None,
+    nodes: Path | None,
+    edges: Path | None,
+    options: TableOptions,
+    jobs: int | None,
+    memory_limit: str | None,
+) -> Any:
+    import_library()
+    from graphwright.estimator import NodeEstimator
+
+    model = NodeEstimator.load(run, jobs=jobs, memory_limit=memory_limit)
+    loaded = load_graph(graph, nodes, edges, options, model.reading_)
+    with warnings.catch_warnings(record=True) as raised:
+        scorer = model.scorer(loaded)
+    for warning in raised:
+        say(f"Warning: {warning.message}")
+    return scorer
+
+
+def _explained(explanation: dict[str, Any]) -> str:
+    lines = [printable(phrases.headline(explanation)), printable(phrases.meaning(explanation))]
+    features = [(*phrases.feature(x), phrases.effect(x)) for x in phrases.felt(explanation["features"])[:_SHOWN]]
+    neighbours = [(*phrases.neighbour(x), phrases.effect(x)) for x in phrases.felt(explanation["neighbours"])[:_SHOWN]]
+    for header, rows in ((("Feature", "Value", "Effect"), features), (("Neighbour", "Links", "Effect"), neighbours)):
+        lines += ["", *(table([header, *rows]) if rows else [f"  No single {header[0].lower()} moves it."])]
+    return "\n".join([*lines, *([""] if explanation["notes"] else []), *explanation["notes"]])

@@ -1,0 +1,79 @@
+"""A fitted model with one graph prepared, for questions about single nodes."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from graphwright.graph.graph import Graph
+from graphwright.models.ensemble import Model
+from graphwright.online import answers
+from graphwright.online.access import HOST, PORT, check_serving
+from graphwright.online.explanation import Explanation
+from graphwright.online.predictor import Predictor
+from graphwright.readers.arrays import check_graph
+from graphwright.search.options import Options
+
+
+class Scorer:
+    """Predicts and explains single nodes of the graph that it was made for. Threads may share it.
+
+    ``nodes`` is a list, in which each entry is an id of the graph or a new node. A new node is a dict of its ``id``,
+    its ``columns`` and its ``edges`` or, for linked tables, its ``rows`` by table. It is not kept.
+
+    ``at`` is the time at which to predict, for a model with times. By default that is an event's own time, and for any
+    other node the latest time in the graph.
+    """
+
+    def __init__(self, model: Model, graph: Graph, options: Options) -> None:
+        check_graph(graph)
+        self._predictor = Predictor(model, graph, options)
+        for warning in self._predictor.warnings:
+            warnings.warn(warning, stacklevel=3)
+
+    def __repr__(self) -> str:
+        return f"Scorer(nodes={self._predictor.nodes.graph.n_nodes}, task={self._predictor.model.target.task!r})"
+
+    def predict(self, nodes: Iterable[object], *, at: object = None) -> np.ndarray:
+        """Return each node's class, its number, or a column of 0 and 1 for each label, as the estimator does."""
+        return answers.decided(self._predictor.model, self._values(nodes, at))
+
+    def predict_proba(self, nodes: Iterable[object], *, at: object = None) -> np.ndarray:
+        """Return a row of probabilities for each node, in the order of the estimator's ``classes_``."""
+        return answers.probabilities(self._predictor.model.target, self._values(nodes, at))
+
+    def predict_interval(self, nodes: Iterable[object], *, at: object = None) -> np.ndarray:
+        """Return the lower and the upper end of the 90% interval of each node's number."""
+        return answers.intervals(self._predictor.model.target, self._values(nodes, at))
+
+    def _values(self, nodes: Iterable[object], at: object) -> np.ndarray:
+        is_one = isinstance(nodes, str | Mapping) or not isinstance(nodes, Iterable)
+        return self._predictor.predict([nodes] if is_one else list(nodes), at).values
+
+    def explain(self, node: object, *, at: object = None, outcome: object = None) -> Explanation:
+        """Return the features and the neighbours that moved the prediction of a node of the graph most.
+
+        Args:
+            outcome: The class or the label whose probability to explain. By default, the predicted one.
+        """
+        return self._predictor.explain(node, at, outcome)
+
+    def serve(
+        self,
+        *,
+        host: str = HOST,
+        port: int = PORT,
+        token: str | None = None,
+        log: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        """Answer over HTTP until Ctrl-C. This needs the extra ``serve``.
+
+        Args:
+            port: With 0, any free one.
+            token: What requests must carry as ``Authorization: Bearer``. A ``host`` that others can reach needs one.
+            log: Called with the address, once it takes requests.
+        """
+        check_serving(host, token)
+        from graphwright.online.server import serve
+
+        serve(self._predictor, host, port, token, log)
