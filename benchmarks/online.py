@@ -22,6 +22,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
+import scipy.sparse
+from scipy.sparse.csgraph import dijkstra
 
 from benchmarks import results
 from graphwright import Graph, NodeClassifier
@@ -29,7 +31,7 @@ from graphwright.readers.synthetic import planted_classes
 from graphwright.readers.synthetic_payments import dated_payments
 
 LARGE = 200_000
-REAL = ("cora", "actor", "minesweeper")
+REAL = {"cora": 40, "actor": 12, "minesweeper": 8}  # with the trials of each search
 _TRIALS, _NODES = 12, 30
 _CLIENTS, _REQUESTS = 4, 20_000
 
@@ -44,9 +46,13 @@ def _timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[
     return call(*arguments, **keywords), time.process_time() - began
 
 
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
 def _summary(**samples: list[float]) -> dict[str, float]:
     parts = {"median": np.median, "most": np.max}
-    return {f"{name}_{part}": float(f"{of(x):.3g}") for name, x in samples.items() for part, of in parts.items()}
+    return {f"{name}_{part}": _rounded(of(x)) for name, x in samples.items() for part, of in parts.items()}
 
 
 @cache
@@ -62,6 +68,16 @@ def _as_new(graph: Graph, row: int) -> dict[str, Any]:
     return {"id": graph.ids[row], "columns": graph.features[row].tolist(), "edges": edges}
 
 
+def _far_apart(graph: Graph) -> np.ndarray:
+    """Return some nodes with more than five steps between any two."""
+    links = scipy.sparse.csr_array((np.ones(graph.n_edges), graph.edges), (graph.n_nodes,) * 2)
+    is_free, rows = np.ones(graph.n_nodes, bool), []
+    for _ in range(_NODES):
+        rows.append(is_free.argmax())
+        is_free &= np.isinf(dijkstra(links, directed=False, indices=rows[-1], unweighted=True, limit=5))
+    return np.array(rows)
+
+
 def speed() -> dict[str, Any]:
     model, graph = _large()
     model.predict_proba(graph.subgraph(np.arange(LARGE // 4)))  # compiles the kernels
@@ -72,7 +88,7 @@ def speed() -> dict[str, Any]:
     explaining = [_timed(scorer.explain, node)[1] for node in graph.ids[rows[:8]]]
 
     # Nodes that are far from each other are taken out, and each then comes back as a new one.
-    taken = rows[:_NODES]
+    taken = _far_apart(graph)
     smaller = model.scorer(graph.subgraph(~np.isin(np.arange(LARGE), taken)))
     new = [_timed(smaller.predict_proba, [_as_new(graph, row)]) for row in taken]
     errors = [np.abs(values[0] - whole[row]).max() for (values, _), row in zip(new, taken, strict=True)]
@@ -80,7 +96,7 @@ def speed() -> dict[str, Any]:
         "members": len(model.result_["members"]),
         "whole_pass": round(whole_seconds, 2),
         "preparing": round(preparing, 2),
-        "look_up": float(f"{seconds / len(rows):.3g}"),
+        "look_up": _rounded(seconds / len(rows)),
         "look_up_error": float(np.abs(found - whole[rows]).max()),
         **_summary(new_node=[seconds for _, seconds in new], new_node_error=errors, explaining=explaining),
     }
@@ -132,9 +148,9 @@ def _removal(model: NodeClassifier, graph: Graph, rows: np.ndarray) -> dict[str,
     return {
         "nodes": len(rows),
         "members": len(model.result_["members"]),
-        "top": round(np.abs(top).mean(), 4),
-        "random": round(np.abs(other).mean(), 4),
-        "error": round(np.abs(claimed - top).mean(), 4),
+        "top": _rounded(np.abs(top).mean()),
+        "random": _rounded(np.abs(other).mean()),
+        "error": _rounded(np.abs(claimed - top).mean()),
         "same_sign": int((np.sign(claimed) == np.sign(top)).sum()),
         "noted": int(noted.sum()),
         **_summary(explaining=seconds),
@@ -145,7 +161,11 @@ def _removal(model: NodeClassifier, graph: Graph, rows: np.ndarray) -> dict[str,
 def _real(name: str) -> tuple[NodeClassifier, Graph, np.ndarray]:
     graph = Graph.load(name)
     pairs = np.unique(np.sort(graph.edges, axis=0), axis=1)
-    return _fitted(graph, 0), graph, np.bincount(pairs[:, pairs[0] != pairs[1]].ravel(), minlength=graph.n_nodes)
+    return (
+        _fitted(graph, 0, REAL[name]),
+        graph,
+        np.bincount(pairs[:, pairs[0] != pairs[1]].ravel(), minlength=graph.n_nodes),
+    )
 
 
 def real(name: str) -> dict[str, Any]:
@@ -161,7 +181,7 @@ def hubs(name: str) -> dict[str, Any]:
 
 
 def linked() -> dict[str, Any]:
-    """Dated payments, whose merchants have thousands of rows."""
+    """Dated payments. Every prediction is at the time of the latest labels."""
     accounts, payments, labels = dated_payments(1500, 6)
     graph = Graph.from_tables(accounts, payments, labels=labels, time="time")
     model = _fitted(graph, None, trials=4)
@@ -190,8 +210,8 @@ def linked() -> dict[str, Any]:
             np.abs(values - model.predict_proba(grown, rows=pd.DataFrame({"id": ["new"], "time": [at]}))).max()
         )
     top, claimed = np.array(effects).T
-    found = {"nodes": len(nodes), "rows": len(payments), "top": round(np.abs(top).mean(), 4)}
-    return found | {"error": round(np.abs(claimed - top).mean(), 4), **_summary(**seconds, new_node_error=errors)}
+    found = {"nodes": len(nodes), "rows": len(payments), "top": _rounded(np.abs(top).mean())}
+    return found | {"error": _rounded(np.abs(claimed - top).mean()), **_summary(**seconds, new_node_error=errors)}
 
 
 def server() -> dict[str, Any]:
@@ -200,8 +220,8 @@ def server() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         run, file = Path(name) / "run", Path(name) / "graph.npz"
         model.save(run)
-        np.savez(file, x=graph.features, edge_index=graph.edges, y=graph.labels)
-        command = [sys.executable, "-m", "graphwright", "serve", run, file, "--undirected", "--port", "0"]
+        np.savez(file, node_features=graph.features, edges=graph.edges.T, node_labels=graph.labels)
+        command = [sys.executable, "-m", "graphwright", "serve", run, file, "--port", "0"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:
                 line = next(line for line in process.stderr if line.startswith("Serving"))

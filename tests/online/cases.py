@@ -54,8 +54,7 @@ class Case:
                 added[name] = rows.assign(**{key: rows[key].mask(is_node(rows[key]), FRESH) for key in keys})
                 added[name] = added[name].drop(columns="order_id", errors="ignore")
         new = {"id": FRESH, "columns": row.drop(columns=self.key).to_dict("records")[0]}
-        rows = {name: table.to_dict("records") for name, table in added.items()}
-        new |= rows if "edges" in rows else {"rows": rows}
+        new |= {"edges": added["edges"].to_dict("records")} if "edges" in added else {"rows": added}
         grown = {name: pd.concat([self.tables[name], x], ignore_index=True) for name, x in added.items()}
         return new, self.graph(**grown, **{self.main: pd.concat([own, row], ignore_index=True)})
 
@@ -135,6 +134,7 @@ MAKERS = {
     "table network": lambda: fitted(
         library(120), "author_id", architecture={"layers": [SAGE] * 2, "tables": 1, "labels": "summary"}
     ),
+    "table labels": lambda: fitted(library(120), "author_id", architecture={"layers": [], "labels": "summary"}),
     "timed trees": lambda: shop_case(method="lightgbm"),
     "timed network": lambda: shop_case(architecture={"layers": [GINE] * 2, "tables": 1, "labels": "summary"}),
     "events": lambda: fitted(

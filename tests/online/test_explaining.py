@@ -73,7 +73,7 @@ def test_linked_tables_are_explained_by_aggregates_and_partners_as_of_the_time()
 
 
 def test_known_labels_along_keys_are_named():
-    top = scorer_of("table network").explain(119).features[0]
+    top = scorer_of("table labels").explain(119).features[0]
     assert top["of"] == "labels" and "venue_id" in top["name"] and top["effect"] > 0
 
 

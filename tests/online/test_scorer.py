@@ -60,10 +60,9 @@ def test_a_node_is_predicted_at_another_time(name):
 def test_a_new_node_gets_the_prediction_of_a_graph_that_has_it(name):
     case = case_of(name)
     at = day(200) if "orders" in case.tables else None
-    error = 2e-3 if name == "edge network" else 1e-4  # which reads its neighbours' aggregates
-    for node in case.graph().ids[[3, -1]]:
+    for node in case.graph().ids[[5, -1]]:
         new, grown = case.twin_of(node)
-        np.testing.assert_allclose(values(name, [new], at)[0], case.values(grown, FRESH, at), rtol=1e-4, atol=error)
+        np.testing.assert_allclose(values(name, [new], at)[0], case.values(grown, FRESH, at), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ensemble", "typed-network", "edge network", "table network", "timed network"])
@@ -133,6 +132,8 @@ def test_an_unknown_id_and_a_wrong_time_are_refused():
         values("ensemble", ["ACC-00001"], "2024-01-01")
     with pytest.raises(InputError, match='"soon" is not a time'):
         values("timed trees", [1], "soon")
+    with pytest.raises(InputError, match="cannot hold"):
+        values("timed trees", [1], "\ud800")
 
 
 def test_a_graph_that_lacks_what_the_model_reads_gets_a_warning():

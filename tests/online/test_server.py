@@ -88,6 +88,7 @@ def test_numbers_sets_and_times_have_their_own_fields():
         ("/predict", {"new_nodes": [{"columns": {"hue": 1}}]}, 422, 'no column "hue"'),
         ("/predict", {"new_nodes": [{"columns": {"colour": "\ud800"}}]}, 422, '"colour" cannot hold'),
         ("/predict", {"ids": ["n1"], "at": "2024-01-01"}, 422, "without times"),
+        ("/predict", {"new_nodes": [{"rows": {"visits": []}}]}, 422, 'no table "visits"'),
         ("/predict", {"id": "n1"}, 422, '"body.id"'),
         ("/predict", {}, 422, "names no node"),
         ("/predict", '{"ids": [NaN]}', 422, '"body.ids.0'),

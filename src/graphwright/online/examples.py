@@ -12,6 +12,7 @@ from graphwright.graph.database import NEVER, Database, LinkedTable
 from graphwright.graph.example_rows import ExampleRows, examples_at, own_times
 from graphwright.graph.graph import Graph
 from graphwright.models.ensemble import Model
+from graphwright.online.cells import text_of
 from graphwright.readers.rows import read_time
 from graphwright.relational.encoding import Form, database_of
 from graphwright.tables.cells import cell_text
@@ -84,6 +85,7 @@ class Nodes:
 
     def read_time(self, time: object) -> float:
         """Read a time that is written as the graph's are."""
+        text_of(time, "time")  # refuses what no cell can hold
         return float(read_time(self._one_node, time).times[0])
 
     @cached_property

@@ -41,10 +41,8 @@ def predict_new(prepared: Prepared, node: NewNode, time: float) -> np.ndarray:
         keys=np.append(id_keys(node.graph.ids), old.store.keys),
     )
     if store.positions is not None:
-        positions, links = (
-            np.pad(store.positions, ((1, 0), (0, 0))),
-            neighbours(store.edges, len(store.keys), "undirected"),
-        )
+        positions = np.pad(store.positions, ((1, 0), (0, 0)))
+        links = neighbours(store.edges, len(positions), "undirected")
         store = replace(store, positions=with_new_nodes(positions, np.arange(len(positions)) > 0, links))
     if store.aggregates is not None:
         changed = _aggregates(prepared, node, partners, time)
@@ -81,7 +79,7 @@ def _with_edges_of(store: GraphStore, new: GraphStore) -> GraphStore:
 
 def _aggregates(prepared: Prepared, node: NewNode, partners: np.ndarray, time: float) -> np.ndarray:
     """Return the aggregates of the node, and then those of its partners, which its edges change."""
-    excerpt, n_edges = prepared.excerpt(node, time, MOST_ROWS), prepared.nodes.graph.n_edges
+    excerpt, n_edges = prepared.excerpt(node, time, MOST_ROWS, partners), prepared.nodes.graph.n_edges
     keys = tuple(key for key in prepared.linked.aggregator.keys if key.table == EDGES)
     new_edges = [Tie(keys, row) for row in np.flatnonzero(excerpt.rows[EDGES] >= n_edges).tolist()]
     local = prepared.aggregator_of(excerpt.copies_without([(), new_edges]))

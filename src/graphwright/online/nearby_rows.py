@@ -13,19 +13,21 @@ from graphwright.relational.view import View
 
 
 def nearby_rows(
-    aggregator: Aggregator, index: Index, node: int | NewNode, time: float, most: int, with_labels: bool
+    aggregator: Aggregator, index: Index, node: np.ndarray | NewNode, time: float, most: int, with_labels: bool
 ) -> dict[str, np.ndarray]:
     """Return, for each table, the rows that an example reads and their parents, as positions in the database.
 
     Args:
+        node: A new node, or some rows of the main table.
         most: The most rows that a path of one step gives. Longer paths give fewer, and the latest stay.
     """
     found = {name: [np.zeros(0, np.int32)] for name in index.tables}
+    n_examples = 1 if isinstance(node, NewNode) else max(1, len(node))
     walks = [(aggregator.sample, set(_paths_of_features(aggregator)))]
     if with_labels:
         walks.append((aggregator.label_sample, {block.path for block in aggregator.label_blocks}))
     for sample, paths in walks:
-        view = _view(index, node, time, min(sample, most // 4))
+        view = _view(index, node, time, min(sample, max(1, most // (4 * n_examples))))
         for path in {whole[:length] for whole in paths for length in range(len(whole) + 1)}:
             rows = found[end_of(path, index.main)]
             rows.append(view.visible(path).rows)
@@ -37,7 +39,7 @@ def nearby_rows(
         for key in index.parents.keys() & node.parents.keys():
             found[key.parent].append(_old_parents(index, node, key))
     else:
-        found[index.main].append(index.tables[index.main].renumbered(np.array([node])))
+        found[index.main].append(index.tables[index.main].renumbered(node))
     reached = {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
     for key, parents in index.parents.items():
         found[key.parent].append(parents[reached[key.table]])
@@ -59,9 +61,9 @@ def _paths_of_features(aggregator: Aggregator) -> Iterator[Path]:
             yield Step(key, False), Step(key, True)
 
 
-def _view(index: Index, node: int | NewNode, time: float, sample: int) -> View:
+def _view(index: Index, node: np.ndarray | NewNode, time: float, sample: int) -> View:
     if not isinstance(node, NewNode):
-        return View(index, index.tables[index.main].renumbered(np.array([node])), np.array([time]), sample)
+        return View(index, index.tables[index.main].renumbered(node), np.full(len(node), time), sample)
     ends: dict[Path, np.ndarray] = {(): np.zeros(0, np.int32)}
     for key in index.parents.keys() & node.parents.keys():
         if key.table == index.main:

@@ -87,15 +87,14 @@ class NewNodeReader:
     def _rows(self, node: Row) -> dict[str, Sequence[Row]]:
         main = self._database.main
         linked = sorted({link.table for link in self._database.links if link.parent == main} - {main})
-        rows = node.get("rows") or {}
+        rows = {} if node.get("rows") is None else node["rows"]
         _check_names(rows, linked, "the data that refers to a node", "table")
-        if node.get("edges"):
+        if edges := _listed(node.get("edges"), EDGES):
             if EDGES not in linked:
                 raise InputError(f"linked tables have no edges.\nGive the node's rows, by table: {quote_list(linked)}.")
-            rows = {**rows, EDGES: node["edges"]}
+            rows = {**rows, EDGES: edges}
+        rows = {table: _listed(own, table) for table, own in rows.items()}
         for table, own in rows.items():
-            if not isinstance(own, list | tuple):
-                raise InputError(f"the new {quoted(table)} are not a list.\nGive a list, with an entry for each row.")
             for row in own:
                 _check_names(row, self._names(table), f"table {quoted(table)}", "column")
         return {table: own for table, own in rows.items() if own}
@@ -137,10 +136,10 @@ class NewNodeReader:
         main, node = self._database.main, self._graph.n_nodes
         for table in rows.keys() - {main}:
             ends = [own for key, own in parents.items() if key.table == table and key.parent == main]
-            is_joined = (np.stack(ends) == node).any(0) | ((np.stack(ends) < 0).sum(0) == 1)
-            apart = ~(np.stack(ends) == node).any(0)
+            may_join = ~(np.stack(ends) == node).any(0) & ((np.stack(ends) < 0).sum(0) == 1)
             for own in ends:
-                own[apart & (own < 0)] = node
+                own[may_join & (own < 0)] = node
+            is_joined = (np.stack(ends) == node).any(0)
             if table == EDGES and self._schema.layout != "tables":
                 is_joined &= (np.stack(ends) >= 0).all(0)
             if not is_joined.all():
@@ -158,13 +157,20 @@ class NewNodeReader:
         elif table.ids is not None:
             ids = np.array([text_of(row.get(read.key) if read and read.key else None, "id") for row in rows], object)
         if read and read.time:
-            if not all(text_of(row.get(read.time), read.time) for row in rows):
-                raise InputError(f"a new row of {quoted(name)} has no time.\nGive its column {quoted(read.time)}.")
-            times = np.array([self._nodes.read_time(row[read.time]) for row in rows])
+            times = np.array([self._own_time(name, read.time, row.get(read.time)) for row in rows])
         elif table.times is not None:
             times = self._inherited_times(name, len(rows), parents)
         columns = rows_like(table.columns, rows, table.schema.notation)
         return replace(table, columns=columns, ids=ids, times=times, written=None)
+
+    def _own_time(self, table: str, column: str, value: object) -> float:
+        try:
+            return self._nodes.read_time(value)
+        except InputError as error:
+            raise InputError(
+                f"a new row of {quoted(table)} has the time {quoted(text_of(value, column))}.\n"
+                f"Give its column {quoted(column)} a time that is written as the graph's are."
+            ) from error
 
     def _inherited_times(self, name: str, count: int, parents: Mapping[Key, np.ndarray]) -> np.ndarray:
         """Return the latest time of the rows that each refers to. The new node is known to itself at any time."""
@@ -183,6 +189,14 @@ class NewNodeReader:
             return float(own[0])
         times = [time for table in tables.values() if table.times is not None for time in table.times if time < NEVER]
         return float(max([self._nodes.latest, *times]))
+
+
+def _listed(rows: Any, table: str) -> Sequence[Row]:
+    if isinstance(rows, pd.DataFrame):
+        return rows.to_dict("records")
+    if rows is not None and not isinstance(rows, list | tuple):
+        raise InputError(f"the new {quoted(table)} are not a list.\nGive a list, with an entry for each row.")
+    return rows or ()
 
 
 def _check_names(given: object, allowed: Collection[str], where: str, noun: str) -> None:

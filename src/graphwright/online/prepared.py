@@ -105,10 +105,14 @@ class Prepared:
     def _summary(self, store: GraphStore, history: History | None) -> np.ndarray | None:
         return history and labels_along_keys(Inputs(store, history=history), self.pipeline.target.width)
 
-    def excerpt(self, node: int | NewNode, time: float, most: int) -> Excerpt:
-        """Return the rows of the tables that an example reads, with up to ``most`` by each key."""
-        aggregator, with_labels = self.linked.aggregator, self.whole.history is not None
-        found = nearby_rows(aggregator, self.aggregator.index, node, time, most, with_labels)
+    def excerpt(self, node: int | NewNode, time: float, most: int, others: np.ndarray | None = None) -> Excerpt:
+        """Return the rows of the tables that an example reads, and any ``others``, with up to ``most`` by each key."""
+        aggregator, index, with_labels = self.linked.aggregator, self.aggregator.index, self.whole.history is not None
+        own = node if isinstance(node, NewNode) else np.array([node])
+        found = nearby_rows(aggregator, index, own, time, most, with_labels)
+        if others is not None:
+            more = nearby_rows(aggregator, index, others, time, most, with_labels)
+            found = {name: np.union1d(rows, more[name]) for name, rows in found.items()}
         return Excerpt.of(self.nodes.database, aggregator.keys, found, node)
 
     def aggregator_of(self, database: Database) -> PreparedAggregator:
