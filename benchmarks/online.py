@@ -253,7 +253,8 @@ def _load(port: int, process: psutil.Process, ids: np.ndarray) -> dict[str, Any]
 def main() -> None:
     parts: dict[str, Callable[[], dict[str, Any]]] = {"speed": speed, "server": server, "linked": linked}
     parts |= {f"planted/{x}": lambda x=x: planted(x) for x in ("column", "neighbour")}
-    parts |= {f"{part.__name__}/{x}": lambda x=x, part=part: part(x) for x in REAL for part in (real, hubs)}
+    parts |= {f"real/{x}": lambda x=x: real(x) for x in REAL}
+    parts |= {f"hubs/{x}": lambda x=x: hubs(x) for x in ("cora", "actor")}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", help="Parts such as speed, real or real/cora.")
     names = parser.parse_args().names

@@ -44,7 +44,10 @@ class Case:
     def twin_of(self, node):
         """Return a new node with another's columns and rows, and the graph that has both."""
         own = self.tables[self.main]
-        is_node = lambda column: column.astype(str) == str(node)  # noqa: E731
+
+        def is_node(column):
+            return column.astype(str) == str(node)
+
         row = own[is_node(own[self.key])].assign(**{self.key: FRESH}).drop(columns=["label", "split"], errors="ignore")
         added = {}
         for name, table in list(self.tables.items())[1:]:

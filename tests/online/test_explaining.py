@@ -42,7 +42,7 @@ def test_the_top_neighbours_effect_is_that_of_removing_its_links(name):
         assert sizes == sorted(sizes, reverse=True)
     top = explanation.neighbours[0]
     fall = explanation.value - value_on(case, without(case, explanation.id, top), explanation, at)
-    assert fall != 0 and top["effect"] == pytest.approx(fall, rel=0.1)
+    assert fall != 0 and top["effect"] == pytest.approx(fall, rel=0.01)
     json.dumps(explanation.to_json(), allow_nan=False)
 
 
@@ -77,8 +77,10 @@ def test_known_labels_along_keys_are_named():
     assert top["of"] == "labels" and "venue_id" in top["name"] and top["effect"] > 0
 
 
-def test_a_hub_is_explained_from_some_neighbours_and_says_so(monkeypatch):
-    monkeypatch.setattr("graphwright.online.surroundings._MOST_NODES", 40)
+@pytest.mark.parametrize("bound", ["_MOST_NODES", "_MOST_EDGES"])
+def test_a_hub_is_explained_from_some_neighbours_and_says_so(bound, monkeypatch):
+    for name in ("_FEWEST_NODES", bound):
+        monkeypatch.setattr(f"graphwright.online.surroundings.{name}", 40)
     case = case_of("sets")
     graph = case.graph(edges=pd.concat([case.tables["edges"], pd.DataFrame({"source": 0, "target": range(1, 200)})]))
     explanation = case.model.scorer(graph).explain(0)

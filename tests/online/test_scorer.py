@@ -27,10 +27,10 @@ def test_a_node_of_the_graph_gets_the_prediction_of_a_whole_pass(name):
     np.testing.assert_allclose(values(name, ids), [case.values(graph, node, at) for node in ids], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("name", "kind"), [("ensemble", NodeClassifier), ("sets", NodeClassifier)])
-def test_its_answers_have_the_form_of_the_estimators(name, kind):
+@pytest.mark.parametrize("name", ["ensemble", "sets", "edge trees"])
+def test_its_answers_have_the_form_of_the_estimators(name):
     case = case_of(name)
-    model, graph = kind._of(case.model._run, 1, None), case.graph()
+    model, graph = NodeClassifier._of(case.model._run, 1, None), case.graph()
     np.testing.assert_array_equal(scorer_of(name).predict(graph.ids), model.predict(graph))
     assert scorer_of(name).predict_proba([]).shape == (0, len(model.classes_))
     with pytest.raises(InputError, match="no intervals"):

@@ -110,7 +110,7 @@ class Prepared:
         aggregator, index, with_labels = self.linked.aggregator, self.aggregator.index, self.whole.history is not None
         own = node if isinstance(node, NewNode) else np.array([node])
         found = nearby_rows(aggregator, index, own, time, most, with_labels)
-        if others is not None:
+        if others is not None and len(others):
             more = nearby_rows(aggregator, index, others, time, most, with_labels)
             found = {name: np.union1d(rows, more[name]) for name, rows in found.items()}
         return Excerpt.of(self.nodes.database, aggregator.keys, found, node)
