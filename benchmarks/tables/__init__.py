@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("benchmarks.md", "papers.md")]
+PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("benchmarks.md", "papers.md", "serving.md")]
 
 
 def filled(page: str) -> str:

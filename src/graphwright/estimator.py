@@ -275,11 +275,11 @@ class NodeEstimator(Parameters):
 
     def scorer(self, graph: Graph) -> Scorer:
         """Prepare a graph once, so that single nodes are then predicted and explained quickly."""
-        return Scorer(self._run.model, graph, self._options)
+        return Scorer(self._run.model, graph, self._options, self._run.result.profile)
 
-    def explain(self, graph: Graph, node: object, *, at: object = None) -> Explanation:
+    def explain(self, graph: Graph, node: object, *, at: object = None, outcome: object = None) -> Explanation:
         """Return the columns and the neighbours that moved one node's prediction most."""
-        return self.scorer(graph).explain(node, at=at)
+        return self.scorer(graph).explain(node, at=at, outcome=outcome)
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's outputs, such as logits."""

@@ -10,7 +10,7 @@ from graphwright.relational.aggregator import Aggregator
 def blocks_of(database, known_nodes, known_from, known_values, nodes, times, folds=None) -> dict[str, np.ndarray]:
     nodes, times = np.array(nodes), np.array(times, float)
     aggregator = Aggregator.fit(database, nodes, times)
-    summary = aggregator.label_summary(database, known_nodes, known_from, known_values, nodes, times, folds)
+    summary = aggregator.over(database).label_summary(known_nodes, known_from, known_values, nodes, times, folds)
     parts = np.split(summary, aggregator.n_label_blocks, axis=1)
     return {block.name: part for block, part in zip(aggregator.label_blocks, parts, strict=True)}
 

@@ -82,7 +82,7 @@ def test_label_summaries_do_not_change_with_later_rows_or_labels(aggregator, two
         n_later = rng.integers(50, 100)
         nodes = np.append(rng.integers(len(frames["customers"]), size=n_later), rows_of(frames, known))
         labels = np.append(np.full(n_later, moment + 1), since), np.vstack([1e9 * rng.random((n_later, 2)), values])
-        found.append(aggregator.label_summary(shop(frames), nodes, *labels, rows_of(frames, ids), times))
+        found.append(aggregator.over(shop(frames)).label_summary(nodes, *labels, rows_of(frames, ids), times))
     assert found[0].any(0).all()
     assert_same_bits(*found)
 

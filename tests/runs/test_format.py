@@ -2,7 +2,7 @@
 
 The folders in format-1/ were written by Graphwright 0.1.0 from the generated graphs beside them. Never write them anew.
 `ensemble` holds the default search's whole portfolio, narrow and briefly trained, with known labels and stand-ins.
-Those in format-2/ are runs of the default search on the same graphs. Never write them anew either.
+Those in format-2/ are runs of the default search on the same graphs, or on the tables in their own `data`. Never write them anew either.
 """
 
 import json
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from graphwright import FederatedClassifier, Graph, NodeClassifier
+from graphwright import FederatedClassifier, Graph, NodeClassifier, NodeRegressor
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format-{number}" for number in (1, 2))
 GRAPH_OF = {
@@ -96,3 +96,12 @@ def test_the_runs_of_format_2_hold_ridges_offsets_and_folds():
     assert {member["kind"] for member in members} == {"ridge", "network"}
     assert all(any(member["offsets"]) for member in members)
     assert NodeClassifier.load(FORMAT_2 / "folds").result_["folds"] == 5
+
+
+@pytest.mark.parametrize("name", ["numbers", "sets", "timed", "tables", "edge-columns"])
+def test_a_run_of_another_task_or_of_linked_tables_predicts_as_it_did(name):
+    model = (NodeRegressor if name == "numbers" else NodeClassifier).load(FORMAT_2 / name / "run")
+    graph = Graph.load(FORMAT_2 / name / "data", reading=model.reading_)
+    pd.testing.assert_frame_equal(model.predict_frame(graph), model.predict_frame(), atol=1e-4)
+    metric = model.result_["metric"]
+    assert model.evaluate(graph)["scores"][metric] == pytest.approx(model.result_["scores"]["test"][metric], abs=1e-3)

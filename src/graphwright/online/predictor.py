@@ -11,6 +11,7 @@ import numpy as np
 
 from graphwright.base.errors import InputError
 from graphwright.base.memory import memory_limited
+from graphwright.evaluation.shift import Profile, shift_warnings
 from graphwright.graph.graph import Graph
 from graphwright.kernels.threads import cores
 from graphwright.models.ensemble import Model
@@ -42,13 +43,14 @@ class Predictor:
         warnings: On what the model learned from and this graph lacks.
     """
 
-    def __init__(self, model: Model, graph: Graph, options: Options) -> None:
+    def __init__(self, model: Model, graph: Graph, options: Options, profile: Profile | None = None) -> None:
         self.model, self._options, self._turn = model, options, threading.Lock()
         with self._working():
             self.nodes = Nodes(model, graph)
             encodings = Encodings(graph, self.nodes.examples())
             pairs = [(pipeline, pipeline.inputs(encodings)) for pipeline in model.pipelines]
             self.warnings = list(dict.fromkeys(chain(*(x.drift_warnings(graph, inputs) for x, inputs in pairs))))
+            self.warnings += shift_warnings(profile, graph, model, [inputs for _, inputs in pairs])
             self._values = predict_within(options.memory_limit, model, [inputs for _, inputs in pairs]).values
             self._prepared = [Prepared(pipeline, inputs, self.nodes) for pipeline, inputs in pairs]
 

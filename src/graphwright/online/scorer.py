@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from graphwright.evaluation.shift import Profile
 from graphwright.graph.graph import Graph
 from graphwright.models.ensemble import Model
 from graphwright.online import answers
@@ -25,9 +26,9 @@ class Scorer:
     other node the latest time in the graph.
     """
 
-    def __init__(self, model: Model, graph: Graph, options: Options) -> None:
+    def __init__(self, model: Model, graph: Graph, options: Options, profile: Profile | None = None) -> None:
         check_graph(graph)
-        self._predictor = Predictor(model, graph, options)
+        self._predictor = Predictor(model, graph, options, profile)
         for warning in self._predictor.warnings:
             warnings.warn(warning, stacklevel=3)
 

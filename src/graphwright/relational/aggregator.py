@@ -133,19 +133,6 @@ class Aggregator:
         """Prepare a database for one call of `PreparedAggregator.transform`."""
         return self.over(database).transform(nodes, times)
 
-    def label_summary(
-        self,
-        database: Database,
-        known_nodes: np.ndarray,
-        known_from: np.ndarray,
-        known_values: np.ndarray,
-        nodes: np.ndarray,
-        times: np.ndarray,
-        folds: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """Prepare a database for one call of `PreparedAggregator.label_summary`."""
-        return self.over(database).label_summary(known_nodes, known_from, known_values, nodes, times, folds)
-
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **to_json(self)}
 

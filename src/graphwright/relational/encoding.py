@@ -17,7 +17,7 @@ from graphwright.graph.graph import Graph
 from graphwright.graph.hops import id_keys
 from graphwright.graph.store import GraphStore
 from graphwright.readers.edge_database import EDGES
-from graphwright.relational.aggregator import Aggregator
+from graphwright.relational.aggregator import MAX_WIDTH, Aggregator
 from graphwright.relational.edge_table import EdgeEncoder, edge_database, says_more_than_pairs
 from graphwright.relational.index import Index
 from graphwright.relational.label_paths import LabelPaths
@@ -34,6 +34,7 @@ Form = Literal["edges", "tables", "timed"]
 _FEWEST_SAMPLED, _MOST_SAMPLED = 4, 16  # rows of one example, by one key
 _MOST_EDGES = 3_000_000  # of a typed graph. Networks would not get far on more
 _EXAMPLES_FOR_AGES = 2000
+_OF_REPEATS = 16  # aggregates of edges that have nothing but their ends. More would drown the nodes' own columns
 
 
 def form_of(graph: Graph) -> Form | None:
@@ -85,7 +86,8 @@ class LinkedEncoder:
         """
         database, until = database_of(graph, form), times.max()
         delay = Schema.of(graph.reading).label_delay if form == "timed" else None
-        fitted = cls(form, Aggregator.fit(database, nodes, times), delay)
+        only_repeats = form == "edges" and database.clock is None and database.tables[EDGES].columns.columns.empty
+        fitted = cls(form, Aggregator.fit(database, nodes, times, _OF_REPEATS if only_repeats else MAX_WIDTH), delay)
         if not for_layers or not database.links:
             return fitted
         if form == "edges":
