@@ -57,13 +57,11 @@ def load(folder: Path, case: Case) -> Graph:
 def measure(folder: Path, case: Case) -> dict[str, Any]:
     started, kind = time.monotonic(), NodeRegressor if case.metric == "mae" else NodeClassifier
     model = kind(time_limit=case.seconds, metric=case.metric, jobs=1).fit(load(folder, case), "split", started=started)
-    result, board = model.result_, model.leaderboard()
-    has_layers = board["architecture"].str.contains("gine|sage|gcn|relational|gat|layers")
+    result = model.result_
     return {
         **{part: round(scores[case.metric], 4) for part, scores in result["scores"].items()},
         "interval": [round(end, 4) for end in result["details"]["interval"]],
         "without_graph": round(result["baselines"]["without_graph"]["test"][case.metric], 4),
-        "weight_of_graph_layers": round(board["weight"][has_layers].sum(), 2),
         "trials": result["trials"],
         "seconds": round(result["seconds"]["total"], 1),
     }

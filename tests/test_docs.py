@@ -31,7 +31,8 @@ def example_tables(page, seed):
     if page == "docs/linked.md":
         tables, labels = shop(40, seed)
         return tables | {"labels": labels[["customer_id", "time", "label"]]}
-    return dict(zip(("nodes", "edges"), payment_network(200, seed), strict=True))
+    nodes, edges = payment_network(200, seed)
+    return {"nodes": nodes.assign(income=nodes.index % 17), "edges": edges}
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def example_tables(page, seed):
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate(["shop", "shop-next-week", "bank", "bank-a", "bank-b"]):
+    for seed, name in enumerate(["shop", "shop-next-week", "bank", "bank-a", "bank-b", "north", "south"]):
         (tmp_path / name).mkdir()
         for file, table in example_tables(page, seed).items():
             table.to_csv(tmp_path / name / f"{file}.csv", index=False)

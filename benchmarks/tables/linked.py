@@ -32,7 +32,6 @@ def validation() -> str:
     rows = [
         ["Graphwright", *(f"{found[name]['validation']:.3f}" for name in CASES)],
         ["By hand", *(f"{by_hand[_title(name)]['validation']:.3f}" for name in CASES)],
-        ["Weight of networks with graph layers", *(f"{found[name]['weight_of_graph_layers']:.0%}" for name in CASES)],
     ]
     return table(["Validation", *map(_title, CASES)], rows)
 

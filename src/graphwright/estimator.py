@@ -249,6 +249,10 @@ class NodeEstimator(Parameters):
             new_nodes: Say that the ids name other nodes than in training, whichever they are.
             out: A page to write. Only an earlier one is replaced without ``overwrite``.
         """
+        if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
+            raise InputError(
+                f"--out writes a page, and {out} is not named as one.\nName an .html file, or pass --json."
+            )
         if out is not None and Path(out).exists() and not (overwrite or is_evaluation_page(Path(out))):
             raise InputError(f"{out} exists.\nChoose another --out, or pass --overwrite to replace it.")
         limit = self._options.memory_limit
@@ -273,13 +277,15 @@ class NodeEstimator(Parameters):
         model, values = predict_within(self._options.memory_limit, self._run.model, request.inputs)
         return Predicted(model, values[request.rows])
 
-    def scorer(self, graph: Graph) -> Scorer:
+    def scorer(self, graph: Graph, *, fresh_labels: bool = False) -> Scorer:
         """Prepare a graph once, so that single nodes are then predicted and explained quickly."""
-        return Scorer(self._run.model, graph, self._options, self._run.result.profile)
+        return Scorer(self._run.model, graph, self._options, self._run.result.profile, fresh_labels)
 
-    def explain(self, graph: Graph, node: object, *, at: object = None, outcome: object = None) -> Explanation:
+    def explain(
+        self, graph: Graph, node: object, *, at: object = None, outcome: object = None, fresh_labels: bool = False
+    ) -> Explanation:
         """Return the columns and the neighbours that moved one node's prediction most."""
-        return self.scorer(graph).explain(node, at=at, outcome=outcome)
+        return self.scorer(graph, fresh_labels=fresh_labels).explain(node, at=at, outcome=outcome)
 
     def inputs(self, graph: Graph) -> Inputs:
         """Return the argument on which ``network_`` gives the graph's outputs, such as logits."""
@@ -338,7 +344,8 @@ class NodeEstimator(Parameters):
         """Return a fitted estimator whose `fit` trains the run's architecture anew, with its metric and seed."""
         asked = run.result.request or {"metric": run.result.metric, "seed": 0}  # a site's run has none
         choices = {"metric": asked["metric"], "seed": asked["seed"], "jobs": jobs, "memory_limit": memory_limit}
-        estimator = cls(architecture=recipe_of(run.model), settings={"text_model": asked.get("text_model")}, **choices)
+        settings = {"text_model": asked["text_model"]} if asked.get("text_model") else None
+        estimator = cls(architecture=recipe_of(run.model), settings=settings, **choices)
         estimator._fitted = run
         return estimator
 

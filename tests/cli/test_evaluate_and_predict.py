@@ -36,6 +36,7 @@ def test_evaluate_prints_and_writes_the_scores(cli, run, tmp_path):
     page = BeautifulSoup((tmp_path / "page.html").read_text(encoding="utf-8"), "html.parser")
     assert FRAUD in page.h1.text and not page.h1.b and "The nodes ranked highest" in page.text
     assert "exists" in cli("evaluate", "run", "odd", "--out", "run/report.html")[2]
+    assert "Name an .html file" in cli("evaluate", "run", "odd", "--out", "scores.json")[2]
     (tmp_path / "run" / "split.csv").unlink()
     assert "split.csv is missing" in cli("evaluate", "run", "odd")[2]
 

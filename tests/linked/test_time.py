@@ -186,7 +186,7 @@ def warnings_with(tables, labels=LABELS):
 
 def test_a_column_of_another_table_that_gives_the_label_away_gets_a_warning():
     notes = LABELS[["customer_id", "time"]].rename(columns={"time": "ordered"}).assign(outcome=LABELS["label"])
-    (warning,) = warnings_with(TABLES | {"notes": notes})
+    warning = " ".join(warnings_with(TABLES | {"notes": notes}))
     assert 'Column "outcome" of table "notes"' in warning and "--ignore notes.outcome" in warning
 
 
@@ -205,5 +205,5 @@ def test_an_untimed_column_that_knows_the_future_gets_a_warning(column, words):
 
 
 def test_a_given_split_that_ignores_time_gets_a_warning():
-    (warning,) = warnings_with(TABLES, LABELS.assign(split=np.resize(["train", "validation", "test"], len(LABELS))))
+    *_, warning = warnings_with(TABLES, LABELS.assign(split=np.resize(["train", "validation", "test"], len(LABELS))))
     assert "Leave out --split to split by time" in warning

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from builders import small_graph
+from builders import QUICK_FEDERATION, small_graph
 from linked.data import shop, timed
 from sklearn import metrics
 from task_graphs import numbers_graph, sets_graph
 
-from graphwright import Graph, InputError, NodeClassifier, NodeRegressor
+from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier, NodeRegressor
 
 MASKED = {"architecture": {"layers": [{"operator": "gcn"}] * 2, "labels": "masked"}, "training": {"epochs": 30}}
 GRAPHS = {"classification": small_graph(300), "regression": numbers_graph(), "multilabel": sets_graph()}
@@ -173,3 +173,32 @@ def test_a_run_of_format_1_is_evaluated():
     model, graph = NodeClassifier.load(folder / "dense"), Graph.load(folder / "dense.npz")
     assert model.score(graph) == pytest.approx(model.result_["scores"]["test"]["accuracy"])
     assert model.evaluate(graph, new_nodes=True)["scored"] == graph.labelled.sum()
+
+
+def test_a_site_that_was_cut_from_a_graph_leaves_out_what_any_site_has_seen():
+    graph = small_graph()
+    site = FederatedClassifier(jobs=1, settings=QUICK_FEDERATION).fit(graph, 0, log=quiet).sites_["1"]
+    assert site.evaluate(graph)["scored"] == graph.splits[2].sum()
+
+
+def test_a_class_in_another_spelling_gets_a_warning(weighted):
+    model, graph = weighted
+    graph = replace(graph, classes=("Zero", *graph.classes[1:]))
+    assert 'has not learned these labels: "Zero"' in " ".join(model.evaluate(graph)["warnings"])
+    with pytest.warns(UserWarning, match="Zero"):
+        model.predict(graph, fresh_labels=True)
+
+
+def test_known_labels_explain_a_node_and_fresh_ones_reach_the_scorer():
+    ids, pairs = np.arange(400), [(a, b) for a in range(400) for b in range(a - a % 8, a)]
+    noise = np.random.default_rng(0).random(400)
+    nodes = pd.DataFrame({"id": ids, "noise": noise, "label": np.where(ids // 8 % 2, "fraud", "ok")})
+    edges = pd.DataFrame(pairs, columns=["source", "target"])
+    model = NodeClassifier("lightgbm", jobs=1).fit(Graph.from_tables(nodes[:240], edges[edges["source"] < 240]))
+    grown = Graph.from_tables(nodes, edges)
+    scorer, expected = model.scorer(grown, fresh_labels=True), model.predict_proba(grown, fresh_labels=True)
+    np.testing.assert_allclose(scorer.predict_proba(grown.ids), expected)
+    explanations = [scorer.explain(node) for node in (392, 384)]
+    assert [x.prediction for x in explanations] == ["fraud", "ok"]
+    top = max((x.to_json()["features"][0] for x in explanations), key=lambda feature: feature["effect"])
+    assert top["of"] == "labels" and top["effect"] > 0.3

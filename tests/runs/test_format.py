@@ -2,7 +2,8 @@
 
 The folders in format-1/ were written by Graphwright 0.1.0 from the generated graphs beside them. Never write them anew.
 `ensemble` holds the default search's whole portfolio, narrow and briefly trained, with known labels and stand-ins.
-Those in format-2/ are runs of the default search on the same graphs, or on the tables in their own `data`. Never write them anew either.
+Those in format-2/ are runs of the default search on the same graphs, or on the tables in their own `data`.
+Never write them anew either.
 """
 
 import json

@@ -156,9 +156,7 @@ def predict(
         Path | None, Option(metavar="FILE", help="The ids to predict, with their times if the model's labels had any.")
     ] = None,
     at: Annotated[str | None, Option(metavar="TIME", help="Predict every node as it was known at this time.")] = None,
-    fresh_labels: Annotated[
-        bool, Option("--fresh-labels", help="Read GRAPH's labels as input, though never a node's own.")
-    ] = False,
+    fresh_labels: flags.FreshLabels = False,
     top: Annotated[int | None, Option(metavar="K", help="Give the rarer of two classes to the K likeliest.")] = None,
     precision: Annotated[
         float | None, Option(metavar="SHARE", help="Give it from the threshold that has this precision on validation.")

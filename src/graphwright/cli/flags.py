@@ -61,6 +61,7 @@ MemoryLimit = Annotated[
 ]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in RUN.", rich_help_panel=_RUNNING)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.", rich_help_panel=_RUNNING)]
+FreshLabels = Annotated[bool, Option("--fresh-labels", help="Read GRAPH's labels as input, though never a node's own.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.", rich_help_panel=_RUNNING)]
 
 

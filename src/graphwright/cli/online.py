@@ -3,7 +3,8 @@
 import json
 import os
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +39,7 @@ def explain(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="An HTML page to write, with the neighbours drawn.")
     ] = None,
+    fresh_labels: flags.FreshLabels = False,
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
     jobs: flags.Jobs = None,
@@ -51,8 +53,9 @@ def explain(
         raise InputError(f"--out writes a page, and {out} is not named as one.\nName an .html file, or pass --json.")
     if out is not None and out.exists() and not overwrite:
         raise InputError(f"{out} exists.\nChoose another --out, or pass --overwrite to replace it.")
-    scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit)
-    explanation = scorer.explain(node, at=at, outcome=outcome)
+    scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit, fresh_labels)
+    with _warnings_said():
+        explanation = scorer.explain(node, at=at, outcome=outcome)
     if as_json:
         print(json.dumps(explanation.to_json(), indent=1))
     else:
@@ -72,6 +75,7 @@ def serve(
     host: Annotated[
         str, Option(metavar="ADDRESS", help=f"One that other machines can reach needs a token in {TOKEN_VARIABLE}.")
     ] = HOST,
+    fresh_labels: flags.FreshLabels = False,
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
     jobs: flags.Jobs = None,
@@ -81,7 +85,7 @@ def serve(
     """Predict and explain a graph's nodes over HTTP."""
     token = os.environ.get(TOKEN_VARIABLE) or None
     check_serving(host, token)
-    scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit)
+    scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit, fresh_labels)
     with suppress(KeyboardInterrupt):
         scorer.serve(host=host, port=port, token=token, log=say)
 
@@ -94,17 +98,23 @@ def _scorer(
     options: TableOptions,
     jobs: int | None,
     memory_limit: str | None,
+    fresh_labels: bool,
 ) -> Any:
     import_library()
     from graphwright.estimator import NodeEstimator
 
     model = NodeEstimator.load(run, jobs=jobs, memory_limit=memory_limit)
     loaded = load_graph(graph, nodes, edges, options, model.reading_)
+    with _warnings_said():
+        return model.scorer(loaded, fresh_labels=fresh_labels)
+
+
+@contextmanager
+def _warnings_said() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as raised:
-        scorer = model.scorer(loaded)
+        yield
     for warning in raised:
         say(f"Warning: {warning.message}")
-    return scorer
 
 
 def _explained(explanation: dict[str, Any]) -> str:

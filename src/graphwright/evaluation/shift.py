@@ -47,7 +47,7 @@ class Profile:
         if graph.n_edges and graph.edge_weights is not None:
             weight = float(np.median(np.abs(graph.edge_weights[:: 1 + graph.n_edges // _MOST_EDGES])))
         if graph.n_edges and graph.edge_types is not None:
-            shares = np.bincount(graph.edge_types) / graph.n_edges
+            shares = np.bincount(graph.edge_types + 1)[1:] / graph.n_edges  # -1 is an edge without a type
             types = {graph.edge_type_names[k]: float(shares[k]) for k in np.argsort(-shares)[:_MOST_TYPES]}
         if graph.database and graph.reading.get("layout") == "tables":
             links = (link for link in graph.database.links if link.parent == graph.database.main)
@@ -67,7 +67,9 @@ def _near_labels(inputs: Inputs, nodes: np.ndarray) -> float | None:
     return float(np.mean(neighbours @ inputs.is_visible.astype(np.float32) > 0))
 
 
-def shift_warnings(then: Profile | None, graph: Graph, model: Model, inputs: list[Inputs]) -> list[str]:
+def shift_warnings(
+    then: Profile | None, graph: Graph, model: Model, inputs: list[Inputs], has_fresh: bool
+) -> list[str]:
     """Compare only what the model reads. A run of format 1 has no profile, and can tell only of missing edges."""
     designs = [member.predictor.architecture for pipeline in model.pipelines for member in pipeline.members]
     if not any(design.reads_graph for design in designs):
@@ -95,8 +97,9 @@ def shift_warnings(then: Profile | None, graph: Graph, model: Model, inputs: lis
     if then.near_labels and now.near_labels is not None and now.near_labels < then.near_labels / 2:
         warnings.append(
             f"{now.near_labels:.0%} of the nodes to predict have a neighbour whose label the model knows, and "
-            f"{then.near_labels:.0%} had when it was scored. It will do worse. If this graph has newer labels, "
-            "pass --fresh-labels."
+            f"{then.near_labels:.0%} had when it was scored. It will do worse."
+            + " If this graph has newer labels, pass --fresh-labels."
+            * (not has_fresh)
         )
     return warnings
 

@@ -14,11 +14,11 @@ from graphwright.online.prepared import Prepared
 _ROWS_FOR_QUARTILES = 2000
 _QUARTILES = (0.25, 0.75)
 
-MatrixName = Literal["features", "aggregates", "context", "summary"]
+MatrixName = Literal["features", "aggregates", "context", "summary", "labels"]
 
 
 class Feature(NamedTuple):
-    """A column of the node or of its neighbours, an aggregate of its linked rows, or known labels along a key."""
+    """A column of the node or of its neighbours, an aggregate of its linked rows, or known labels."""
 
     name: str
     of: Literal["node", "neighbours", "tables", "labels"]
@@ -71,6 +71,8 @@ def features_of(prepared: Prepared, patch: Patch, usual: Mapping[MatrixName, np.
         width = 1 + prepared.pipeline.target.width
         for place, block in enumerate(prepared.linked.aggregator.label_blocks):
             found[Feature(block.name, "labels")] = [Cells("summary", slice(place * width, (place + 1) * width), True)]
+    if not store.is_typed and any(design.labels != "none" for design in designs):
+        found[Feature("known labels nearby", "labels")] = [Cells("labels", slice(0), False)]
     if store.context is not None:
         for table, name, columns in _columns_of_rows(prepared):
             found[Feature(f"{table}.{name}", "neighbours")] = [Cells("context", columns, False)]
@@ -107,6 +109,9 @@ def with_usual_values(
     """
     copies = patch.copied(2 * len(changed))
     for name in {cells.matrix for own in changed for cells in own}:
+        if name == "labels":
+            copies = _without_labels(copies, [any(cells.matrix == name for cells in own) for own in changed])
+            continue
         x = copies.summary if name == "summary" else getattr(copies.store, name)
         assert x is not None
         marks = np.zeros((2, len(changed), x.shape[1]), bool)  # for the node's own row, and for the others
@@ -120,6 +125,12 @@ def with_usual_values(
             changes: dict[str, Any] = {name: x}
             copies = replace(copies, store=replace(copies.store, **changes))
     return copies
+
+
+def _without_labels(copies: Patch, is_changed: Sequence[bool]) -> Patch:
+    labels = copies.labels.copy()
+    labels[np.resize(np.repeat(is_changed, 2), len(labels))] = -1 if labels.ndim == 1 else np.nan
+    return replace(copies, labels=labels)
 
 
 def _replaced(x: Any, marks: np.ndarray, usual: np.ndarray) -> Any:

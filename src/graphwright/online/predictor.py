@@ -24,8 +24,10 @@ from graphwright.online.growing import predict_new
 from graphwright.online.new_node import NewNodeReader
 from graphwright.online.prepared import Prepared
 from graphwright.online.surroundings import Surroundings
+from graphwright.runs.requests import shown_fresh_labels
 from graphwright.runs.run import predict_within
 from graphwright.search.options import Options
+from graphwright.targets.table_warnings import stale_history
 
 
 class Predictions(NamedTuple):
@@ -43,16 +45,28 @@ class Predictor:
         warnings: On what the model learned from and this graph lacks.
     """
 
-    def __init__(self, model: Model, graph: Graph, options: Options, profile: Profile | None = None) -> None:
+    def __init__(
+        self, model: Model, graph: Graph, options: Options, profile: Profile | None = None, fresh_labels: bool = False
+    ) -> None:
         self.model, self._options, self._turn = model, options, threading.Lock()
         with self._working():
             self.nodes = Nodes(model, graph)
             encodings = Encodings(graph, self.nodes.examples())
-            pairs = [(pipeline, pipeline.inputs(encodings)) for pipeline in model.pipelines]
-            self.warnings = list(dict.fromkeys(chain(*(x.drift_warnings(graph, inputs) for x, inputs in pairs))))
-            self.warnings += shift_warnings(profile, graph, model, [inputs for _, inputs in pairs])
-            self._values = predict_within(options.memory_limit, model, [inputs for _, inputs in pairs]).values
-            self._prepared = [Prepared(pipeline, inputs, self.nodes) for pipeline, inputs in pairs]
+            inputs = [pipeline.inputs(encodings) for pipeline in model.pipelines]
+            inputs, self.warnings = shown_fresh_labels(model, graph, inputs, slice(None) if fresh_labels else None)
+            pairs = list(zip(model.pipelines, inputs, strict=True))
+            self.warnings += dict.fromkeys(chain(*(pipeline.drift_warnings(graph, own) for pipeline, own in pairs)))
+            self.warnings += shift_warnings(profile, graph, model, inputs, fresh_labels)
+            self._values = predict_within(options.memory_limit, model, inputs).values
+            self._prepared = [Prepared(pipeline, own, self.nodes) for pipeline, own in pairs]
+
+    def warnings_at(self, at: object) -> list[str]:
+        """Return any warning that a time lies long after the last row."""
+        time = self.nodes.time_of(at)
+        if time is None or time <= self.nodes.latest:
+            return []
+        linked = next(pipeline.linked for pipeline in self.model.pipelines if pipeline.linked)
+        return stale_history(self.nodes.database, linked.aggregator, np.array([time]))
 
     @contextmanager
     def _working(self) -> Iterator[None]:

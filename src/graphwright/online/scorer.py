@@ -26,9 +26,11 @@ class Scorer:
     other node the latest time in the graph.
     """
 
-    def __init__(self, model: Model, graph: Graph, options: Options, profile: Profile | None = None) -> None:
+    def __init__(
+        self, model: Model, graph: Graph, options: Options, profile: Profile | None = None, fresh_labels: bool = False
+    ) -> None:
         check_graph(graph)
-        self._predictor = Predictor(model, graph, options, profile)
+        self._predictor = Predictor(model, graph, options, profile, fresh_labels)
         for warning in self._predictor.warnings:
             warnings.warn(warning, stacklevel=3)
 
@@ -48,8 +50,13 @@ class Scorer:
         return answers.intervals(self._predictor.model.target, self._values(nodes, at))
 
     def _values(self, nodes: Iterable[object], at: object) -> np.ndarray:
+        self._warn_of_time(at, stacklevel=4)
         is_one = isinstance(nodes, str | Mapping) or not isinstance(nodes, Iterable)
         return self._predictor.predict([nodes] if is_one else list(nodes), at).values
+
+    def _warn_of_time(self, at: object, stacklevel: int) -> None:
+        for warning in self._predictor.warnings_at(at):
+            warnings.warn(warning, stacklevel=stacklevel)
 
     def explain(self, node: object, *, at: object = None, outcome: object = None) -> Explanation:
         """Return the features and the neighbours that moved the prediction of a node of the graph most.
@@ -57,6 +64,7 @@ class Scorer:
         Args:
             outcome: The class or the label whose probability to explain. By default, the predicted one.
         """
+        self._warn_of_time(at, stacklevel=3)
         return self._predictor.explain(node, at, outcome)
 
     def serve(

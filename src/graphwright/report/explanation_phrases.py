@@ -1,5 +1,6 @@
 """An explanation in words, which the terminal and the page share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -45,6 +46,8 @@ def feature(entry: Entry) -> tuple[str, str]:
     value = entry["value"]
     if entry["of"] in ("neighbours", "labels"):
         return entry["name"] + " of the neighbours" * (entry["of"] == "neighbours"), ""
+    if isinstance(value, str) and re.fullmatch(r"-?\d+\.\d{7,}", value):
+        value = float(value)
     shown = "blank" if value is None else shortened(value, _LONGEST_VALUE) if isinstance(value, str) else amount(value)
     return entry["name"], shown
 

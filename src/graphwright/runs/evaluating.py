@@ -16,8 +16,8 @@ from graphwright.graph.splits import Split
 from graphwright.models.pipeline import Predicted
 from graphwright.readers.rows import read_rows, times_as_in
 from graphwright.report.pages import evaluation_page
-from graphwright.runs.prediction_tables import GAP, SPLIT, as_frame
-from graphwright.runs.requests import Asked, labelled_examples, request_of
+from graphwright.runs.prediction_tables import GAP, SPLIT, WHOLE_SPLIT, as_frame
+from graphwright.runs.requests import Asked, labelled_examples, request_of, unknown_classes
 from graphwright.runs.run import Run, predict_within
 from graphwright.tables.files import TableSource
 from graphwright.tables.grid import INDEX
@@ -59,12 +59,13 @@ def evaluate(
     timed = examples if examples.written is not None else None
     evaluation = Evaluation(encoded, Split(learnable, index[:0], index), metric, timed)
     result = evaluation.result(Predicted(replace(model, target=target), values), "evaluation", run.result.architecture)
-    warnings = [*graph.warnings, *request.warnings]
-    if earlier := int((examples.times[index] < last_seen).sum()):
+    warnings = [*graph.warnings, *request.warnings, *unknown_classes(model, examples.graph, index)]
+    warnings += [] if new_nodes else _doubts(run, graph, examples, int((examples.times[index] < last_seen).sum()))
+    if fresh_labels and rows is None:
         warnings.append(
-            f"The model learned from labels later than {counted(earlier, 'scored example')}, "
-            "so this score may not hold for the future."
+            "Every unseen label is scored, so none is left for --fresh-labels to read. Score some of them with --rows."
         )
+    warnings = list(dict.fromkeys(warnings))
     result = replace(
         result,
         baselines={"majority": evaluation.baseline_scores(target)},
@@ -89,6 +90,24 @@ def evaluate(
     return Evaluated(figures, content)
 
 
+def _doubts(run: Run, graph: Graph, examples: ExampleRows, earlier: int) -> list[str]:
+    """Say why the model may have seen some scored labels after all. ``earlier`` counts those before its last."""
+    doubts = []
+    if earlier:
+        doubts.append(
+            f"The model learned from labels later than {counted(earlier, 'scored example')}, so this score may not "
+            "hold for the future. If their times have only moved, as by a time zone, it has seen these labels."
+        )
+    if examples.written is None and _has_no_ids(graph):
+        doubts.append(
+            "The table has no ids, so the labels that the model has seen are found by their row numbers. "
+            "If the rows have moved since training, this score is wrong."
+        )
+    if run.result.site is not None and WHOLE_SPLIT not in run.extras:
+        doubts.append("Only this site's seen labels are left out. Any that another site trained on flatter the score.")
+    return doubts
+
+
 def _among(examples: ExampleRows, chosen: ExampleRows) -> np.ndarray:
     pairs = [pd.MultiIndex.from_arrays([x.nodes, x.times]) for x in (examples, chosen)]
     return np.asarray(pairs[0].isin(pairs[1]))
@@ -101,15 +120,16 @@ def _seen(run: Run, graph: Graph, examples: ExampleRows) -> tuple[np.ndarray, fl
             f"the run's {SPLIT} is missing or was changed, so the labels that the model has seen are not known.\n"
             "Put it back or, if this graph has none of the training nodes, pass --new-nodes."
         )
-    table = as_frame(run.extras[SPLIT], "classification")
+    table = as_frame(run.extras.get(WHOLE_SPLIT, run.extras[SPLIT]), "classification")
     table = table[table["split"].isin(["train", "validation", *["test", GAP] * run.result.refitted])]
     ids = pd.Index(examples.graph.ids).astype(str)
     if examples.written is None or table.empty:
         return np.asarray(ids.isin(table["id"])), -np.inf
     times = times_as_in(graph, table["time"], SPLIT).values
-    if graph.timed_labels is None and _has_no_ids(graph):  # row numbers change from one export to the next
-        return np.isin(examples.times, times), float(times.max())
-    seen = pd.MultiIndex.from_arrays([ids, examples.times]).isin(pd.MultiIndex.from_arrays([table["id"], times]))
+    if graph.timed_labels is not None:
+        seen = pd.MultiIndex.from_arrays([ids, examples.times]).isin(pd.MultiIndex.from_arrays([table["id"], times]))
+    else:  # events, whose row numbers change from one export to the next
+        seen = np.isin(examples.times, times) if _has_no_ids(graph) else ids.isin(table["id"])
     return np.asarray(seen), float(times.max())
 
 
@@ -122,6 +142,7 @@ def _why_none(labelled: int) -> str:
     if not labelled:
         return "no label is there to score.\nCheck --label, --labels and any --rows."
     return (
-        f"the model has seen all {counted(labelled, 'label')} here, and a score on those would flatter it.\n"
-        "Give it newer labels. If these ids name other nodes than in training, as row numbers may, pass --new-nodes."
+        f"the model has seen all {counted(labelled, 'labelled example')} here, and a score on those would flatter it.\n"
+        "Give it labels of other nodes, or of later times. If these ids name other nodes than in training, "
+        "as row numbers may, pass --new-nodes."
     )

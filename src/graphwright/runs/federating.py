@@ -24,6 +24,7 @@ from graphwright.federation.messages import Finish
 from graphwright.federation.personal import Adaptation
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
+from graphwright.graph.example_rows import examples_of
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split, own_split
@@ -35,7 +36,7 @@ from graphwright.report.pages import federation_page
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.data_warnings import data_warnings
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
-from graphwright.runs.prediction_tables import held_out_csv
+from graphwright.runs.prediction_tables import WHOLE_SPLIT, held_out_csv, split_csv
 from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Session
 from graphwright.runs.whole_graph import NOT_SCORED, on_whole_graph
@@ -161,6 +162,9 @@ def federate(
             for k, site in enumerate(sites):
                 run = site_run(site, finish_for(conclusion, k), seconds / len(sites))
                 runs[site.name] = run.with_result(warnings=[*site.graph.warnings, *doubts[site.name]])
+            if uncut is not None:
+                of_all = {WHOLE_SPLIT: split_csv(examples_of(uncut[0]), uncut[1], conclusion.refitted)}
+                runs = {name: replace(run, extras={**run.extras, **of_all}) for name, run in runs.items()}
             summaries = {name: summary_of(run.result) for name, run in runs.items()}
             result = result_of(coordinator, conclusion, summaries, warnings)
         if uncut is not None:

@@ -36,6 +36,9 @@ def flagging_rule(run: Run, top: int | None, precision: float | None, log: Calla
     (negative,) = {target.names[k] for k in target.learned} - {positive}
     threshold = None if wanted.precision is None else _threshold(run, positive, wanted.precision, log)
 
+    if wanted.top:
+        log(f"Flagging the {wanted.top:,} likeliest as {quoted(positive)}.")
+
     def rule(table: pd.DataFrame) -> pd.DataFrame:
         probabilities = table[f"probability_{positive}"]
         if threshold is None:
@@ -50,7 +53,9 @@ def flagging_rule(run: Run, top: int | None, precision: float | None, log: Calla
 def _threshold(run: Run, positive: str, precision: float, log: Callable[[str], None]) -> float:
     """Return the lowest probability from which the validation examples have the precision."""
     if HELD_OUT not in run.extras:
-        raise InputError(f"--precision reads the run's {HELD_OUT}, which is missing or was changed.\nUse --top.")
+        raise InputError(
+            f"--precision reads the run's {HELD_OUT}, and it has none as written.\nFit anew, or use --top."
+        )
     table = as_frame(run.extras[HELD_OUT], "classification").query("split == 'validation'")
     is_right = (table["label"] == positive).groupby(table[f"probability_{positive}"])
     counts = is_right.agg(["sum", "size"]).sort_index(ascending=False).cumsum()

@@ -16,6 +16,7 @@ from graphwright.models.ensemble import Model
 from graphwright.models.pipeline import Predicted
 
 PREDICTIONS, HELD_OUT, SPLIT = "predictions.csv", "held_out.csv", "split.csv"
+WHOLE_SPLIT = "whole_split.csv"  # at a site that was cut from one graph
 GAP = "gap"  # in split.csv, a labelled example that only the refit learned from
 _ROWS_AT_ONCE = 2**16
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from graphwright.base.errors import InputError
-from graphwright.base.wording import counted
+from graphwright.base.wording import counted, quote_list
 from graphwright.evaluation.shift import shift_warnings
 from graphwright.graph.example_rows import ExampleRows, examples_of
 from graphwright.graph.graph import Graph
@@ -21,6 +21,8 @@ from graphwright.readers.rows import read_rows, read_time, times_as_in
 from graphwright.relational.encoding import LinkedEncoder
 from graphwright.runs.run import Run
 from graphwright.tables.files import TableSource
+from graphwright.targets.classes import Classes
+from graphwright.targets.label_sets import LabelSets
 from graphwright.targets.table_warnings import stale_history
 
 
@@ -67,6 +69,29 @@ def labelled_examples(model: Model, graph: Graph) -> tuple[Graph, ExampleRows]:
     return graph, examples
 
 
+def unknown_classes(model: Model, examples: Graph, index: np.ndarray | slice) -> list[str]:
+    """Warn of labels that the model has no output for, as after a change of spelling."""
+    target, labels = model.target, examples.labels[index]
+    if not isinstance(target, Classes | LabelSets):
+        return []
+    present = np.unique(labels[labels >= 0]) if labels.ndim == 1 else np.flatnonzero((labels == 1).any(0))
+    names = sorted({examples.classes[k] for k in present} - {target.names[k] for k in target.learned})
+    return [f"The model has not learned these labels: {quote_list(names)}. Check their spelling."] if names else []
+
+
+def shown_fresh_labels(
+    model: Model, graph: Graph, inputs: list[Inputs], readable: np.ndarray | slice | None
+) -> tuple[list[Inputs], list[str]]:
+    """Return the pipelines' inputs with those of the graph's labels that are readable, and any warnings."""
+    if readable is None:
+        return inputs, []
+    if all(pipeline.known_labels is None for pipeline in model.pipelines):
+        return inputs, ["The model takes no labels as input, so --fresh-labels changes nothing."]
+    examples = labelled_examples(model, graph)[1]
+    shown = [with_fresh_labels(*pair, examples, readable) for pair in zip(model.pipelines, inputs, strict=True)]
+    return shown, unknown_classes(model, examples.graph, readable)
+
+
 def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) -> Request:
     """``is_scored`` says that the graph's labels are there for a score."""
     check_graph(graph)
@@ -90,15 +115,10 @@ def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) ->
         raise InputError("the model predicts a node at a time.\nAdd a column called time to --rows, or pass --at TIME.")
     encodings = Encodings(graph, examples if timed else None)
     inputs = [pipeline.inputs(encodings) for pipeline in model.pipelines]
-    unread = []
-    if readable is not None:
-        labelled = labelled_examples(model, graph)[1]
-        inputs = [with_fresh_labels(*pair, labelled, readable) for pair in zip(model.pipelines, inputs, strict=True)]
-        if all(pipeline.known_labels is None for pipeline in model.pipelines):
-            unread = ["The model takes no labels as input, so --fresh-labels changes nothing."]
+    inputs, unread = shown_fresh_labels(model, graph, inputs, readable)
     drift = chain(*(pipeline.drift_warnings(graph, own) for pipeline, own in zip(model.pipelines, inputs, strict=True)))
     warnings = [*(examples.graph.warnings if examples else ()), *unread, *dict.fromkeys(drift)]
-    warnings += shift_warnings(run.result.profile, graph, model, inputs)
+    warnings += shift_warnings(run.result.profile, graph, model, inputs, readable is not None)
     if timed:
         examples = encodings.examples(timed)
         warnings += stale_history(graph.database, timed.aggregator, examples.times) if graph.database else []

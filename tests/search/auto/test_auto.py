@@ -35,7 +35,7 @@ def test_test_labels_change_no_prediction():
     assert first.result_["scores"]["test"] != second.result_["scores"]["test"]
 
 
-@pytest.mark.parametrize(("edges", "trials", "split"), [(None, 34, 0), (0, 14, None)])
+@pytest.mark.parametrize(("edges", "trials", "split"), [(None, 44, 0), (0, 14, None)])
 def test_every_stage_runs_and_a_killed_search_ends_as_an_unbroken_one(edges, trials, split, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "_INTERVAL", 0)
     monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", np.inf)

@@ -45,7 +45,7 @@ def test_folds_are_for_few_labels_without_a_split(nodes, may, folds):
 
 def test_test_labels_change_no_choice(monkeypatch):
     split = make_split(GRAPH, None, 0)
-    monkeypatch.setattr(preparing, "make_split", lambda *_: split)
+    monkeypatch.setattr(preparing, "split_examples", lambda *_: split)
     monkeypatch.setattr(fitting, "refit", lambda *_: None)
     labels = GRAPH.labels.copy()
     labels[split.test] = (labels[split.test] + 1) % 4
