@@ -82,3 +82,9 @@ def test_a_column_that_only_tells_nodes_apart_is_no_leak_of_their_lasting_labels
     examples = replace(graph, ids=graph.ids[rows], labels=graph.labels[rows], features=graph.features.take(rows))
     assert leakage_warnings(examples, np.arange(800))
     assert not leakage_warnings(examples, without_repeats(examples, np.arange(800)))
+
+
+@pytest.mark.parametrize(("last", "nodes"), [(7.5, 3), (4.0, 4)])
+def test_a_row_that_sums_the_labels_is_no_node(last, nodes):
+    table = pd.DataFrame({"id": ["0", "1", "2", "Total"], "label": [1.5, 2.0, 4.0, last]})
+    assert Graph.from_tables(table, EDGES, task="regression").n_nodes == nodes

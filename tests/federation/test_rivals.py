@@ -44,7 +44,7 @@ def scripted(sizes, answers):
 
     channel = InProcessChannel([site(k) for k in range(len(sizes))])
     settings = FederationSettings(width=8, layers=2, rounds=2, scaling="as-given")
-    described = [SimpleNamespace(nodes=size, training_nodes=1) for size in sizes]
+    described = [SimpleNamespace(size=size, training_nodes=1) for size in sizes]
     return Rounds(channel, settings, described, 3, PooledClasses(classes_of([1, 1]), ACCURACY), 0), received
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,7 @@ from graphwright.tables.grid import INDEX, UNNAMED, Table
 from graphwright.tables.ids import check_filled, id_text, integer_ids, is_total
 from graphwright.tables.names import Names, looks_like_id
 from graphwright.tables.notes import Notes
+from graphwright.tables.numbers import parse_numbers
 
 _FEW_REPEATS = 0.1  # of the rows. More are not slips, so keeping the first of each is not the remedy
 
@@ -21,14 +23,21 @@ _FEW_REPEATS = 0.1  # of the rows. More are not slips, so keeping the first of e
 def without_total_node(
     nodes: Table, id_name: str, label: str | None, ends: Callable[[], pa.Array], notes: Notes
 ) -> Table:
-    """Drop a spreadsheet's last row of totals, which has no label and no edge."""
+    """Drop a spreadsheet's last row of totals, which has no edge, and no label or the sum of the others."""
     name = as_text(nodes.frame[id_name].tail(1))[0].as_py()
     if not is_total(name) or len(nodes.frame) == 1:
         return nodes
-    if (label and as_text(nodes.frame[label].tail(1))[0].as_py()) or pc.equal(ends(), name).true_count:
+    if (label and _ends_in_a_label(nodes.frame[label])) or pc.equal(ends(), name).true_count:
         return nodes
     notes.add(f"{nodes.place(-1)}: dropped {quoted(name)} as a row of totals.")
     return nodes.without_last_row()
+
+
+def _ends_in_a_label(column: pd.Series) -> bool:
+    if not as_text(column.tail(1))[0].as_py():
+        return False
+    readings = (parse_numbers(column, mark)[0] for mark in ".,")
+    return not any(np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3) for values in readings)
 
 
 def unique_nodes(
