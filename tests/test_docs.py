@@ -25,10 +25,10 @@ from graphwright.training.config import TrainConfig
 ROOT = Path(__file__).parent.parent
 
 
-def example_tables(page, seed):
+def example_tables(page, name, seed):
     if page == "README.md":
         return dict(zip(("nodes", "edges", "labels"), dated_payments(300, 6, seed), strict=True))
-    if page == "docs/linked.md":
+    if page == "docs/linked.md" or name.startswith("store"):
         tables, labels = shop(40, seed)
         return tables | {"labels": labels[["customer_id", "time", "label"]]}
     nodes, edges = payment_network(200, seed)
@@ -48,9 +48,11 @@ def example_tables(page, seed):
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate(["shop", "shop-next-week", "bank", "bank-a", "bank-b", "north", "south"]):
+    for seed, name in enumerate(
+        ["shop", "shop-next-week", "bank", "bank-a", "bank-b", "north", "south", "store-a", "store-b"]
+    ):
         (tmp_path / name).mkdir()
-        for file, table in example_tables(page, seed).items():
+        for file, table in example_tables(page, name, seed).items():
             table.to_csv(tmp_path / name / f"{file}.csv", index=False)
     text = re.sub(r"(time.limit.)\d+", r"\g<1>1", (ROOT / page).read_text())
     for line in re.findall(r"^graphwright .*", text, re.MULTILINE):

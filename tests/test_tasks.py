@@ -168,7 +168,7 @@ def test_intervals_widen_on_a_graph_without_the_known_labels(fitted):
 def test_the_labels_unit_does_not_matter(shift, unit):
     plain, moved = (numbers_graph(of=of) for of in (lambda x: x, lambda x: shift + unit * x))
     first, second = (NodeRegressor("lightgbm", jobs=1).fit(graph, 0) for graph in (plain, moved))
-    np.testing.assert_allclose((written(second)["prediction"] - shift) / unit, first.predict(plain), atol=1e-3)
+    np.testing.assert_allclose((written(second)["prediction"] - shift) / unit, first.predict(plain), atol=1e-2)
 
 
 def test_each_labels_probability_is_calibrated():

@@ -19,7 +19,7 @@ from graphwright.federation.site_data import SiteData
 from graphwright.graph.example_rows import examples_of
 from graphwright.graph.example_splits import split_examples
 from graphwright.relational.sharing import HashedAggregate, in_common
-from graphwright.runs.requests import request_of
+from graphwright.runs.requests import Asked, request_of
 from graphwright.runs.run import predict_within
 
 QUICK = {"trials": 3, "local_trials": 3, "rounds": 12, "iterations": 1, "candidates": 1, "candidate_rounds": 1}
@@ -75,7 +75,7 @@ def test_a_saved_model_predicts_rows_and_a_time_of_a_later_graph(in_time, tmp_pa
     graph, model = Graph.from_tables(nodes, later, reading=saved.reading_), saved._run.model
 
     def predicted(**asked):
-        return predict_within(None, model, request_of(model, graph, **asked).inputs).values[:, 0]
+        return predict_within(None, model, request_of(saved._run, graph, Asked(**asked)).inputs).values[:, 0]
 
     known = table_of(in_time, "a")["probability_large"]
     assert np.allclose(predicted(rows=labels[["id", "time"]]), known, atol=1e-4)

@@ -37,7 +37,7 @@ class Case:
     def values(self, graph, node, at=None):
         """Return what a pass over the whole graph gives for a node: its probabilities, or its number."""
         rows = pd.DataFrame({"id": [node]} | ({} if at is None else {"time": [at]}))
-        predicted = self.model._predicted(graph, rows, None)
+        predicted = self.model._predicted(graph, rows, None, False)
         target = predicted.model.target
         return (target.values if target.task == "regression" else target.probabilities)(predicted.values).ravel()
 

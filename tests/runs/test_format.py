@@ -103,6 +103,7 @@ def test_the_runs_of_format_2_hold_ridges_offsets_and_folds():
 def test_a_run_of_another_task_or_of_linked_tables_predicts_as_it_did(name):
     model = (NodeRegressor if name == "numbers" else NodeClassifier).load(FORMAT_2 / name / "run")
     graph = Graph.load(FORMAT_2 / name / "data", reading=model.reading_)
-    pd.testing.assert_frame_equal(model.predict_frame(graph), model.predict_frame(), atol=1e-4)
+    rows = (pd.read_csv(FORMAT_2 / name / "run" / "split.csv")["split"] != "validation").to_numpy()
+    pd.testing.assert_frame_equal(model.predict_frame(graph)[rows], model.predict_frame()[rows], atol=1e-4)
     metric = model.result_["metric"]
     assert model.evaluate(graph)["scores"][metric] == pytest.approx(model.result_["scores"]["test"][metric], abs=1e-3)

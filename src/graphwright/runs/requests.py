@@ -122,19 +122,20 @@ def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) ->
     if timed:
         examples = encodings.examples(timed)
         warnings += stale_history(graph.database, timed.aggregator, examples.times) if graph.database else []
-        warnings += _unread_labels(run, graph, timed, examples) if readable is None and not is_scored else []
+        warnings += _unread_labels(run, graph, examples) if readable is None and not is_scored else []
         return Request(inputs, examples.graph.ids, examples.written, slice(None), warnings)
     chosen = slice(None) if examples is None else examples.nodes
     return Request(inputs, graph.ids[chosen], None, chosen, warnings)
 
 
-def _unread_labels(run: Run, graph: Graph, timed: LinkedEncoder, asked: ExampleRows) -> list[str]:
+def _unread_labels(run: Run, graph: Graph, asked: ExampleRows) -> list[str]:
     """Warn of labels that came after the run's, and that are old enough for some of the examples to read."""
-    if not run.result.periods or all(pipeline.known_labels is None for pipeline in run.model.pipelines):
+    delays = [x.linked.delay for x in run.model.pipelines if x.linked and x.known_labels is not None]
+    if not run.result.periods or not delays:
         return []
     last = times_as_in(graph, pd.Series([ends[1] for ends in run.result.periods.values()]), "the run").values.max()
     own = examples_of(graph)
-    newer = int((own.graph.labelled & (own.times > last) & (own.times + timed.delay <= asked.times.max())).sum())
+    newer = int((own.graph.labelled & (own.times > last) & (own.times + delays[0] <= asked.times.max())).sum())
     sentence = (
         f"The graph has {counted(newer, 'label')} from after the model's training. "
         "Pass --fresh-labels to let it read them as input."
