@@ -5,6 +5,7 @@ import json
 import openpyxl
 import pandas as pd
 import pytest
+from browser import laid_out, needs_chromium
 from bs4 import BeautifulSoup
 from builders import write
 
@@ -39,6 +40,15 @@ def test_evaluate_prints_and_writes_the_scores(cli, run, tmp_path):
     assert "Name an .html file" in cli("evaluate", "run", "odd", "--out", "scores.json")[2]
     (tmp_path / "run" / "split.csv").unlink()
     assert "split.csv is missing" in cli("evaluate", "run", "odd")[2]
+
+
+@needs_chromium
+def test_in_a_browser_the_page_fits_a_phone_and_a_desktop(cli, run, tmp_path):
+    cli("evaluate", "run", "odd", "--out", "page.html")
+    pages = laid_out([tmp_path / "page.html"], tmp_path, "table")
+    assert [(title, excess <= 0, height > 100) for title, excess, height in pages] == [
+        ("Graphwright: evaluation", True, True)
+    ] * 2
 
 
 def test_the_top_nodes_or_a_precision_are_flagged(cli, run):

@@ -1,9 +1,7 @@
 """The commands, the page and the manual's examples."""
 
 import json
-import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +9,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from browser import laid_out, needs_chromium
 from bs4 import BeautifulSoup
 from online.cases import RUNS, fitted, plain
 
@@ -18,7 +17,6 @@ from graphwright.cli import main
 from graphwright.readers.synthetic import payment_network
 
 HOSTILE = "</svg></td>\"'><script>document.title='x'</script><img src=x>{{7*7}}\x1b[31m" + "long" * 20
-CHROMIUM = shutil.which("chromium")
 STORED = RUNS / "format-1" / "model", RUNS / "format-1" / "tables"
 
 
@@ -72,20 +70,10 @@ def test_users_text_stays_text_and_a_page_is_not_replaced_unasked(run, hostile, 
     assert ".html file" in run(*hostile, "--out", tmp_path / "why.csv")[2]
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+@needs_chromium
 def test_in_a_browser_the_page_fits_a_phone_and_runs_nothing(run, hostile, tmp_path):
     run(*hostile, "--out", tmp_path / "why.html")
-    frames = "".join(f'<iframe width={width} src="why.html"></iframe>' for width in (360, 1200))
-    script = """<script>onload = () => { document.body.textContent = JSON.stringify(Array.from(frames).map(frame => {
-        const page = frame.document, overflow = page.documentElement.scrollWidth - frame.innerWidth;
-        return [page.title, overflow, page.querySelector("svg").clientHeight];
-    })) }</script>"""
-    (tmp_path / "all.html").write_text(frames + script)
-    flags = "headless disable-gpu no-first-run disable-background-networking disable-component-update disable-sync"
-    flags += " allow-file-access-from-files dump-dom" + " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [CHROMIUM, *(f"--{x}" for x in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    shown = subprocess.run([*command, (tmp_path / "all.html").as_uri()], capture_output=True, timeout=120, check=True)
-    pages = json.loads(BeautifulSoup(shown.stdout, "html.parser").body.text)
+    pages = laid_out([tmp_path / "why.html"], tmp_path)
     assert len(pages) == 2
     assert all(title.startswith("Graphwright: 3<") and excess <= 0 and height > 100 for title, excess, height in pages)
 

@@ -1,7 +1,5 @@
 import json
-import os
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from browser import laid_out, needs_chromium
 from bs4 import BeautifulSoup
 from builders import QUICK, QUICK_FEDERATION, small_graph
 from search.controllers.toy import FakeModel
@@ -19,7 +18,6 @@ from graphwright.readers.synthetic import payment_network
 from graphwright.report.pages import federation_page
 
 HOSTILE = "</svg></td>\"'><script>document.title='x'</script><img src=x>{{7*7}}" + "long" * 40
-CHROMIUM = shutil.which("chromium")
 
 
 def page(folder):
@@ -146,24 +144,9 @@ def test_the_command_writes_a_report_for_a_run_without_one(name, tmp_path, monke
     assert "test nodes" in page(tmp_path / name).h1.text
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+@needs_chromium
 def test_in_a_browser_no_page_is_wider_than_a_phone_or_a_desktop(runs, tmp_path):
     names = ["auto", "autoheg", "federation"]
-    frames = [
-        f'<iframe width={width} src="{(runs / x / "report.html").as_uri()}"></iframe>'
-        for x in names
-        for width in (360, 1200)
-    ]
-    script = """<script>onload = () => { document.body.textContent = JSON.stringify(Array.from(frames).map(frame => {
-        const page = frame.document; page.querySelectorAll("details").forEach(x => x.open = true);
-        const overflow = page.documentElement.scrollWidth - frame.innerWidth;
-        return [page.title, overflow, page.querySelector("svg").clientHeight];
-    })) }</script>"""
-    (tmp_path / "all.html").write_text("".join(frames) + script)
-    flags = "headless disable-gpu no-first-run disable-background-networking disable-component-update disable-sync"
-    flags += " allow-file-access-from-files dump-dom" + " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [CHROMIUM, *(f"--{x}" for x in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    shown = subprocess.run([*command, (tmp_path / "all.html").as_uri()], capture_output=True, timeout=120, check=True)
-    pages = json.loads(BeautifulSoup(shown.stdout, "html.parser").body.text)
+    pages = laid_out([runs / name / "report.html" for name in names], tmp_path)
     assert len(pages) == 6
     assert all(title.startswith("Graphwright") and excess <= 0 and height > 100 for title, excess, height in pages)
