@@ -6,6 +6,7 @@ from graphwright.base.errors import InputError
 from graphwright.estimator import NodeEstimator, Rows
 from graphwright.graph.graph import Graph
 from graphwright.graph.labels import typed_classes
+from graphwright.online import answers
 from graphwright.targets.classes import Classes
 from graphwright.targets.label_sets import LabelSets
 
@@ -39,9 +40,7 @@ class NodeClassifier(NodeEstimator):
 
         For sets of labels, return a column of 0 and 1 for each of ``classes_``, each by its own threshold.
         """
-        target = self._target
-        decided = target.decide(self._predicted(graph, rows, at, fresh_labels).values)
-        return target.in_users_order(decided).astype(int) if isinstance(target, LabelSets) else self.classes_[decided]
+        return answers.decided(*self._predicted(graph, rows, at, fresh_labels))
 
     @property
     def classes_(self) -> np.ndarray:

@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 
 from graphwright.base.errors import InputError
-from graphwright.base.files import write_atomically
+from graphwright.base.files import check_page_path, write_atomically
 from graphwright.base.memory import memory_limited
 from graphwright.base.parameters import Parameters
 from graphwright.base.records import from_json
@@ -249,12 +249,8 @@ class NodeEstimator(Parameters):
             new_nodes: Say that the ids name other nodes than in training, whichever they are.
             out: A page to write. Only an earlier one is replaced without ``overwrite``.
         """
-        if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
-            raise InputError(
-                f"--out writes a page, and {out} is not named as one.\nName an .html file, or pass --json."
-            )
-        if out is not None and Path(out).exists() and not (overwrite or is_evaluation_page(Path(out))):
-            raise InputError(f"{out} exists.\nChoose another --out, or pass --overwrite to replace it.")
+        if out is not None:
+            check_page_path(Path(out), overwrite or is_evaluation_page(Path(out)))
         limit = self._options.memory_limit
         with cores(self._options.jobs), memory_limited(limit):
             evaluated = evaluate(self._run, graph_of(graph), rows, fresh_labels, new_nodes, limit)

@@ -34,3 +34,14 @@ def cache_folder() -> Path | None:
         return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graphwright"
     except RuntimeError:  # there is no home folder
         return None
+
+
+def already_exists(path: Path) -> InputError:
+    return InputError(f"{path} exists.\nChoose another --out, or pass --overwrite to replace it.")
+
+
+def check_page_path(path: Path, may_replace: bool) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out writes a page, and {path} is not named as one.\nName an .html file, or pass --json.")
+    if path.exists() and not may_replace:
+        raise already_exists(path)

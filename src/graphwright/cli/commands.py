@@ -26,7 +26,6 @@ app = typer.Typer(
 )
 
 _DEMO_SECONDS = 40
-_RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -148,7 +147,7 @@ def fit(
 @app.command()
 @flags.with_table_flags
 def predict(
-    run: _RunFolder,
+    run: flags.RunFolder,
     graph: flags.GraphName = None,
     *,
     out: Annotated[Path, Option(metavar="FILE", help="The CSV, Parquet or xlsx file to write.")],
@@ -191,7 +190,7 @@ def predict(
 @app.command()
 @flags.with_table_flags
 def evaluate(
-    run: _RunFolder,
+    run: flags.RunFolder,
     graph: flags.GraphName = None,
     *,
     out: Annotated[Path | None, Option(metavar="FILE", help="An HTML page to write.")] = None,

@@ -61,6 +61,7 @@ MemoryLimit = Annotated[
 ]
 Resume = Annotated[bool, Option("--resume", help="Continue the run in RUN.", rich_help_panel=_RUNNING)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.", rich_help_panel=_RUNNING)]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")]
 FreshLabels = Annotated[bool, Option("--fresh-labels", help="Read GRAPH's labels as input, though never a node's own.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON alone on standard output.", rich_help_panel=_RUNNING)]
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from graphwright import InputError, TableOptions
+from graphwright import TableOptions
+from graphwright.base.files import check_page_path
 from graphwright.cli import flags
 from graphwright.cli.running import import_library, load_graph
 from graphwright.cli.terminal import printable, say, show, table
@@ -20,15 +21,13 @@ from graphwright.report import explanation_phrases as phrases
 
 app = typer.Typer()
 
-Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, or a site's folder in a federated run.")]
-
 _SHOWN = 5
 
 
 @app.command()
 @flags.with_table_flags
 def explain(
-    run: Run,
+    run: flags.RunFolder,
     graph: flags.GraphName = None,
     *,
     node: Annotated[str, Option(metavar="ID", help="The node to explain.")],
@@ -49,10 +48,8 @@ def explain(
     options: TableOptions,
 ) -> None:
     """Show the columns and the neighbours that moved one node's prediction most."""
-    if out is not None and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out writes a page, and {out} is not named as one.\nName an .html file, or pass --json.")
-    if out is not None and out.exists() and not overwrite:
-        raise InputError(f"{out} exists.\nChoose another --out, or pass --overwrite to replace it.")
+    if out is not None:
+        check_page_path(out, overwrite)
     scorer = _scorer(run, graph, nodes, edges, options, jobs, memory_limit, fresh_labels)
     with _warnings_said():
         explanation = scorer.explain(node, at=at, outcome=outcome)
@@ -68,7 +65,7 @@ def explain(
 @app.command()
 @flags.with_table_flags
 def serve(
-    run: Run,
+    run: flags.RunFolder,
     graph: flags.GraphName = None,
     *,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="With 0, any free one.")] = PORT,

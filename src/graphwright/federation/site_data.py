@@ -53,8 +53,7 @@ class SiteData:
         """The nodes whose columns may shape the encoding. Those of timed examples count once, and later ones not."""
         if self.form != "timed":
             return self.example_graph
-        known = self._known
-        return self.rows.graph.subgraph(known[np.unique(self.rows.nodes[known], return_index=True)[1]])
+        return self.rows.each_node_once(self._known)
 
     def take_form(self, form: Form | None) -> None:
         """Take the federation's form. Nodes that need a time and have none are taken at the latest."""
@@ -63,8 +62,7 @@ class SiteData:
         if form == "timed" and self.may_take_times:
             database = self.graph.database
             assert database is not None
-            dated = [x.times[np.isfinite(x.times)] for x in database.tables.values() if x.times is not None]
-            times = np.full(self.graph.n_nodes, max((x.max() for x in dated if len(x)), default=NEVER))
+            times = np.full(self.graph.n_nodes, database.latest_time())
             self.rows = examples_at(self.graph, self.rows.nodes, times, write_times(times, database.clock))
         elif (self.form, form) != (None, "edges"):
             raise InputError("the coordinator asks for another form of data than this site has.\nStart a new run.")

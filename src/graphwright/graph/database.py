@@ -63,3 +63,13 @@ class Database:
     links: tuple[Link, ...]
     main: str
     clock: Clock | None = None
+
+    def dated_times(self) -> np.ndarray:
+        """Return the time of every row that has one, in any table."""
+        times = (table.times for table in self.tables.values() if table.times is not None)
+        return np.concatenate([np.zeros(0), *(own[np.isfinite(own)] for own in times)])
+
+    def latest_time(self) -> float:
+        """Return the last of those or, without any, `NEVER`."""
+        dated = self.dated_times()
+        return float(dated.max()) if len(dated) else NEVER

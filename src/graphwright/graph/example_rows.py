@@ -29,6 +29,10 @@ class ExampleRows(NamedTuple):
     times: np.ndarray
     written: np.ndarray | None
 
+    def each_node_once(self, index: np.ndarray) -> Graph:
+        """Return the rows of some examples, with only the first of each node's."""
+        return self.graph.subgraph(index[np.unique(self.nodes[index], return_index=True)[1]])
+
 
 def examples_of(graph: Graph) -> ExampleRows:
     """Return the timed labels' rows, or else every node, at its own time if it has one."""

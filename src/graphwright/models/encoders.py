@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from graphwright.features.encoding import Encoder
 from graphwright.graph.example_rows import ExampleRows
 from graphwright.graph.graph import Graph
@@ -27,7 +25,7 @@ def fit_encoders(
     """
     known, nodes = split.train_and_validation, graph if form in (None, "edges") else examples.graph
     if form == "timed":  # each node once, or every name would seem to be a category that recurs
-        nodes = nodes.subgraph(known[np.unique(examples.nodes[known], return_index=True)[1]])
+        nodes = examples.each_node_once(known)
     encoder = Encoder.fit(nodes, [split.column], text_model=text_model, progress=progress)
     if form is None:
         return encoder, None

@@ -50,9 +50,7 @@ class Nodes:
 
     @cached_property
     def latest(self) -> float:
-        times = [table.times for table in self.database.tables.values() if table.times is not None]
-        dated = np.concatenate([np.zeros(0), *(own[np.isfinite(own)] for own in times)])
-        return float(dated.max()) if len(dated) else NEVER
+        return self.database.latest_time()
 
     def examples(self) -> ExampleRows | None:
         """Return every node at its time, for a model with times."""

@@ -14,13 +14,12 @@ from graphwright.tables.grid import Table
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
 from graphwright.tables.schema import Clock, Schema
-from graphwright.tables.times import Times, read_duration, read_times, write_duration
+from graphwright.tables.times import DAY, Times, read_duration, read_times, write_duration
 
 _WORDS = {"dates": "dates", "numbers": "counters"}
 _MOST_UNREADABLE = 0.2  # of the filled cells. With more, the column holds something else
-_DAY = 86_400
 _PLACEHOLDERS = np.array(["1753-01-01", "1899-12-31", "1970-01-01"], "datetime64[s]").astype(float)
-_FARTHEST = 900 * 365 * _DAY  # from 1970
+_FARTHEST = 900 * 365 * DAY  # from 1970
 _MANY_BLANKS = 0.01  # of a table's times. More get a warning
 
 
@@ -68,7 +67,7 @@ def _placeholders(times: Times) -> np.ndarray:
         return marked
     for moment in _PLACEHOLDERS:
         distances = np.abs(values - moment)
-        if (equal := distances <= 2 * _DAY).any() and not (distances[~equal] < 365 * _DAY).any():
+        if (equal := distances <= 2 * DAY).any() and not (distances[~equal] < 365 * DAY).any():
             marked |= equal
     marked |= np.abs(values) > _FARTHEST
     return marked & (~marked & ~np.isnan(values)).any()

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from graphwright.tables.times import DAY
+
 _START = np.datetime64("2024-01-01T00:00:00")
-_DAY = 86_400  # seconds
 _HORIZON, _HISTORY = 30, 60  # the days that a label looks ahead, and those of payments before the first label
 
 
@@ -76,7 +77,7 @@ def dated_payments(accounts: int = 3000, periods: int = 10, seed: int = 0) -> Da
         "source": ids[payments["source"]],
         "target": ids[payments["target"]],
         "amount": payments["amount"].round(2).clip(0.01),
-        "time": _START + (payments["day"].to_numpy() * _DAY).astype(np.int64),
+        "time": _START + (payments["day"].to_numpy() * DAY).astype(np.int64),
     }
     labels = {
         "id": np.tile(ids, periods),

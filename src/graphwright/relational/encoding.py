@@ -117,13 +117,8 @@ class LinkedEncoder:
         database, examples = database_of(graph, self.form), examples_of(graph)
         if (self.form == "timed") == (examples.written is not None):
             return examples
-        nodes, latest = np.arange(graph.n_nodes), np.inf
-        if self.form == "timed":
-            dated = [
-                table.times[np.isfinite(table.times)] for table in database.tables.values() if table.times is not None
-            ]
-            latest = max((times.max() for times in dated if len(times)), default=np.inf)
-        times = np.full(len(nodes), latest)
+        nodes = np.arange(graph.n_nodes)
+        times = np.full(len(nodes), database.latest_time() if self.form == "timed" else np.inf)
         return examples_at(graph, nodes, times, write_times(times, database.clock) if self.form == "timed" else None)
 
     def store(self, graph: Graph, encoder: Encoder, examples: ExampleRows) -> GraphStore:

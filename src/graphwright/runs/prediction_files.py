@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet
 
 from graphwright.base.errors import InputError
+from graphwright.base.files import already_exists
 from graphwright.base.wording import quoted
 from graphwright.runs.folder import MANIFEST
 from graphwright.runs.prediction_tables import PREDICTIONS
@@ -31,7 +32,7 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
     if path.is_file() and not overwrite and path.stat().st_size:
         in_a_run = path.name == PREDICTIONS and (path.parent / MANIFEST).exists()
         if in_a_run or not _HEADER.fullmatch(_header_of(path)):
-            raise InputError(f"{path} exists.\nChoose another --out, or pass --overwrite to replace it.")
+            raise already_exists(path)
 
 
 def _header_of(path: Path) -> bytes:

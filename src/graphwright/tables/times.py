@@ -23,16 +23,16 @@ _ZONED_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[+-]\d\d
 _PER_SECOND = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 _EARLIEST, _LATEST = 3e8, 5e9  # the years 1979 and 2128. Numbers of this size, in any of those units, are dates
 
-_DAY = 86_400
+DAY = 86_400
 _UNITS = {
     **dict.fromkeys(("ms", "millisecond"), 1e-3),
     **dict.fromkeys(("s", "sec", "second"), 1),
     **dict.fromkeys(("min", "minute"), 60),
     **dict.fromkeys(("h", "hr", "hour"), 3_600),
-    **dict.fromkeys(("d", "day"), _DAY),
-    **dict.fromkeys(("w", "wk", "week"), 7 * _DAY),
-    **dict.fromkeys(("mo", "month"), 30 * _DAY),
-    **dict.fromkeys(("y", "yr", "year"), 365 * _DAY),
+    **dict.fromkeys(("d", "day"), DAY),
+    **dict.fromkeys(("w", "wk", "week"), 7 * DAY),
+    **dict.fromkeys(("mo", "month"), 30 * DAY),
+    **dict.fromkeys(("y", "yr", "year"), 365 * DAY),
 }
 _AMOUNT = r"\d+(?:\.\d*)?(?:e[+-]?\d+)?|\.\d+"
 _SPAN = re.compile(rf"\s*({_AMOUNT})[\s-]*([a-z]+),?")

@@ -15,7 +15,7 @@ from graphwright.graph.store import GraphStore
 from graphwright.relational.aggregator import Aggregator
 from graphwright.relational.encoding import LinkedEncoder
 from graphwright.relational.index import times_of
-from graphwright.tables.times import write_time
+from graphwright.tables.times import DAY, write_time
 from graphwright.targets.leakage_warnings import Known, as_classes, ignore_flag, without_repeats
 from graphwright.targets.leaks import FEWEST_NODES
 
@@ -23,7 +23,6 @@ _MOST_WARNINGS, _MOST_QUESTIONS, _MOST_COLUMNS, _MOST_ROWS = 5, 3, 200, 5000
 _MOST_LEVELS = 10
 _LATER_SHARE = 0.02  # of the examples, that have a date after their own time
 _WITH_ALL, _WITH_LATER = 0.8, 0.6  # rank correlations with the number of rows
-_DAY = 86_400
 
 
 def table_warnings(
@@ -88,7 +87,7 @@ def _untimed_columns(database: Database, examples: ExampleRows, rows: np.ndarray
             column = Column(title, cells, table.schema.notation.get(title), table.schema.kinds.get(title))
             kind, sign = column.guess().kind, None
             if kind == "date" and database.clock == "dates":
-                sign = _later_dates(column.days() * _DAY, times[linked])
+                sign = _later_dates(column.days() * DAY, times[linked])
             if not sign and kind == "number" and name == database.main:
                 sign = _follows_later_rows(column.numbers(), counts)
             if not sign and labels.task == "classification":
@@ -101,7 +100,7 @@ def _untimed_columns(database: Database, examples: ExampleRows, rows: np.ndarray
 
 
 def _later_dates(dates: np.ndarray, times: np.ndarray) -> str | None:
-    share = np.mean(dates > times + _DAY)
+    share = np.mean(dates > times + DAY)
     return (
         f"{share:.0%} of the examples have a date there that is after their own time" if share >= _LATER_SHARE else None
     )
@@ -155,15 +154,15 @@ def _rules_out(column: Column, kind: str, classes: np.ndarray, names: tuple[str,
 
 def stale_history(database: Database, aggregator: Aggregator, times: np.ndarray) -> list[str]:
     """Warn of examples that come so long after the last row that their windows are empty."""
-    dated = [table.times[np.isfinite(table.times)] for table in database.tables.values() if table.times is not None]
+    dated = database.dated_times()
     spans = [aggregate.span for aggregate in aggregator.aggregates if aggregate.span]
-    if not spans or not any(map(len, dated)):
+    if not spans or not len(dated):
         return []
-    last = max(own.max() for own in dated if len(own))
+    last = dated.max()
     silences = times[np.isfinite(times)] - last
     if silences.max(initial=0) <= min(spans):
         return []
-    longest = np.diff(np.unique(np.concatenate(dated))).max(initial=0)
+    longest = np.diff(np.unique(dated)).max(initial=0)
     late = int((silences > max(2 * longest, np.median(spans))).sum())
     sentence = (
         f"The tables end at {write_time(last, database.clock)}, long before the time of {counted(late, 'example')}. "
