@@ -59,24 +59,34 @@ def join(
     device: str = "auto",
     memory_limit: float | str | None = None,
     overwrite: bool = False,
+    secure: bool = False,
+    epsilon: float | None = None,
+    delta: float | None = None,
     log: Callable[[str], None] = print,
 ) -> dict[str, Any]:
-    """Take part in the next run, save this site's model in ``out``, and return what its ``result.json`` holds."""
+    """Take part in the next run, save this site's model in ``out``, and return what its ``result.json`` holds.
+
+    Args:
+        secure: Refuse a run without secure aggregation.
+        epsilon: Refuse a run without differential privacy, and spend no more than this in all runs with this kit.
+        delta: Goes with ``epsilon``; one in a million by default.
+    """
     opened = Kit.open(Path(kit), "site")
     check_available()
     check_site_version()
     from graphwright.estimator import graph_of
+    from graphwright.federation.protection import Protection
     from graphwright.kernels.threads import cores
-    from graphwright.runs.site_client import SiteClient, claim
+    from graphwright.runs.site_client import Safeguards, SiteClient, claim
     from graphwright.runtime.devices import Placement
     from graphwright.search.options import bytes_allowed
     from graphwright.transport import joining
 
     with opened.held_by("join"), cores(jobs):
-        limit = bytes_allowed(memory_limit)
+        limit, safeguards = bytes_allowed(memory_limit), Safeguards(Protection.of(secure, epsilon, delta), opened)
         claim(Path(out), overwrite)
         loaded = graph_of(graph)
         placement = Placement.named(device, log)
-        client = SiteClient(opened.card.name, loaded, Path(out), placement, log, limit, overwrite, jobs)
+        client = SiteClient(opened.card.name, loaded, Path(out), placement, log, limit, overwrite, jobs, safeguards)
         joining.serve(opened, client.reply_to, client.is_done, log)
     return client.result

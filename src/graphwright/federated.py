@@ -17,18 +17,21 @@ from graphwright.base.site_names import check_site_names
 from graphwright.classifier import NodeClassifier
 from graphwright.estimator import NodeEstimator, PathLike, loaded_from, ranked, warn_of
 from graphwright.federation.partitions import Partition, as_known, partition
+from graphwright.federation.protection import Protection
 from graphwright.federation.remote import RemoteSites
+from graphwright.federation.secure.groups import check_size
 from graphwright.federation.settings import FederationSettings
-from graphwright.graph.example_rows import examples_of
-from graphwright.graph.example_splits import split_examples, with_some_validation
+from graphwright.graph.example_rows import ExampleRows, examples_of
+from graphwright.graph.example_splits import split_by_id, split_examples, with_some_validation
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
 from graphwright.readers.arrays import check_graph
 from graphwright.regressor import NodeRegressor
-from graphwright.runs.federating import FederatedRun, Labelling, federate
+from graphwright.runs.federating import FederatedRun
 from graphwright.runs.folder import FORMAT, claimed, write_folder
 from graphwright.runs.leading import lead
+from graphwright.runs.one_process import Labelling, federate
 from graphwright.runs.session import Session, SplitSpec, split_text
 from graphwright.runtime.context import Progress
 from graphwright.search.asking import Asker
@@ -64,6 +67,9 @@ class FederatedEstimator(Parameters, Generic[E]):
         llm: A model on the server that the ``openai`` client is set up for, or ``hf:NAME`` to run one in process.
         clients: The number of sites to cut one graph into; 3 by default.
         partition: How to cut it: ``louvain`` (the default), ``metis`` or ``dirichlet``.
+        secure: Whether the coordinator learns only sums over three sites or more.
+        epsilon: Each site's budget of differential privacy for a node, its label and its edges. It implies ``secure``.
+        delta: Goes with ``epsilon``; one in a million by default.
 
     The other arguments are those of `NodeEstimator`. The time limit covers the baselines too.
     """
@@ -85,6 +91,9 @@ class FederatedEstimator(Parameters, Generic[E]):
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
         memory_limit: float | str | None = None,
+        secure: bool = False,
+        epsilon: float | None = None,
+        delta: float | None = None,
     ) -> None:
         self._remember(locals())
         choices = {"time_limit": time_limit, "metric": metric, "seed": seed, "jobs": jobs, "device": device}
@@ -98,7 +107,9 @@ class FederatedEstimator(Parameters, Generic[E]):
         self._layout, self._llm = from_json(_Layout, layout, "the option"), llm
         if (self._layout.controller == "llm") != (llm is not None):
             raise InputError("--controller llm and --llm MODEL go together. Pass both, or neither.")
-        self._settings = with_settings(FederationSettings(), settings or {})
+        self._protection = Protection.of(secure, epsilon, delta)
+        self._settings = self._protection.suited(with_settings(FederationSettings(), settings or {}))
+        self._notes = self._protection.notes_on([*(settings or {}), *["controller"] * (not self._defaulted)])
         if "beta" in (settings or {}) and partition != "dirichlet":
             raise InputError("the setting beta belongs to the Dirichlet partition.\nPass --partition dirichlet.")
         self._fitted: FederatedRun | None = None
@@ -128,8 +139,11 @@ class FederatedEstimator(Parameters, Generic[E]):
 
     def _federate(self, graphs: Sites, split: SplitSpec, session: Session) -> FederatedRun:
         split = split_text(split)
-        settings, options = self._settings, self._options
+        settings, options, protection = self._settings, self._options, self._protection
         request = {"format": FORMAT, **to_json(self._layout), "llm": self._llm, "split": split, **to_json(settings)}
+        request |= protection.request
+        for note in self._notes:
+            session.tell(note)
         if isinstance(graphs, RemoteSites):
             if "fedsage" in settings.baselines:
                 raise InputError(
@@ -140,15 +154,20 @@ class FederatedEstimator(Parameters, Generic[E]):
             if task := graphs.task or self._TASK:
                 self._check_task(task)
                 graphs, request["task"] = replace(graphs, task=task), task
-            return lead(graphs, split, settings, self._asker(session), options, session, request, self._check_task)
+            asker = self._asker(session)
+            return lead(graphs, split, settings, asker, options, session, request, self._check_task, protection)
         if isinstance(graphs, Graph):
             began = time.monotonic()
             sites, whole = self._cut(graphs, split)
             session = replace(session, spent={"partition": time.monotonic() - began})
         else:
             sites, whole = self._named(graphs, split), None
+        if protection.secure:
+            check_size(len(sites))
         request["data"] = {name: fingerprint(graph) for name, (graph, _) in sites.items()}
-        return federate(sites, whole, split is None, settings, self._asker(session), options, session, request)
+        return federate(
+            sites, whole, split is None, settings, self._asker(session), options, session, request, protection
+        )
 
     @classmethod
     def _check_task(cls, task: TaskName) -> None:
@@ -164,17 +183,23 @@ class FederatedEstimator(Parameters, Generic[E]):
         return task
 
     def _asker(self, session: Session) -> Asker:
+        seed = self._options.seed
+        if self._protection.privacy:  # nothing is searched for
+            return Asker("random", None, seed)
         if self._defaulted:
             session.tell("No --llm was named, so the controller is evolution.")
-        seed = self._options.seed
         return Asker(self._layout.controller, connect(self._llm, seed=seed) if self._llm else None, seed)
+
+    def _split(self, examples: ExampleRows, spec: SplitSpec) -> Split:
+        split = split_by_id if self._protection.privacy else split_examples
+        return split(examples, split_text(spec), self._options.seed)
 
     def _cut(self, graph: Graph, spec: SplitSpec) -> tuple[dict[str, Labelling], Labelling]:
         seed, layout = self._options.seed, self._layout
         check_graph(graph)
         graph = for_task(graph, self._task_of([graph]))
         examples = examples_of(graph)
-        split = with_some_validation(examples, split_examples(examples, split_text(spec), seed), seed)
+        split = with_some_validation(examples, self._split(examples, spec), seed)
         known = as_known(graph, examples.times[split.train_and_validation].max(initial=-np.inf))
         parts = partition(known, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
         sites = {}
@@ -199,10 +224,10 @@ class FederatedEstimator(Parameters, Generic[E]):
         for name, loaded in named.items():
             try:
                 graph = for_task(loaded, task)
-                sites[name] = graph, split_examples(examples_of(graph), split_text(spec), self._options.seed)
+                sites[name] = graph, self._split(examples_of(graph), spec)
             except InputError as error:
                 raise InputError(f"site {name}: {error}") from error
-        if any(len(split.validation) for _, split in sites.values()):
+        if self._protection.privacy or any(len(split.validation) for _, split in sites.values()):
             return sites
         return {
             name: (graph, with_some_validation(examples_of(graph), split, self._options.seed))

@@ -9,7 +9,7 @@ from graphwright import FederatedClassifier, NodeClassifier, federated
 from graphwright.evaluation.scoring import Evaluation
 from graphwright.federation.site import Site
 from graphwright.federation.site_models import SiteModels
-from graphwright.runs import federating, fitting, preparing
+from graphwright.runs import fitting, one_process, preparing
 from graphwright.runs.run import Run
 from graphwright.runtime.context import RunContext
 from graphwright.runtime.phases import Phases
@@ -54,17 +54,17 @@ def test_the_phases_of_a_fit_add_up(costs):
 
 def test_the_phases_of_a_federation_add_up(costs):
     costs(federated, "partition", 1)
-    costs(federating, "agree", 2)
+    costs(one_process, "agree", 2)
     costs(SiteModels, "search_alone", 4)
-    costs(federating, "site_run", 8)
-    costs(federating, "on_whole_graph", 16)
+    costs(one_process, "site_run", 8)
+    costs(one_process, "on_whole_graph", 16)
     expected = {"total": 87, "partition": 1, "agreement": 2, "baselines": 12, "predicting": 24, "whole_graph": 48}
     assert spent(federation().fit(GRAPH, 0).result_) == expected
 
 
 def test_partition_and_agreement_count_against_the_limit(costs):
     costs(federated, "partition", 30)
-    costs(federating, "agree", 31)
+    costs(one_process, "agree", 31)
     result = federation(60).fit(GRAPH, 0).result_
     assert result["candidates"] == 0 and result["scores"]["test"] and result["scores"]["whole_graph"] is None
     assert all(any(words in note for note in result["notes"]) for words in ("the uncut graph", "the local stage"))
@@ -72,15 +72,15 @@ def test_partition_and_agreement_count_against_the_limit(costs):
 
 @pytest.mark.parametrize(("seconds", "noted"), [(61, False), (70, True)])
 def test_a_run_that_passes_its_limit_says_so(costs, seconds, noted):
-    costs(federating, "agree", seconds)
+    costs(one_process, "agree", seconds)
     notes = federation(60).fit(GRAPH, 0).result_["notes"]
     assert any("passed its time limit" in note for note in notes) == noted
 
 
 def test_training_leaves_time_for_the_closing(costs, monkeypatch):
-    monkeypatch.setattr(federating, "seconds_to_finish", lambda *_: 30.0)
+    monkeypatch.setattr(one_process, "seconds_to_finish", lambda *_: 30.0)
     costs(Site, "_train", 0.5)
-    costs(federating, "site_run", 10)
+    costs(one_process, "site_run", 10)
     result = federation(60).fit(GRAPH, 0).result_
     assert 50 < result["seconds"]["total"] < 64 and result["scores"]["whole_graph"]
 

@@ -52,6 +52,19 @@ def join(
     out: flags.Out,
     nodes: flags.Nodes = None,
     edges: flags.Edges = None,
+    secure: Annotated[
+        bool,
+        Option("--secure", help="Refuse a run that asks for anything in the clear.", rich_help_panel=flags.PRIVACY),
+    ] = False,
+    epsilon: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="Refuse a run without differential privacy, and spend at most this in all runs with this kit.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
+    delta: flags.Delta = None,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
     memory_limit: flags.MemoryLimit = None,
@@ -63,6 +76,16 @@ def join(
 
     load = partial(load_graph, graph, nodes, edges, options)
     result = graphwright.consortium.join(
-        kit, load, out, jobs=jobs, device=device, memory_limit=memory_limit, overwrite=overwrite, log=say
+        kit,
+        load,
+        out,
+        jobs=jobs,
+        device=device,
+        memory_limit=memory_limit,
+        overwrite=overwrite,
+        secure=secure,
+        epsilon=epsilon,
+        delta=delta,
+        log=say,
     )
     show(joined(result, out))

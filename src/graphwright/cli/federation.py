@@ -58,6 +58,19 @@ def federate(
         float | None,
         Option(metavar="SECONDS", help="How long to wait for a site; 120 by default.", rich_help_panel=_ACROSS),
     ] = None,
+    secure: Annotated[
+        bool,
+        Option("--secure", help="Let the coordinator learn only sums over sites.", rich_help_panel=flags.PRIVACY),
+    ] = False,
+    epsilon: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="Share only a model with differential privacy for each node. It implies --secure.",
+            rich_help_panel=flags.PRIVACY,
+        ),
+    ] = None,
+    delta: flags.Delta = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
     device: flags.Device = "auto",
@@ -94,6 +107,9 @@ def federate(
         device=device,
         memory_limit=memory_limit,
         settings=flags.parse_changes(changes),
+        secure=secure,
+        epsilon=epsilon,
+        delta=delta,
     )
 
     def load() -> "Graph | dict[str, Graph]":

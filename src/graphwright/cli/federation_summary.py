@@ -7,7 +7,9 @@ from typing import Any
 from graphwright.base.wording import counted
 from graphwright.cli.terminal import remarks_of, table
 from graphwright.report.phrases import (
+    MEAN_SCORES,
     METRIC_NAMES,
+    NO_POOLED_SCORES,
     NO_TEST,
     REFITTED,
     change,
@@ -18,6 +20,7 @@ from graphwright.report.phrases import (
     of_class,
     own_share,
     percent,
+    protection,
     shown_score,
     signed,
     sources,
@@ -45,9 +48,32 @@ def _titles(result: dict[str, Any]) -> dict[str, str]:
 
 
 def federated(result: dict[str, Any], out: Path) -> str:
+    privacy, took = result.get("privacy"), duration(result["seconds"]["total"])
+    is_private = bool(privacy and privacy["epsilon"] is not None)
+    facts = [
+        ("Method", f"federated search in {took}, controller {result['controller']}"),
+        ("Candidates", sources(result)),
+    ]
+    if is_private:
+        facts = [("Method", f"a shared model by DP-SGD and each site's own search, in {took}")]
+    facts.append(("Sent", f"{sum(result['bytes'].values()) / 1e6:,.1f} MB between the sites and the coordinator"))
+    lines = ["", *table(facts, 2), ""]
+    lines += [protection(privacy), ""] if privacy else []
+    lines += [] if is_private else [*_networks(result), ""]
+    if is_private and "consortium" in result:
+        lines.append(NO_POOLED_SCORES)
+    else:
+        lines += [*_scores(result), *[MEAN_SCORES] * is_private]
+    where = f"Each site's model and predictions.csv are in {out / 'sites'}, and the report in {out / 'report.html'}."
+    if "consortium" in result:
+        where = f"Each site keeps its own model and predictions.csv. The report is {out / 'report.html'}."
+    return "\n".join([*lines, *remarks_of(result), "", where])
+
+
+def _scores(result: dict[str, Any]) -> list[str]:
     metric = result["metric"]
     part = "test" if result["scores"]["test"] else "validation"
-    sites = result["sites"]
+    sites = {name: site for name, site in result["sites"].items() if site["nodes"]}  # or it has told nothing
     baselines, has_intervals = _titles(result), result.get("task") == "regression"
 
     def row(name: str, nodes: str, scored: dict[str, Any], part: str) -> list[str]:
@@ -59,16 +85,13 @@ def federated(result: dict[str, Any], out: Path) -> str:
     last_title = "in 90% intervals" if has_intervals else "Graphwright's ROC AUC"
     rows = [["site", f"{part} nodes", "Graphwright", *baselines.values(), last_title]]
     rows += [row(name, f"{site['nodes'][part]:,}", site, part) for name, site in sites.items()]
-    rows.append(row("pooled", f"{sum(site['nodes'][part] for site in sites.values()):,}", result, part))
+    rows.append(
+        row("pooled", f"{sum(site['nodes'][part] for site in sites.values()):,}" if sites else "", result, part)
+    )
     if result["scores"].get("whole_graph"):
         rows.append(row("whole graph", "", result, "whole_graph"))
-    facts = [
-        ("Method", f"federated search in {duration(result['seconds']['total'])}, controller {result['controller']}"),
-        ("Candidates", sources(result)),
-        ("Sent", f"{sum(result['bytes'].values()) / 1e6:,.1f} MB between the sites and the coordinator"),
-    ]
-    lines = ["", *table(facts, 2), "", *_networks(result), ""]
-    lines += [f"Each site's {METRIC_NAMES[metric]}{of_class(result)}, beside the baselines:", *table(rows), ""]
+    whose = "Each site's" if sites else "The pooled"
+    lines = [f"{whose} {METRIC_NAMES[metric]}{of_class(result)}, beside the baselines:", *table(rows), ""]
     lines += _gains(result)
 
     if verdict := verdict_on_federation(result, part):
@@ -80,10 +103,7 @@ def federated(result: dict[str, Any], out: Path) -> str:
         lines.append(NO_TEST)
     if result["refitted"]:
         lines.append(REFITTED.format("models were"))
-    where = f"Each site's model and predictions.csv are in {out / 'sites'}, and the report in {out / 'report.html'}."
-    if "consortium" in result:
-        where = f"Each site keeps its own model and predictions.csv. The report is {out / 'report.html'}."
-    return "\n".join([*lines, *remarks_of(result), "", where])
+    return lines
 
 
 def _gains(result: dict[str, Any]) -> list[str]:
@@ -137,6 +157,8 @@ def joined(result: dict[str, Any], out: Path) -> str:
         lines += ["", f"{coverage(result['details'])}."]
     if gain := result.get("gain_from_joining"):
         lines += ["", f"Joining {verdict_on_gain(metric, gain)}.", own_share(result)]
+    if privacy := result.get("privacy"):
+        lines += ["", protection(privacy)]
     if part != "test":
         lines += ["", NO_TEST]
     if result["refitted"]:

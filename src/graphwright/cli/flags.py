@@ -13,6 +13,7 @@ from typer import Argument, Option
 from graphwright import InputError, TableOptions
 
 _READING, _RUNNING = "Reading the graph", "Running"
+PRIVACY = "Privacy"
 
 GraphName = Annotated[
     str | None,
@@ -50,6 +51,9 @@ MetricName = Annotated[
 Llm = Annotated[
     str | None,
     Option(metavar="MODEL", help="A model on an OpenAI-compatible server, or hf:NAME to run one in this process."),
+]
+Delta = Annotated[
+    float | None, Option(metavar="X", help="The δ that goes with --epsilon; 1e-6 by default.", rich_help_panel=PRIVACY)
 ]
 Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting. Repeatable.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.", rich_help_panel=_RUNNING)]

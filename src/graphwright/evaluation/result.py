@@ -68,6 +68,17 @@ class MemberWeight:
 
 
 @record
+class Privacy:
+    """The sites that were summed together under secure aggregation, and any budget of differential privacy."""
+
+    groups: list[list[str]]
+    epsilon: float | None = None
+    delta: float | None = None
+    spent: float | None = None  # a site's ε in this run
+    spent_in_all_runs: float | None = None  # that its ledger holds
+
+
+@record
 class RunResult:
     """What every run reports. The keywords are known only when it ends."""
 
@@ -87,6 +98,7 @@ class RunResult:
     time_limit: float | None = None
     interrupted: bool = False
     request: dict[str, Any] | None = None
+    privacy: Privacy | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
@@ -96,7 +108,7 @@ class RunResult:
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON values, without the keys that this kind of run does not have."""
-        absent = [name for name in ("request", *self._ONLY_IF_SET) if getattr(self, name) is None]
+        absent = [name for name in ("request", "privacy", *self._ONLY_IF_SET) if getattr(self, name) is None]
         return {key: value for key, value in records.to_json(self).items() if key not in absent}
 
 

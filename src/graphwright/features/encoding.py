@@ -154,6 +154,18 @@ class Encoder:
             return scipy.sparse.hstack(pieces, format="csr", dtype=np.float32)
         return _side_by_side(parts, (graph.n_nodes, self.n_features))
 
+    def unscaled(self, graph: Graph) -> Iterator[tuple[blocks.ColumnBlock, np.ndarray]]:
+        """Yield each block that needs a scale, with its values as ``(n_nodes, n_dimensions)``."""
+        if isinstance(self.matrix, blocks.Vectors):
+            matrix = self._matrix_of(graph)
+            yield self.matrix, matrix.toarray() if scipy.sparse.issparse(matrix) else np.asarray(matrix)
+        for name, column in self._columns_of(graph):
+            block = self.columns[name]
+            if isinstance(block, blocks.Vectors):
+                yield block, column.vectors(block.width)
+            elif isinstance(block, blocks.Number | blocks.Date):
+                yield block, (column.days() if isinstance(block, blocks.Date) else column.numbers())[:, None]
+
     @property
     def _embeds_text(self) -> bool:
         return any(isinstance(block, blocks.Sentences) for block in self.columns.values())

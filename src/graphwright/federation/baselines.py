@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from graphwright.base.records import from_json, to_plain
 from graphwright.federation import messages, rivals
+from graphwright.federation.channel import Channel
 from graphwright.federation.flagnns import flagnns
 from graphwright.federation.rounds import Rounds
+from graphwright.federation.settings import FederationSettings
 from graphwright.federation.studies import Finalist, ended, rank_among, run_study
 from graphwright.nn.architecture import Architecture
 from graphwright.runtime.context import RunContext
@@ -32,9 +34,9 @@ def seconds_for(names: Sequence[str], context: RunContext) -> dict[str, float]:
     return {name: share * scale * context.deadline.remaining for name, share in SHARES.items() if name in names}
 
 
-def each_site_seconds(rounds: Rounds, seconds: float) -> float | None:
+def each_site_seconds(channel: Channel, seconds: float) -> float | None:
     """Return what each site has of some time. In one process the sites take turns."""
-    return seconds / (1 if rounds.channel.apart else rounds.channel.sites) if math.isfinite(seconds) else None
+    return seconds / (1 if channel.apart else channel.members) if math.isfinite(seconds) else None
 
 
 @dataclass(frozen=True)
@@ -108,12 +110,20 @@ def searched(name: str, rounds: Rounds, context: RunContext) -> Finalist | None:
     return best_of(rounds, {f"{name} network": from_json(Architecture, found, "the checkpoint's")}, title, context)
 
 
-def search_alone(rounds: Rounds, may_cross_validate: bool, context: RunContext) -> None:
-    """Have each site run the default search on its own graph, and keep the result as ``local``."""
-    settings, seconds = rounds.settings, each_site_seconds(rounds, context.deadline.remaining)
+def own_search(
+    channel: Channel, settings: FederationSettings, seed: int, may_cross_validate: bool, context: RunContext
+) -> messages.SearchAlone:
+    """Return the request with which the sites spend the remaining time on the default search."""
+    seconds = each_site_seconds(channel, context.deadline.remaining)
     trials = settings.local_trials or (_LOCAL_TRIALS if seconds is None else None)
     if seconds is not None and seconds < _FAIR_SECONDS:
         context.shortened(f"each site's own search to {seconds:.1f} s, so fit may do better than the baseline alone")
+    return messages.SearchAlone(seed, seconds, trials, may_cross_validate, settings.labels)
+
+
+def search_alone(rounds: Rounds, may_cross_validate: bool, context: RunContext) -> None:
+    """Have each site run the default search on its own graph, and keep the result as ``local``."""
+    request = own_search(rounds.channel, rounds.settings, rounds.seed, may_cross_validate, context)
     context.report("each site alone", 0.0)
-    rounds.channel.exchange(messages.SearchAlone(rounds.seed, seconds, trials, may_cross_validate, settings.labels))
+    rounds.channel.exchange(request)
     context.report("each site alone", 1.0)

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from graphwright.features.encoding import Encoder
+from graphwright.features.summed_columns import with_figures
 from graphwright.federation import flagnns, messages
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.relational.aggregator import MAX_WIDTH
@@ -32,6 +34,7 @@ _ANSWERS: dict[type, type] = {
     messages.Finish: messages.Finished,
 }
 _LARGEST = 1e51  # no two labels that can be read lie further apart
+_KIND = "its reply was of the wrong kind"
 _COUNTS = "its scores had wrong names, shapes or counts"
 _SHARES = "its weights for an ensemble were not valid"
 _CHANGED = "its data has changed since the run began"
@@ -40,6 +43,8 @@ _FAILURES = {
     "changed": _CHANGED,
     "size": "its reply was over the size limit",
     "other": "it met an error, which its operator can see",
+    "insecure": "it demands more protection than this run has, so pass --secure or --epsilon as its operator asks",
+    "budget": "this run would pass its own privacy budget, so lower --epsilon",
 }
 
 
@@ -52,7 +57,7 @@ def _need(condition: object, otherwise: str) -> None:
         raise BadReply(otherwise)
 
 
-def check(request: messages.Request, reply: Any, known: messages.Description | None, blank: MetricState | None) -> None:
+def check(request: messages.Request, reply: Any, known: Any, blank: MetricState | None) -> None:
     """Raise `BadReply` for a reply of the wrong kind, names or shapes. Weights are not checked for finite values.
 
     Args:
@@ -61,7 +66,7 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
     """
     if isinstance(reply, messages.Failed):
         raise BadReply(_FAILURES[reply.cause])
-    _need(isinstance(reply, _ANSWERS.get(type(request), messages.Done)), "its reply was of the wrong kind")
+    _need(isinstance(reply, _ANSWERS.get(type(request), messages.Done)), _KIND)
     nodes = known.validation_nodes if known else 0
     match request:
         case messages.Hello():
@@ -101,6 +106,24 @@ def check(request: messages.Request, reply: Any, known: messages.Description | N
             _need(_are_states(reply.test, request.names, blank, known.nodes if known else 0), _COUNTS)
         case messages.Finish():
             _need(len(reply.nodes) == 4 and {*reply.baselines} <= {"majority", *request.baselines}, _COUNTS)
+
+
+def check_secure(request: messages.Request, reply: Any, known: Any) -> None:
+    """As `check`, under secure aggregation. What a masked reply holds can be checked only in the sum."""
+    match request:
+        case _ if isinstance(reply, messages.Failed) or isinstance(request, messages.Hello):
+            check(request, reply, known, None)
+        case messages.Describe():
+            _need(known in (None, reply), _CHANGED)
+            _need(isinstance(reply, messages.Outline) and _is_outline(reply), "its outline of its data is not valid")
+        case messages.NewKey():
+            _need(isinstance(reply, messages.SignedKey), _KIND)
+        case messages.Sum() if request.number is not None and not isinstance(reply, messages.NoKey):
+            _need(isinstance(reply, messages.Masked), _KIND)
+            found = [(x.dtype, x.ndim) for x in (reply.words, reply.wide)]
+            _need(found == [(torch.int32, 1), (torch.uint8, 1)], "its masked answer was of the wrong form")
+        case _:
+            _need(isinstance(reply, messages.Done | messages.NoKey), _KIND)
 
 
 def is_finite(weights: messages.Weights) -> bool:
@@ -145,9 +168,17 @@ def _is_offer(offer: messages.Offer) -> bool:
     return is_distinct and all(x.digest in digests for x in chosen)
 
 
+def _is_outline(site: messages.Outline) -> bool:
+    try:
+        Encoder.agree([with_figures(site.columns, {})])
+    except Exception:  # as for a description
+        return False
+    return True
+
+
 def _is_description(site: messages.Description) -> bool:
     try:
-        json.dumps([site.columns, Encoder.agree([site.columns]).to_json()], allow_nan=False)
+        json.dumps([site.columns, Encoder.agree(site.column_summaries).to_json()], allow_nan=False)
     except Exception:  # the summary of the columns has no schema but the code that reads it
         return False
     labelled = site.training_nodes + site.validation_nodes

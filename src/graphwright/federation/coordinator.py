@@ -93,7 +93,7 @@ class Coordinator:
             raise InputError(
                 "no site has a validation label.\nLabel more nodes, or give --split a part for validation."
             )
-        self.encoder = Encoder.agree([site.columns for site in self.sites])
+        self.encoder = Encoder.agree([columns for site in self.sites for columns in site.column_summaries])
         self.aggregates = shared_aggregates(channel, self.sites, form) if aggregates is None else aggregates
         self._linked = LinkedWidths(
             len(self.aggregates), is_typed=form in ("tables", "timed"), is_timed=form == "timed"
@@ -116,7 +116,7 @@ class Coordinator:
 
     def run(self, context: RunContext, refit: bool, simulation: Simulation | None = None) -> Conclusion:
         """``refit`` says that the split is drawn, so that every label may be trained on in the end."""
-        self.channel.traffic = context.checkpoint.remember("traffic", lambda: self.channel.traffic)
+        self.channel.keep_traffic(context.checkpoint)
         context.notes.extend(self._notes)
         choosing = context.share(_BEFORE_REFIT if refit else _BEFORE_SCORING)
         with context.phases.timed("baselines"):
@@ -283,7 +283,7 @@ class Coordinator:
             return False
         if trained < len(members):
             context.shortened(f"the refit: {trained} of {len(members)} networks were trained anew on every label")
-        seconds = baselines.each_site_seconds(self.rounds, 0.8 * context.deadline.remaining)
+        seconds = baselines.each_site_seconds(self.channel, 0.8 * context.deadline.remaining)
         self._send(lambda site, seed: messages.Refit(self._parts(again, site), seconds, seed))
         context.report("refit", 1.0)
         return True

@@ -7,7 +7,7 @@ from typing import Any
 from graphwright.base.errors import InputError
 from graphwright.base.records import record
 from graphwright.federation.channel import Channel
-from graphwright.federation.messages import Description, Offer, Survey
+from graphwright.federation.messages import Description, Offer, Outline, Survey
 from graphwright.federation.settings import FederationSettings
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.suiting import LinkedWidths
@@ -17,7 +17,7 @@ from graphwright.relational.sharing import HashedAggregate, in_common
 _NEED_EDGES = ("darts", "fedpub", "flagnns", "fedsage")
 
 
-def common_form(sites: Sequence[Description]) -> Form | None:
+def common_form(sites: Sequence[Description | Outline]) -> Form | None:
     """Return the form in which the federated networks read every site. Messages count the sites from 1."""
 
     def first(forms: Sequence[Form | None]) -> int | None:

@@ -1,7 +1,10 @@
 """Everything that passes between a coordinator and a site, and its form as bytes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+import torch
+from pydantic import Field
 from torch import Tensor
 
 from graphwright.base.records import from_json, record, to_plain
@@ -20,8 +23,19 @@ from graphwright.training.config import TrainConfig
 
 Weights = dict[str, Tensor]
 Scores = dict[Literal["validation", "test"], dict[str, float] | None]
+PartName = Literal["train", "validation", "test"]
+Statistic = Literal["size", "names", "numbers", "columns", "features", "covariance", "gradient"]
 
-PROTOCOL = 3  # raise it when a message changes its fields or its meaning
+PROTOCOL = 4  # raise it when a message changes its fields or its meaning
+MOST_CELLS, LONGEST_NAME = 2**20, 2**14  # of a table of named numbers
+
+
+@record
+class PrivacyBudget:
+    """The (ε, δ) of differential privacy."""
+
+    epsilon: Annotated[float, Field(ge=0.01, le=1000)]
+    delta: Annotated[float, Field(ge=1e-15, le=0.01)]
 
 
 @record
@@ -39,11 +53,13 @@ class Begin:
     seed: int
     split: str | None
     task: TaskName | None = None  # for which the site reads its labels anew
+    secure: bool = False  # whether the site sends only its part in sums
+    privacy: PrivacyBudget | None = None  # if those have noise too
 
 
 @record
 class Describe:
-    """Asks for a `Description`."""
+    """Asks for a `Description` or, under secure aggregation, for an `Outline`."""
 
     seed: int
 
@@ -67,6 +83,11 @@ class Description:
     def size(self) -> int:
         """Its weight among the sites, on which no later example may bear."""
         return max(1, self.training_nodes + self.validation_nodes) if self.form == "timed" else self.nodes
+
+    @property
+    def column_summaries(self) -> list[dict[str, Any]]:
+        """A group of sites that answers as one has a summary for each."""
+        return self.columns.get("sites", [self.columns])
 
     @property
     def labels(self) -> LabelSummary:
@@ -272,7 +293,7 @@ class Done:
 
 @record
 class Finish:
-    """Has a site on another machine save its run folder. The answer is `Finished`."""
+    """Has a site on another machine save its folder. The answer is `Finished`, or `Done` under secure aggregation."""
 
     architecture: str  # in words
     baselines: tuple[str, ...]
@@ -294,6 +315,107 @@ class Finished:
 
 
 @record
+class Outline:
+    """All that a site tells of its data in the clear under secure aggregation."""
+
+    task: TaskName
+    columns: dict[str, Any]  # names, kinds and widths
+    form: Form | None = None
+    may_take_times: bool = False
+
+
+@record
+class NewKey:
+    """Has a site forget its masks and make a key for new ones. The answer is `SignedKey`."""
+
+
+@record
+class SignedKey:
+    """A site's X25519 public key, with its signature of the run's name and of the first three fields."""
+
+    site: str
+    key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    parts: tuple[PartName, ...]  # of the split, in which it has labels
+    certificate: str
+    signature: Annotated[str, Field(pattern="^([0-9a-f]{2})*$")]
+
+
+@record
+class Group:
+    """Gives a site the keys of all the sites that it is summed with. The answer is `Done`."""
+
+    keys: tuple[SignedKey, ...]
+
+
+@record
+class Sum:
+    """Asks for a site's part in its group's answer to a request. The answer is `Masked`, or `NoKey`."""
+
+    kind: Annotated[str, Field(pattern="^[A-Za-z]{1,20}$")]  # of the request
+    name: str  # of the model that the request is about, if any
+    request: Tensor  # as bytes, which are the same for the whole group
+    training_nodes: int  # of the group, once they are known
+    sites: Annotated[int, Field(ge=1)]  # in the group
+    number: int | None = None  # rises with each attempt. None has a restarted site catch up, and answer `Done`
+    cells: Annotated[int, Field(ge=0, le=MOST_CELLS)] = 0  # of the table for named numbers
+    longest: Annotated[int, Field(ge=0, le=LONGEST_NAME)] = 0  # name in that table, in bytes
+
+    @classmethod
+    def of(cls, request: "Request", training_nodes: int, sites: int) -> Self:
+        name = getattr(request, "name", "")
+        return cls(type(request).__name__, name, as_tensor(encode(request)), training_nodes, sites)
+
+
+@record
+class Masked:
+    """A site's part in a sum. On its own it cannot be told from random bytes."""
+
+    words: Tensor
+    wide: Tensor
+
+
+@record
+class NoKey:
+    """The answer of a site that has no masks, as after a restart."""
+
+
+@record
+class SharedModel:
+    """What the coordinator has learned so far under differential privacy: a linear model of a node's own columns."""
+
+    task: TaskName
+    encoder: dict[str, Any]
+    names: tuple[str, ...] = ()  # of the classes or labels that are common enough to be told
+    shares: tuple[float, ...] = ()  # of the nodes that have each
+    moments: Moments | None = None  # of labels that are numbers
+    features: tuple[int, ...] = ()  # those of the encoder that it reads
+    basis: Tensor | None = None  # from those to its inputs
+    weights: Tensor | None = None  # from its inputs and a constant to its outputs
+
+
+@record
+class Release:
+    """Asks, inside a `Sum`, for a statistic with Gaussian noise. The site charges it to its budget."""
+
+    statistic: Statistic
+    multiplier: Annotated[float, Field(ge=0.001, le=1e9)]  # the noise's deviation
+    model: SharedModel
+    round: int = 0
+    delta: Annotated[float, Field(ge=0, lt=1)] = 0.0  # the chance with which the name of one node's label is told
+
+
+@record
+class Conclude:
+    """Has a site build, score and refit its model from the shared one and its own search. The answer is `Done`."""
+
+    model: SharedModel
+    metric: MetricName | None  # None lets each site choose
+    search: SearchAlone  # its seconds are for the refit too
+    searches: bool  # whether the site runs that
+    refit: bool
+
+
+@record
 class Notice:
     """Tells a site's operator why nothing more is asked. The answer is `Done`."""
 
@@ -309,7 +431,7 @@ class Unprepared:
 class Failed:
     """The answer of a site that met an error. The error's text may hold ids and paths, so it stays at the site."""
 
-    cause: Literal["input", "changed", "size", "other"]
+    cause: Literal["input", "changed", "size", "other", "insecure", "budget"]
 
 
 Request = (
@@ -330,6 +452,11 @@ Request = (
     | Refit
     | Finish
     | Notice
+    | NewKey
+    | Group
+    | Sum
+    | Release
+    | Conclude
 )
 Reply = (
     Hello
@@ -345,8 +472,16 @@ Reply = (
     | Done
     | Unprepared
     | Failed
+    | Outline
+    | SignedKey
+    | Masked
+    | NoKey
 )
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Reply.__args__)}
+
+
+def as_tensor(content: bytes) -> Tensor:
+    return torch.from_numpy(np.frombuffer(bytearray(content), np.uint8))
 
 
 def encode(message: Request | Reply) -> bytes:

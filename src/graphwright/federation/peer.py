@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 from graphwright.base.errors import InputError
 from graphwright.federation import messages
-from graphwright.federation.checks import BadReply, check
+from graphwright.federation.checks import BadReply, check, check_secure
 from graphwright.targets.metric_state import MetricState
 from graphwright.transport.pipes import MOST_BYTES
+
+Told = messages.Description | messages.Outline  # what a site says of itself
+
+_PASSING = ("Train", "TrainMany", "Evolve", "NewKey", "Group", "Release")  # requests that no later one builds on
 
 
 class _Numbered(NamedTuple):
@@ -28,14 +32,13 @@ class Peer:
         absence: Why it was left out of the last exchange, if it was.
     """
 
-    def __init__(
-        self, name: str, call: Callable[[bytes], bytes], description: messages.Description | None, catching_up: float
-    ) -> None:
+    def __init__(self, name: str, call: Callable[[bytes], bytes], description: Told | None, catching_up: float) -> None:
         self._catching_up = catching_up
         self.name, self._call, self.description = name, call, description
         self.absence: str | None = None
-        self._standing: dict[tuple[type, str], _Numbered] = {}
+        self._standing: dict[tuple[type, str, str], _Numbered] = {}
         self._latest = _Numbered(0, messages.Hello(messages.PROTOCOL))
+        self._is_secure = False
         self._heard = 0  # the number of the last request that the site answered
         self._answer: Future[Any] | None = None
 
@@ -46,8 +49,12 @@ class Peer:
     def post(self, request: messages.Request) -> None:
         """Make this the request to ask. All but rounds have lasting effects, so they stand until replaced."""
         self._latest = _Numbered(self._latest.number + 1, request)
-        if not isinstance(request, messages.Train | messages.TrainMany | messages.Evolve):
-            self._standing[type(request), getattr(request, "name", "")] = self._latest
+        kind = request.kind if isinstance(request, messages.Sum) else type(request).__name__
+        if kind not in _PASSING:
+            standing = replace(request, number=None) if isinstance(request, messages.Sum) else request
+            self._standing[type(request), kind, getattr(request, "name", "")] = self._latest._replace(request=standing)
+        if isinstance(request, messages.Begin):
+            self._is_secure = request.secure
 
     def ask(self, blank: MetricState | None) -> Future[Any]:
         """Return the checked reply to come. It fails with `BadReply`, or with ``OSError`` if the line breaks."""
@@ -78,8 +85,12 @@ class Peer:
                 if isinstance(reply, messages.Unprepared):
                     self._heard = 0
                     break
-                check(request, reply, self.description, blank)
-                self._heard = number
+                if self._is_secure:
+                    check_secure(request, reply, self.description)
+                else:
+                    check(request, reply, self.description, blank)
+                if not isinstance(reply, messages.NoKey):  # with which it has not done what was asked
+                    self._heard = number
             else:
                 return reply
         raise BadReply("it forgot the run twice")

@@ -3,18 +3,18 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 from graphwright.base.errors import InputError
 from graphwright.federation import messages
-from graphwright.federation.channel import Channel
+from graphwright.federation.channel import Channel, empty_reply
 from graphwright.federation.checks import BadReply, is_finite
-from graphwright.federation.peer import Peer
+from graphwright.federation.peer import Peer, Told
 from graphwright.tables.options import TaskName
 from graphwright.targets.agreement import SCORERS, scorer_of
 from graphwright.targets.metric_state import MetricState
@@ -24,6 +24,7 @@ _TIMEOUT = 120.0
 _PATIENCE = 10  # time-outs for which the run waits when too few sites answer
 _TICK = 0.1  # seconds between looks at the lines
 _NOT_FINITE = "its weights were not finite"
+_GROUP_AWAY = "a site of its group was away"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class RemoteSites:
     minimum: int  # of sites in a round
     timeout: float
     task: TaskName | None = None  # for which the sites are to read their labels
+    is_minimum_given: bool = False
 
     @classmethod
     def of(cls, lines: Lines, minimum: int | None, timeout: float | None, task: Any = None) -> Self:
@@ -44,7 +46,11 @@ class RemoteSites:
             raise InputError(f"--site-timeout {timeout:g} is not valid.\nGive a number of seconds, up to a day.")
         if task is not None and task not in SCORERS:
             raise InputError(f"there is no task {task!r}.\nThe tasks are: {', '.join(SCORERS)}.")
-        return cls(lines, minimum or sites // 2 + 1, timeout or _TIMEOUT, task)
+        return cls(lines, minimum or sites // 2 + 1, timeout or _TIMEOUT, task, minimum is not None)
+
+    def for_sums(self) -> Self:
+        """Under secure aggregation, every site is needed unless the user says otherwise."""
+        return self if self.is_minimum_given else replace(self, minimum=len(self.lines.sites))
 
     def notify(self, sites: Sequence[str], notice: messages.Notice) -> None:
         """Tell those of these sites that can be reached."""
@@ -75,7 +81,7 @@ class RemoteChannel(Channel):
         self._counting = threading.Lock()
         self._blank: MetricState | None = None
 
-    def gather(self, begin: messages.Begin, members: Mapping[str, messages.Description] | None) -> None:
+    def gather(self, begin: messages.Begin, members: Mapping[str, Told] | None) -> None:
         """Settle who takes part: the ``members`` of a resumed run, or else those who answer now."""
         names = self._lines.sites if members is None else [*members]
         self.peers = [
@@ -94,22 +100,25 @@ class RemoteChannel(Channel):
             self.peers = [*filter(replies.__contains__, self.peers)]
             for peer in self.peers:
                 peer.description = replies[peer]
-        self.sites = len(self.peers)
+        self.sites = self.members = len(self.peers)
 
     def exchange(self, requests: messages.Request | Sequence[messages.Request]) -> list[Any]:
         each = list(requests) if isinstance(requests, Sequence) else [requests] * self.sites
         first, seconds, minimum = each[0], self._timeout, self._minimum
         awaited = [peer for peer in self.peers if not peer.absence]
+        is_scoring = isinstance(first, messages.Score) or (isinstance(first, messages.Sum) and first.kind == "Score")
         match first:
             case messages.Describe():
                 return [peer.description for peer in self.peers]
-            case messages.Survey():  # what is agreed without a site might be more than it can compute
+            case messages.Survey() | messages.Sum(kind="Describe" | "Survey"):
+                # What is agreed without a site might be more than it can compute.
                 seconds, minimum = _PATIENCE * seconds, self.sites
             case messages.Agree():
                 self._blank = scorer_of(first.target, first.metric).blank
-            case messages.SearchAlone() | messages.Refit():
-                seconds = _PATIENCE * seconds if first.seconds is None else seconds + first.seconds
-            case messages.Score() if len(awaited) < self.sites and not self._interrupt.is_set():
+            case messages.SearchAlone() | messages.Refit() | messages.Conclude():
+                more = first.search.seconds if isinstance(first, messages.Conclude) else first.seconds
+                seconds = _PATIENCE * seconds if more is None else seconds + more
+            case _ if is_scoring and len(awaited) < self.sites and not self._interrupt.is_set():
                 away = ", ".join(peer.name for peer in self.peers if peer.absence)
                 self._tell(f"Waiting up to {seconds:g} s for {away}, which must be here at the end to get a model.")
                 awaited = self.peers
@@ -120,16 +129,23 @@ class RemoteChannel(Channel):
         for peer, request in zip(self.peers, each, strict=True):
             peer.post(request)
         answers, _ = self._collect(seconds, minimum, awaited)
-        replies = [answers.get(peer) or self._empty_reply(x) for peer, x in zip(self.peers, each, strict=True)]
+        replies = [answers.get(peer) or empty_reply(x, self._blank) for peer, x in zip(self.peers, each, strict=True)]
         match first:
             case messages.Train():
                 return self._screened(first, replies)
             case messages.TrainMany():
                 jobs = [self._screened(job, [x.rounds[k] for x in replies]) for k, job in enumerate(first.rounds)]
                 return [*map(messages.TrainedMany, zip(*jobs, strict=True))]
-            case messages.Score():
-                self.unscored = [peer.name for peer in self.peers if peer.absence]
+        if is_scoring:
+            self.unscored = [peer.name for peer in self.peers if peer not in self._of_use(answers)]
         return replies
+
+    def _of_use(self, peers: Collection[Peer]) -> set[Peer]:
+        """Return those of some sites whose whole group is among them."""
+        if self.groups is None:
+            return set(peers)
+        groups = ([self.peers[k] for k in group] for group in self.groups)
+        return {peer for group in groups if all(x in peers for x in group) for peer in group}
 
     def _call(self, site: str, request: bytes) -> bytes:
         reply = self._lines.call(site, request, max(self._longest, _PATIENCE * self._timeout))
@@ -164,24 +180,29 @@ class RemoteChannel(Channel):
                 if unasked and self._lines.is_open(peer.name):
                     asked[peer] = peer.ask(self._blank)
             now, stopping = time.monotonic(), self._interrupt.is_set()
-            if len(replies) >= minimum:
+            if len(self._of_use(replies)) >= minimum:
                 if short:  # those who are a moment behind the last one needed should not lose the round
                     deadline, short = now + self._timeout, False
                 pending = asked or (not stopping and any(x not in replies and x not in faults for x in awaited))
                 if not pending or now > deadline:
                     break
-            elif stopping and len(replies) + len(asked) < minimum:
+            elif stopping and len(self._of_use({*replies, *asked})) < minimum:
                 raise KeyboardInterrupt
-            elif len(self.peers) - len(faults) < minimum or now > give_up:
+            elif len(self._of_use({*self.peers} - {*faults})) < minimum or now > give_up:
                 self._lines.check()
                 causes = {peer: faults.get(peer, self._silence(peer)) for peer in self.peers if peer not in replies}
+                if self.groups is not None:
+                    raise InputError(
+                        f"a sum needs every site of its group, and these cannot go on: {_named(causes)}.\n"
+                        "Bring them back or raise --site-timeout, and repeat the command with --resume."
+                    )
                 raise InputError(
                     f"fewer than {minimum} of the {len(self.peers)} sites can go on: {_named(causes)}.\n"
                     "Bring them back, lower --min-sites or raise --site-timeout, and repeat the command with --resume."
                 )
             elif now > deadline and not short:
                 short = True
-                self._tell(f"Only {len(replies)} of the {minimum} sites needed have answered. Waiting.")
+                self._tell(self._waiting(replies, minimum))
             elif starting and now > deadline:
                 self._lines.check()
             if asked:
@@ -195,28 +216,17 @@ class RemoteChannel(Channel):
             peer.absence = absence
         return replies, faults
 
+    def _waiting(self, replies: Collection[Peer], minimum: int) -> str:
+        if self.groups is None:
+            return f"Only {len(replies)} of the {minimum} sites needed have answered. Waiting."
+        away = ", ".join(peer.name for peer in self.peers if peer not in replies)
+        return f"Waiting for {away}, as a sum needs every site of its group."
+
     def _silence(self, peer: Peer) -> str:
         return "it did not answer in time" if self._lines.is_open(peer.name) else "it was not connected"
 
     def rounds_missed(self, site: str) -> int:
         return sum(len(rounds) for sites in self.missed.values() for rounds in sites.get(site, {}).values())
-
-    def _empty_reply(self, request: messages.Request) -> Any:
-        blank: Any = self._blank
-        match request:
-            case messages.Train():
-                return messages.Trained({}, blank if request.validate else None)
-            case messages.TrainMany():
-                return messages.TrainedMany(tuple(map(self._empty_reply, request.rounds)))
-            case messages.Evolve():
-                return messages.Evolved({}, (), ())
-            case messages.Weigh() | messages.Adapt():
-                return messages.Weighed()
-            case messages.Decide():
-                return messages.Tallies({request.name: blank}, {})
-            case messages.Score():
-                return messages.Tallies(dict.fromkeys(request.names, blank), dict.fromkeys(request.names, blank))
-        return None
 
     def _screened(self, job: messages.Train, replies: list[Any]) -> list[Any]:
         """Leave out weights that are not finite, and note who missed this round."""
@@ -225,12 +235,18 @@ class RemoteChannel(Channel):
         # If too few are left, it is the job that has diverged, and its weights end it as they do in one process.
         if self.sites - len(causes) - len(wild) >= self._minimum:
             causes |= dict.fromkeys(wild, _NOT_FINITE)
+        self._note(job, causes)
+        return [empty_reply(job, self._blank) if k in causes else reply for k, reply in enumerate(replies)]
+
+    def note_missed(self, job: messages.Train, sites: Sequence[int]) -> None:
+        self._note(job, {k: self.peers[k].absence or _GROUP_AWAY for k in sites})
+
+    def _note(self, job: messages.Train, causes: Mapping[int, str]) -> None:
         if job.round == 0:
             self.missed.pop(job.job, None)  # a resumed run repeats an unfinished job
         for k, cause in causes.items():
             by_cause = self.missed.setdefault(job.job, {}).setdefault(self.peers[k].name, {})
             by_cause.setdefault(cause, []).append(job.round)
-        return [self._empty_reply(job) if k in causes else reply for k, reply in enumerate(replies)]
 
 
 def _named(causes: Mapping[Peer, str]) -> str:

@@ -47,6 +47,7 @@ class FederationSettings(NetworkSettings):
     fine_tune: Natural = 20  # local epochs at the end, which a site keeps only if they help it
     baselines: Baselines = ("local", "fedavg")
     networks: Annotated[tuple[str, ...], BeforeValidator(split_commas), Field(min_length=1)] = tuple(FIXED)
+    group_size: Annotated[int, Field(ge=3)] | None = None  # the fewest sites in a secure sum; None sums all
     beta: Annotated[float, Field(gt=0)] = 10.0  # of the Dirichlet partition: smaller gives more label skew
     prompt: PromptParts = ("task", "space", "strategy", "history")
     temperature: Temperature = 0.5

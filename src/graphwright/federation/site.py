@@ -1,6 +1,7 @@
 """A member of a federation. Its graph never leaves this object: `handle` is its only door."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -107,8 +108,18 @@ class Site:
                 self.models.refit(request, self._on_every_label(), self.context)
         return messages.Done()
 
+    @cached_property
+    def unagreed_data(self) -> SiteData:
+        """The data as it was before any agreement, which a resumed run compares."""
+        return SiteData(self.graph, self.split)
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        """The summary of its columns."""
+        return summarise(self.unagreed_data.known_nodes, [self.split.column])
+
     def _describe(self, seed: int) -> messages.Description:
-        data = SiteData(self.graph, self.split)  # as it was before any agreement, which a resumed run compares
+        data = self.unagreed_data
         graph, split = data.example_graph, self.split
         labels = SCORERS[graph.task].summarise(graph, split)
         return messages.Description(
@@ -116,7 +127,7 @@ class Site:
             len(split.train),
             len(split.validation),
             labels.counts,
-            summarise(data.known_nodes, [split.column]),
+            self.columns,
             profile_of(graph.edges, graph.n_nodes, Examples(split.train, graph.labels[split.train]), seed),
             labels.task,
             labels.moments,

@@ -9,7 +9,7 @@ import numpy as np
 from graphwright.federation import messages
 from graphwright.federation.alone import Alone, LocalModel
 from graphwright.federation.personal import Adaptation, Adapter, Members
-from graphwright.federation.weighing import LEAST_WEIGHT, federated_and_local, own_weights, shrunk
+from graphwright.federation.weighing import LEAST_WEIGHT, federated_and_local, likely_local_weight, own_weights, shrunk
 from graphwright.models.ensemble import Ensemble, Model
 from graphwright.models.known_nodes import KnownLabels
 from graphwright.models.members import EnsembleMember, blend, network_with
@@ -102,10 +102,19 @@ class SiteModels:
             with_spread(predicted, task, self._held_out_nodes) if len(task.train) else predicted
         )
         if self._local is not None:
-            federated, nodes = self.held_out["federated"].values, task.validation.nodes
-            local = task.target.adopt(self._local.predicted.model.target, self._local.for_weighing[nodes])
-            self._own_local_weights = federated_and_local(federated[nodes], local, task, request.seed)
+            self._own_local_weights = federated_and_local(*self._on_validation(self._local), task, request.seed)
         return messages.Weighed(self._own_local_weights)
+
+    def weigh_alone(self) -> float:
+        """Return the weight of the site's own model in a run that pools none. `decide` then takes it as it is."""
+        self._own_local_weights = ()
+        return 0.0 if self._local is None else likely_local_weight(*self._on_validation(self._local), self._task)
+
+    def _on_validation(self, local: LocalModel) -> tuple[np.ndarray, np.ndarray]:
+        """Return the predictions of the federated model, and those of the site's own."""
+        nodes = self._task.validation.nodes
+        own = self._task.target.adopt(local.predicted.model.target, local.for_weighing[nodes])
+        return self.held_out["federated"].values[nodes], own
 
     def decide(self, request: messages.Decide) -> None:
         """Give a model its decision rule. The ``result`` is first put together."""

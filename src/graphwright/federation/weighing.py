@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.special
 import torch
 
 from graphwright.search.auto.ensemble import greedy_weights
@@ -12,6 +13,7 @@ from graphwright.training.task import Task
 _HALF_TRUST = 200  # validation labels at which a site's own weights count as much as the pooled ones
 _FLATTERING = 50  # validation labels at which the odds for a site's own model are halved
 _FOLDS = 4
+_LEAST_LIKELY = 0.3  # weight of a site's own model beside one that was trained under noise
 LEAST_WEIGHT = 0.04
 
 
@@ -73,16 +75,34 @@ def pooled_weights(sites: Sequence[Sequence[float]], validation_nodes: Sequence[
     return np.average([sites[k] for k in given], 0, [validation_nodes[k] for k in given])
 
 
-def local_weights(pooled: float, training_nodes: Sequence[int], validation_nodes: Sequence[int]) -> list[float]:
-    """Return the pooled weight of the sites' own models as it applies to each site.
+def local_weight(pooled: float, training_nodes: int, usual: float) -> float:
+    """Return the pooled weight of the sites' own models as it applies to one site.
 
-    The pooled one describes the sites with many labels. With under half of their number, a site's own model is
-    likely to be worse than theirs, and its odds fall in proportion.
+    The pooled one describes the sites with many labels. With under half of their ``usual`` number, a site's own model
+    is likely to be worse than theirs, and its odds fall in proportion.
     """
-    usual = np.average(training_nodes, weights=validation_nodes)
     pooled = min(pooled, 1 - LEAST_WEIGHT)
-    odds = [pooled / (1 - pooled) * min(1.0, 2 * count / max(1.0, usual)) for count in training_nodes]
-    return [float(x / (1 + x)) for x in odds]
+    odds = pooled / (1 - pooled) * min(1.0, 2 * training_nodes / max(1.0, usual))
+    return float(odds / (1 + odds))
+
+
+def local_weights(pooled: float, training_nodes: Sequence[int], validation_nodes: Sequence[int]) -> list[float]:
+    usual = np.average(training_nodes, weights=validation_nodes)
+    return [local_weight(pooled, count, usual) for count in training_nodes]
+
+
+def likely_local_weight(federated: np.ndarray, local: np.ndarray, task: Task) -> float:
+    """Return the weight of a site's own model where none is pooled, from both models' predictions on validation.
+
+    It is the posterior mean, so a few labels leave it near the middle of its range, and many decide it.
+    """
+    target, y = task.target, task.validation.y
+    weights = np.linspace(_LEAST_LIKELY, 1, 15)
+    mixed = ((1 - weight) * federated[:, : target.width] + weight * local[:, : target.width] for weight in weights)
+    losses = np.array([target.loss_of_predictions(predictions, y) for predictions in mixed])
+    if target.task == "regression":  # errors of an unknown size
+        losses = np.log(np.abs(losses) + 1e-12) / 2
+    return float(scipy.special.softmax(-len(y) * losses) @ weights)
 
 
 def shrunk(own: Sequence[float], pooled: Sequence[float], validation_nodes: int) -> np.ndarray:

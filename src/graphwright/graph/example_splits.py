@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from graphwright.graph.example_rows import ExampleRows
-from graphwright.graph.splits import Split, make_split, with_validation
+from graphwright.graph.hops import id_keys
+from graphwright.graph.splits import DEFAULT_FRACTIONS, Split, make_split, shares_of, with_validation
 from graphwright.graph.time_splits import split_by_time
 from graphwright.tables.schema import Schema
 
@@ -18,8 +19,26 @@ def split_examples(examples: ExampleRows, spec: str | None, seed: int) -> Split:
         return split
     if not split.is_drawn:
         return _with_gap(split, examples.times, Schema.of(graph.reading).label_delay)
-    fractions = None if spec is None else [float(part.replace(",", ".")) for part in spec.split("/")]
-    return split_by_time(examples.times, graph.labelled, fractions, Schema.of(graph.reading).label_delay)
+    return split_by_time(examples.times, graph.labelled, _fractions(spec), Schema.of(graph.reading).label_delay)
+
+
+def split_by_id(examples: ExampleRows, spec: str | None, seed: int) -> Split:
+    """As `split_examples` with some validation, but a node's part depends on its id and the seed alone."""
+    graph = examples.graph
+    split = make_split(graph, spec, seed)
+    draws = id_keys(np.array([f"{seed} {name}" for name in graph.ids], object)) / 2.0**64
+    if split.is_drawn:
+        parts = np.searchsorted(shares_of(_fractions(spec) or DEFAULT_FRACTIONS).cumsum(), draws)
+        train, validation, test = (np.flatnonzero(graph.labelled & (parts == part)) for part in range(3))
+        return replace(split, train=train, validation=validation, test=test)
+    if len(split.validation):
+        return split
+    validates = draws[split.train] < 0.25
+    return replace(split, train=split.train[~validates], validation=split.train[validates])
+
+
+def _fractions(spec: str | None) -> list[float] | None:
+    return None if spec is None else [float(part.replace(",", ".")) for part in spec.split("/")]
 
 
 def _with_gap(split: Split, times: np.ndarray, delay: float | None) -> Split:

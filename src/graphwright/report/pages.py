@@ -98,6 +98,7 @@ def federation_page(result: Mapping[str, Any], search: Mapping[str, Any]) -> byt
         "federation.html",
         result,
         part="test" if result["scores"]["test"] else "validation",
+        is_private=result.get("privacy", {}).get("epsilon") is not None,
         weighed=any(site.get("local_weight") is not None for site in result["sites"].values()),
         classes=list(dict.fromkeys(name for site in result["sites"].values() for name in site.get("classes", ()))),
         chart=figures.progress([(end, entry["score"]) for end, entry in scored]),

@@ -203,6 +203,28 @@ def own_share(result: Mapping[str, Any]) -> str:
     return f"The site's own model has {weight:.0%} of the weight, and the federated networks the rest."
 
 
+NO_POOLED_SCORES = "No score leaves a site under differential privacy. Each site's operator has that site's own."
+MEAN_SCORES = (
+    "The pooled scores are means over the sites. They are exact, and outside the guarantee: this process holds every "
+    "site, and read them without the coordinator."
+)
+
+
+def protection(privacy: Mapping[str, Any]) -> str:
+    """Return sentences on what the coordinator saw of a federation, or of one site."""
+    groups = privacy["groups"]
+    over = f"{len(groups[0])} sites" if len(groups) == 1 else f"{len(groups)} groups of sites"
+    sentences = [f"The coordinator saw only sums over {over}."]
+    if privacy["epsilon"] is not None:
+        budget = f"ε {privacy['epsilon']:g} and δ {privacy['delta']:g}"
+        sentences.append(f"Each site's part has differential privacy for each node, at {budget}.")
+    if privacy["spent"] is not None:
+        in_all = privacy["spent_in_all_runs"]
+        sentences.append(f"This site spent ε {privacy['spent']:.3g} in this run.")
+        sentences += [f"Its ledger holds {in_all:.3g} for all runs."] if in_all and in_all > privacy["spent"] else []
+    return " ".join(sentences)
+
+
 def by_site(architectures: Sequence[str]) -> Sequence[str]:
     """Return each site's architecture, or one line if all have the same."""
     return [f"all sites: {architectures[0]}"] if len(set(architectures)) == 1 < len(architectures) else architectures

@@ -1,61 +1,57 @@
-"""A federation's results, and its run in one process: from graphs to a model for each site."""
+"""A federation's agreement and results, whether it runs in one process or across machines."""
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list
-from graphwright.evaluation.insights import insights, seconds_for_insights
-from graphwright.evaluation.result import FederatedResult, MemberWeight, Result, ScoredPart, ScoresByPart, SiteSummary
+from graphwright.evaluation.insights import insights
+from graphwright.evaluation.result import FederatedResult, MemberWeight, Result, ScoredPart, SiteSummary
 from graphwright.evaluation.scoring import Evaluation
 from graphwright.evaluation.shift import Profile
-from graphwright.federation.channel import Channel, InProcessChannel
-from graphwright.federation.coordinator import Conclusion, Coordinator, Simulation
-from graphwright.federation.fedsage import fedsage
+from graphwright.federation.channel import Channel
+from graphwright.federation.coordinator import Conclusion, Coordinator
 from graphwright.federation.messages import Finish
 from graphwright.federation.personal import Adaptation
+from graphwright.federation.private.site import PrivateSite
+from graphwright.federation.private.training import PrivateTraining
+from graphwright.federation.protection import Protection
+from graphwright.federation.secure.channel import SecureChannel
+from graphwright.federation.secure.masking import Masking
+from graphwright.federation.secure.summing import Summing
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
-from graphwright.graph.example_rows import examples_of
 from graphwright.graph.fingerprint import fingerprint
-from graphwright.graph.graph import Graph
-from graphwright.graph.splits import Split, own_split
+from graphwright.graph.splits import own_split
 from graphwright.models.ensemble import Ensemble, Model
-from graphwright.models.model import Encodings
 from graphwright.models.pipeline import Predicted
 from graphwright.relational.sharing import HashedAggregate
 from graphwright.report.pages import federation_page
-from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.data_warnings import data_warnings
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
-from graphwright.runs.prediction_tables import WHOLE_SPLIT, held_out_csv, split_csv
+from graphwright.runs.prediction_tables import held_out_csv
+from graphwright.runs.protected import (
+    PRIVATE_METHOD,
+)
 from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Session
-from graphwright.runs.whole_graph import NOT_SCORED, on_whole_graph
-from graphwright.runtime.context import RunContext
-from graphwright.runtime.devices import Placement
 from graphwright.search.asking import Asker
-from graphwright.search.memory import for_a_site
 from graphwright.search.options import Options
-from graphwright.search.resources import resources_at_a_site
 from graphwright.targets import metric_state
 from graphwright.targets.classes import Classes
 from graphwright.targets.label_warnings import UNCALIBRATED, label_warnings
+from graphwright.targets.metrics import check_metric
 
-Labelling = tuple[Graph, Split]
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
 _PARTS = ("validation", "test")
-_LEAST_TRAINING_SHARE = 0.4  # of the time after the agreement, whatever the closing is thought to take
-_WHOLE_GRAPH_SHARE = 0.25  # of that time: the most that training gives up for the scores on the uncut graph
-_GRACE = 2.0  # seconds past the limit, for what is not needed to end with a model
 
 
 @dataclass(frozen=True)
@@ -110,80 +106,6 @@ class FederatedRun:
         return read_folder(path, is_needed, parse)
 
 
-def federate(
-    labellings: Mapping[str, Labelling],
-    whole: Labelling | None,
-    refit: bool,
-    settings: FederationSettings,
-    asker: Asker,
-    options: Options,
-    session: Session,
-    request: Mapping[str, Any],
-) -> FederatedRun:
-    """Run PFGNAS. ``whole`` is the graph that the sites were cut from, if any."""
-
-    def work(context: RunContext) -> FederatedRun:
-        placement = Placement.named(options.device, context.notes.append)
-        allot = partial(for_a_site, options.memory_limit, len(labellings), placement)
-        plan = partial(resources_at_a_site, options, placement)
-        sites = [Site(name, graph, split, context, allot, plan) for name, (graph, split) in labellings.items()]
-        channel = InProcessChannel([site.handle for site in sites])
-        coordinator = agree(channel, [*labellings], settings, asker, options, session)
-        doubts = {site.name: [*doubts_about(site, sites), *site.doubts] for site in sites}
-        warnings = [f"Site {name}: {warning}" for name, found in doubts.items() for warning in found]
-        for warning in warnings:
-            session.tell(f"Warning: {warning}")
-        of_loading = [f"Site {site.name}: {warning}" for site in sites for warning in site.graph.warnings]
-        warnings = [*(whole[0].warnings if whole else ()), *of_loading, *warnings]
-        context.phases.end("agreement")
-
-        closing = finishing = seconds_to_finish(sites, coordinator.settings)
-        for_whole_graph = 0.0
-        uncut = None if sites[0].data.is_typed else whole
-        if whole is not None and uncut is None:
-            context.notes.append("With linked tables or timed examples, the models are not scored on the uncut graph.")
-        if uncut is not None:
-            encoding = context.phases.seconds["agreement"] / 2  # the rest went into describing the columns
-            for_whole_graph = seconds_for_whole_graph(sites, coordinator.settings, uncut[0].n_edges, encoding)
-            if for_whole_graph < _WHOLE_GRAPH_SHARE * context.deadline.remaining:
-                closing += for_whole_graph
-        training = context.lasting(
-            max(context.deadline.remaining - closing, _LEAST_TRAINING_SHARE * context.deadline.remaining)
-        )
-        for site in sites:
-            site.context = training
-        simulation = Simulation(partial(_run_fedsage, sites, coordinator), uncut is not None)
-        conclusion = coordinator.run(training, refit, simulation)
-
-        with context.phases.timed("predicting"):
-            # Half of the finishing is still to do, and measuring which columns matter gives way to it.
-            seconds = seconds_for_insights(context) if finishing / 2 < context.deadline.remaining + _GRACE else 0.0
-            runs = {}
-            for k, site in enumerate(sites):
-                run = site_run(site, finish_for(conclusion, k), seconds / len(sites))
-                runs[site.name] = run.with_result(warnings=[*site.graph.warnings, *doubts[site.name]])
-            if uncut is not None:
-                of_all = {WHOLE_SPLIT: split_csv(examples_of(uncut[0]), uncut[1], conclusion.refitted)}
-                runs = {name: replace(run, extras={**run.extras, **of_all}) for name, run in runs.items()}
-            summaries = {name: summary_of(run.result) for name, run in runs.items()}
-            result = result_of(coordinator, conclusion, summaries, warnings)
-        if uncut is not None:
-            with context.phases.timed("whole_graph"):
-                result = _with_whole_graph(result, sites, uncut, for_whole_graph, context)
-        return FederatedRun(result, conclusion.record, runs)
-
-    return session.run(options, request, work, FederatedRun.load)
-
-
-def _run_fedsage(sites: Sequence[Site], coordinator: Coordinator, context: RunContext) -> None:
-    def train() -> list[torch.Tensor]:
-        tasks, seed = [site.task for site in sites], coordinator.asker.seed
-        return [*map(torch.tensor, fedsage(tasks, coordinator.settings, coordinator.scorer, seed, context))]
-
-    for site, values in zip(sites, context.checkpoint.remember("fedsage", train), strict=True):
-        site.models.keep_predictions("fedsage", values.numpy())
-
-
 def agree(
     channel: Channel,
     names: Sequence[str],
@@ -191,17 +113,53 @@ def agree(
     asker: Asker,
     options: Options,
     session: Session,
+    protection: Protection,
     aggregates: tuple[HashedAggregate, ...] | None = None,
 ) -> Coordinator:
-    try:
+    with _naming(names):
+        if protection.secure:
+            channel = SecureChannel(_summing(channel, names, settings, options, session))
         coordinator = Coordinator(channel, settings, asker, options.metric, aggregates)
-    except InputError as error:
-        raise InputError(f"{error}\nThe sites are, in order: {quote_list(names, 100)}.") from error
     session.tell_guesses(coordinator.encoder)
     session.tell(f"The sites agree on {coordinator.scorer.in_words}.")
     if shared := len(coordinator.aggregates):
         session.tell(f"The federated networks read {counted(shared, 'aggregate')} that all sites' tables give.")
     return coordinator
+
+
+def agree_privately(
+    channel: Channel,
+    names: Sequence[str],
+    settings: FederationSettings,
+    options: Options,
+    session: Session,
+    protection: Protection,
+) -> tuple[Summing, PrivateTraining]:
+    assert protection.privacy is not None
+    with _naming(names):
+        summing = _summing(channel, names, settings, options, session)
+        training = PrivateTraining(summing, protection.privacy)
+        check_metric(options.metric, training.model.task)
+    session.tell_guesses(training.encoder)
+    return summing, training
+
+
+def _summing(
+    channel: Channel, names: Sequence[str], settings: FederationSettings, options: Options, session: Session
+) -> Summing:
+    summing = Summing(channel, settings.group_size, options.seed)
+    for group in summing.groups:
+        session.tell(f"The coordinator sees only sums over {quote_list([names[k] for k in group], 100)}.")
+    return summing
+
+
+@contextmanager
+def _naming(names: Sequence[str]) -> Iterator[None]:
+    """The agreement's errors count the sites from 1."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error}\nThe sites are, in order: {quote_list(names, 100)}.") from error
 
 
 def summary_of(result: Result) -> SiteSummary:
@@ -226,7 +184,9 @@ def result_of(
 
     scores = {name: {part: scorer.scores(pooled(name, part)) for part in _PARTS} for name in conclusion.states[0].test}
     on = "test" if scores["result"]["test"] else "validation"
-    described = zip(sites.items(), coordinator.sites, strict=True)
+    if not isinstance(coordinator.channel, SecureChannel):
+        described = zip(sites.items(), coordinator.sites, strict=True)
+        sites = {name: replace(summary, classes=description.classes) for (name, summary), description in described}
     return FederatedResult(
         method="pfgnas",
         controller=coordinator.asker.controller,
@@ -240,7 +200,7 @@ def result_of(
         chosen=record["finalists"][: len(conclusion.chosen)],
         candidates=len(record["candidates"]),
         origins=dict(Counter(entry["origin"] for entry in record["candidates"])),
-        sites={name: replace(summary, classes=description.classes) for (name, summary), description in described},
+        sites=dict(sites),
         refitted=conclusion.refitted,
         bytes=coordinator.channel.traffic,
         tokens={
@@ -253,7 +213,7 @@ def result_of(
 
 def finish_for(conclusion: Conclusion, site: int, interrupted: bool = False) -> Finish:
     chosen = [entry["architectures"][site] for entry in conclusion.record["finalists"][: len(conclusion.chosen)]]
-    baselines = tuple(sorted(conclusion.states[site].test.keys() - {"result", "majority"}))
+    baselines = tuple(sorted(conclusion.states[0].test.keys() - {"result", "majority"}))
     return Finish(" + ".join(chosen), baselines, conclusion.refitted, interrupted)
 
 
@@ -301,6 +261,12 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     return Run.of(final, rows, site.split, held_out_csv(rows, site.split, scored), result, {"trials": []}, explained)
 
 
+def private_site_run(site: Site, door: Masking, seconds: float = 2.0) -> Run:
+    """As `site_run`, for a site that has concluded on its own."""
+    assert isinstance(door.contributor, PrivateSite) and door.contributor.conclusion
+    return site_run(site, door.contributor.conclusion, seconds).with_result(method=PRIVATE_METHOD)
+
+
 def _members_of(model: Model) -> list[MemberWeight] | None:
     """Return the members of a site's ensemble of the federated model and its own, the heaviest first."""
     if not isinstance(model, Ensemble):
@@ -313,23 +279,3 @@ def _members_of(model: Model) -> list[MemberWeight] | None:
         MemberWeight(number, name, share)
         for number, (name, share) in enumerate(sorted(shares.items(), key=lambda pair: -pair[1]))
     ]
-
-
-def _with_whole_graph(
-    result: FederatedResult, sites: Sequence[Site], whole: Labelling, seconds: float, context: RunContext
-) -> FederatedResult:
-    """Add the scores on the uncut graph, unless the ``seconds`` that they take would pass the limit by much."""
-    too_late, encodings = seconds > context.deadline.remaining + _GRACE, Encodings(whole[0])
-    if too_late:
-        context.shortened("the scoring: the models were not scored on the uncut graph")
-
-    def extended(name: str, scores: ScoresByPart) -> ScoresByPart:
-        if name == "majority":
-            return scores
-        return scores | (
-            NOT_SCORED if too_late or name == "fedsage" else on_whole_graph(sites, name, encodings, *whole)
-        )
-
-    baselines = {name: extended(name, scores) for name, scores in result.baselines.items()}
-    # The local stage fits a model to one site's class mix, which is not the whole graph's. `shared` is from before it.
-    return replace(result, scores=extended("shared", result.scores), baselines=baselines)

@@ -6,6 +6,7 @@ import traceback
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,21 @@ from graphwright.base.files import write_atomically
 from graphwright.base.records import from_json
 from graphwright.base.wording import counted
 from graphwright.federation import messages
+from graphwright.federation.private.accounting import check_available
+from graphwright.federation.private.ledger import LEDGER, Ledger
+from graphwright.federation.private.site import PrivateSite
+from graphwright.federation.private.training import whole_charge
+from graphwright.federation.protection import Protection
+from graphwright.federation.secure.identities import KitIdentity
+from graphwright.federation.secure.masking import Masking
 from graphwright.federation.site import Site
 from graphwright.graph.example_rows import examples_of
-from graphwright.graph.example_splits import split_examples
+from graphwright.graph.example_splits import split_by_id, split_examples
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
-from graphwright.runs.federating import doubts_about, site_run
+from graphwright.runs.federating import doubts_about, private_site_run, site_run
 from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, claimed, write_folder
+from graphwright.runs.protected import privacy_at
 from graphwright.runtime.checkpoint import Checkpoint
 from graphwright.runtime.context import RunContext
 from graphwright.runtime.devices import Placement
@@ -33,6 +42,7 @@ from graphwright.search.memory import for_a_site
 from graphwright.search.options import Options
 from graphwright.search.resources import resources_at_a_site
 from graphwright.targets.agreement import for_task
+from graphwright.transport.kits import Kit
 from graphwright.transport.pipes import MOST_BYTES
 
 _NOTICES = {
@@ -49,6 +59,14 @@ def _is_unfinished(out: Path) -> bool:
 def claim(out: Path, overwrite: bool) -> None:
     """Refuse a folder that is taken. One in which this site has an unfinished run is its own."""
     check_free(out, overwrite or _is_unfinished(out))
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """What a site demands of any run, and the kit that holds its identity and its ledger."""
+
+    demanded: Protection = field(default_factory=Protection)
+    kit: Kit | None = None
 
 
 class SiteClient:
@@ -71,6 +89,7 @@ class SiteClient:
         memory_limit: int | None = None,
         overwrite: bool = False,
         jobs: int | None = None,
+        safeguards: Safeguards | None = None,
     ) -> None:
         held = ExitStack()
         held.enter_context(claimed(out, overwrite or _is_unfinished(out)))
@@ -80,7 +99,9 @@ class SiteClient:
         options = from_json(Options, {"jobs": jobs, "memory_limit": memory_limit and f"{memory_limit}B"}, "the option")
         self._plan = partial(resources_at_a_site, options, placement)
         self._name, self._graph, self._out, self._tell = name, graph, out, tell
+        self._safeguards = safeguards or Safeguards()
         self._site: Site | None = None
+        self._door: Masking | None = None  # under secure aggregation
         self._context = RunContext()
         self._step = ""
         self._leave_at = math.inf
@@ -99,7 +120,7 @@ class SiteClient:
         asked = "unreadable"
         try:
             request = messages.decode(content)
-            asked = type(request).__name__
+            asked = type(request).__name__ + (f" of {request.kind}" if isinstance(request, messages.Sum) else "")
             # A request comes again if its reply was lost, and must not train twice.
             if self._last is None or self._last[0] != content:
                 self._last = None
@@ -136,7 +157,12 @@ class SiteClient:
         if self._site is None:
             return messages.Unprepared()
         if isinstance(request, messages.Finish):
-            return self._finish(self._site, request)
+            finished = self._finish(self._site, request)
+            return messages.Done() if self._door else finished
+        return self._door.handle(request) if self._door else self._answer(request)
+
+    def _answer(self, request: messages.Request) -> messages.Reply:
+        assert self._site is not None
         if (step := _step_of(request)) and step != self._step:
             self._step = step
             self._tell(f"{step}: started")
@@ -148,9 +174,14 @@ class SiteClient:
         return reply
 
     def _begin(self, request: messages.Begin) -> messages.Reply:
-        self._site, self._leave_at = None, math.inf
+        self._site, self._door, self._leave_at = None, None, math.inf
+        kit, protection = self._safeguards.kit, Protection(request.secure or bool(request.privacy), request.privacy)
+        own_budget = self._safeguards.demanded.privacy
+        ledger = Ledger(kit.path / LEDGER if kit and request.privacy else None, own_budget)
+        if refused := self._refusal(protection, request.run, ledger):
+            return refused
         graph = for_task(self._graph, request.task) if request.task else self._graph
-        split = split_examples(examples_of(graph), request.split, request.seed)
+        split = (split_by_id if request.privacy else split_examples)(examples_of(graph), request.split, request.seed)
         file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
         try:
             checkpoint = Checkpoint(file)
@@ -170,24 +201,53 @@ class SiteClient:
         earlier = checkpoint.earlier_seconds
         seconds = {"before_resuming": earlier} if earlier else {}
         self._context = RunContext(checkpoint=checkpoint, phases=Phases(time.monotonic() - earlier, seconds))
-        self._site = Site(self._name, graph, split, self._context, self._allot, self._plan)
-        self._tell("The run goes on." if again else "A run begins.")
+        site = Site(self._name, graph, split, self._context, self._allot, self._plan)
+        if protection.secure:
+            assert kit is not None
+            self._door = protection.door(site, self._answer, KitIdentity(kit), request.run, ledger)
+        self._site = site
+        self._tell(f"{'The run goes on' if again else 'A run begins'}{_in_words(protection)}.")
         self._warnings = doubts_about(self._site, [self._site])
         for warning in self._warnings:
             self._tell(f"Warning: {warning}")
         return messages.Done()
 
+    def _refusal(self, protection: Protection, run: str, ledger: Ledger) -> messages.Failed | None:
+        """Refuse a run that has less protection than this site demands, or that its budget cannot pay for."""
+        demanded, asked = self._safeguards.demanded, protection.privacy
+        if (demanded.secure and not protection.secure) or (demanded.privacy and not asked):
+            flag = "--epsilon" if demanded.privacy else "--secure"
+            self._tell(
+                f"error: the coordinator began a run without {flag}, and this site has refused it.\n"
+                f"Ask its operator to pass {flag}. This site waits for the next run."
+            )
+            return messages.Failed("insecure")
+        if asked:
+            check_available()
+        is_new = all(charge.run != run for charge in ledger.charges)
+        if asked and demanded.privacy and is_new and not ledger.allows(whole_charge(run, asked), asked):
+            self._tell(
+                f"error: the coordinator began a run at ε {asked.epsilon:g} and δ {asked.delta:g}, and this site has "
+                f"refused it. It allows ε {demanded.privacy.epsilon:g} at δ {demanded.privacy.delta:g} for all runs "
+                f"together, and has spent {ledger.spent(demanded.privacy.delta):.3g}.\n"
+                "Ask for a run with a lower --epsilon, or join with a higher one."
+            )
+            return messages.Failed("budget")
+        return None
+
     def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
-        context = self._context
+        context, door = self._context, self._door
         context.phases.end("training")
         with context.phases.timed("scoring"):
-            run = site_run(site, request)
+            is_private = door is not None and isinstance(door.contributor, PrivateSite)
+            run = private_site_run(site, door) if door and is_private else site_run(site, request)
         missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
         run = run.with_result(
             seconds=context.phases.with_total(),
             interrupted=request.interrupted,
             notes=list(dict.fromkeys(context.notes)) + missed,
             warnings=[*site.graph.warnings, *self._warnings, *site.doubts],
+            privacy=door and privacy_at(door),
         )
         write_folder(self._out, run.files(), finished=not request.interrupted)
         self.result = run.result.to_json()
@@ -198,6 +258,12 @@ class SiteClient:
         nodes, scores, baselines, fine_tuned = (self.result[x] for x in ("nodes", "scores", "baselines", "fine_tuned"))
         gain, local_weight = run.result.gain_from_joining, run.result.local_weight
         return messages.Finished(nodes, scores, baselines, fine_tuned, local_weight, gain)
+
+
+def _in_words(protection: Protection) -> str:
+    if budget := protection.privacy:
+        return f", with differential privacy at ε {budget.epsilon:g} and δ {budget.delta:g}"
+    return ", with secure aggregation" if protection.secure else ""
 
 
 def _step_of(request: messages.Request) -> str | None:

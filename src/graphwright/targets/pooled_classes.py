@@ -20,7 +20,14 @@ from graphwright.targets.decision import Decision
 from graphwright.targets.intervals import RESAMPLES, from_bootstrap, wilson
 from graphwright.targets.metric_state import ClassCounts, resampled
 from graphwright.targets.metrics import ACCURACY, METRICS, Metric, MetricName, RankingMetric
-from graphwright.targets.pooling import FEWEST_TO_JUDGE, LabelSummary, PooledScorer, skew_of_counts, totals_by_name
+from graphwright.targets.pooling import (
+    BORROWED,
+    FEWEST_TO_JUDGE,
+    LabelSummary,
+    PooledScorer,
+    skew_of_counts,
+    totals_by_name,
+)
 from graphwright.targets.thresholds import best_threshold, provisional_decision
 
 
@@ -108,6 +115,11 @@ class PooledClasses(PooledScorer[Classes]):
 
     def outputs_for(self, predictions: np.ndarray) -> Tensor:
         return torch.tensor(predictions).float().clamp(min=1e-6).log()
+
+    def own_bias(self, train: Examples) -> np.ndarray:
+        usual = self.target.counts / self.target.counts.sum()
+        own = (np.bincount(train.y, minlength=self.target.width) + BORROWED * usual) / (len(train) + BORROWED)
+        return np.log(own / usual)
 
     def can_judge(self, validation: Examples) -> bool:
         """Metrics other than accuracy rest on the rarer classes."""

@@ -19,7 +19,7 @@ from graphwright.targets.intervals import FEW, RESAMPLES, from_spread
 from graphwright.targets.label_sets import LabelRule, LabelSets
 from graphwright.targets.metric_state import BIN_ENDS, LabelCounts, resampled
 from graphwright.targets.metrics import AVERAGE_PRECISION, MACRO_F1, METRICS, Metric, MetricName, RankingMetric
-from graphwright.targets.pooling import LabelSummary, PooledScorer, skew_of_counts, totals_by_name, vary
+from graphwright.targets.pooling import BORROWED, LabelSummary, PooledScorer, skew_of_counts, totals_by_name, vary
 from graphwright.targets.thresholds import LEAST_THRESHOLD
 
 
@@ -110,6 +110,11 @@ class PooledSets(PooledScorer[LabelSets]):
 
     def outputs_for(self, predictions: np.ndarray) -> Tensor:
         return (torch.tensor(predictions).logit(1e-6) - self._prior).float()
+
+    def own_bias(self, train: Examples) -> np.ndarray:
+        counts = torch.as_tensor(train.y[:, : self.target.width].sum(0))
+        own = (counts + BORROWED * self._prior.sigmoid()) / (len(train) + BORROWED)
+        return (own.logit() - self._prior).numpy()
 
     def can_judge(self, validation: Examples) -> bool:
         return len(validation) >= FEW and vary(validation.y)

@@ -25,6 +25,7 @@ from graphwright.targets.target import Target
 from graphwright.targets.transform import Moments
 
 FEWEST_TO_JUDGE = 10
+BORROWED = 4  # labels of the federation's mix, that are counted with a site's own
 _WORST = -1e100  # below any signed score of real predictions
 
 T = TypeVar("T", bound=Target)
@@ -132,6 +133,10 @@ class PooledScorer(ABC, Generic[T]):
     @abstractmethod
     def outputs_for(self, predictions: np.ndarray) -> Tensor:
         """Return the outputs of a network that predicts these."""
+
+    def own_bias(self, train: Examples) -> np.ndarray:
+        """Return what Bayes' rule adds to a network's outputs, from the federation's mix of labels to a site's."""
+        return np.zeros(self.target.width)
 
     @abstractmethod
     def can_judge(self, validation: Examples) -> bool:

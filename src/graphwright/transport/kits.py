@@ -1,6 +1,7 @@
 """A kit: the folder with which one member of a consortium proves who it is."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ ADMIN = "coordinator@consortium.invalid"  # NVFlare wants an address as the name
 ORGANISATION = "consortium"
 
 Role = Literal["coordinator", "site"]
+
+
+def is_site_name(name: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name) is not None
 
 
 @record

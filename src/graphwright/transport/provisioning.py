@@ -12,11 +12,10 @@ from pathlib import Path
 from graphwright.base.errors import InputError
 from graphwright.base.records import to_json
 from graphwright.transport import check_available
-from graphwright.transport.kits import ADMIN, CARD, COORDINATOR, FORMAT, ORGANISATION, Card
+from graphwright.transport.kits import ADMIN, CARD, COORDINATOR, FORMAT, ORGANISATION, Card, is_site_name
 from graphwright.transport.policy import local_files
 
 _MOST_SITES = 100
-_SITE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?"
 _ADDRESS = re.compile(rf"(?P<host>{_LABEL}(\.{_LABEL})*):(?P<port>[0-9]{{1,5}})")
 _RESERVED = (COORDINATOR, "server", "server_parent")
@@ -54,7 +53,7 @@ def _check_names(sites: Sequence[str], host: str) -> None:
         raise InputError(f"a consortium has 1 to {_MOST_SITES} sites, not {len(sites)}.\nGive a name for each.")
     taken = {*_RESERVED, host.casefold()}
     for site in sites:
-        if not _SITE.fullmatch(site):
+        if not is_site_name(site):
             raise InputError(f"{site!r} cannot name a site.\nUse up to 40 ASCII letters, digits, - and _.")
         if site.casefold() in taken:
             raise InputError(f"the name {site!r} is taken.\nGive each site a name of its own.")

@@ -1,0 +1,1 @@
+"""Differential privacy: all that a site sends is clipped, noised and charged to its budget."""

@@ -1,0 +1,1 @@
+"""Secure aggregation: a coordinator that learns only sums over groups of sites."""
