@@ -9,6 +9,7 @@ import argparse
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from graphwright.readers.synthetic import planted_classes
 from graphwright.targets.formulas import curve, roc_auc
 
 SECONDS = {"twitch-split": 100, "twitch-few": 100, "cora-3": 60, "cora-10": 60, "citeseer-3": 60, "citeseer-10": 60}
+EPSILONS = (1, 4, 8)
+PROTECTED = {"secure": {"secure": True}} | {f"epsilon={x}": {"epsilon": x} for x in EPSILONS}  # ways, for twitch-few
 # FedAvg's nine networks with every round, no time limit, and as little else as the settings allow.
 _FEDAVG = {"baselines": "fedavg", "patience": 100, "warm_start": False, "iterations": 0, "fine_tune": 0}
 
@@ -39,8 +42,8 @@ class Federation:
             parts, _ = self._federated(None, {})._cut(self._given, 0)
             self.sites = {name: with_parts(x, y.train, y.validation, y.test) for name, (x, y) in parts.items()}
 
-    def _federated(self, seconds: float | None, settings: dict) -> FederatedClassifier:
-        options = {"time_limit": seconds, "metric": self._metric, "seed": self._seed, "jobs": 1}
+    def _federated(self, seconds: float | None, settings: dict, **protection: Any) -> FederatedClassifier:
+        options = {**protection, "time_limit": seconds, "metric": self._metric, "seed": self._seed, "jobs": 1}
         return FederatedClassifier("evolution", **options, **self._layout, settings=self._settings | settings)
 
     def _fit(self, graph: Graph, seconds: float) -> NodeClassifier:
@@ -57,8 +60,8 @@ class Federation:
             "whole_graph": self._percent(scores_of(result), "whole_graph"),
         }
 
-    def together(self) -> dict:
-        result = self._federated(self._seconds, {}).fit(self._given, 0).result_
+    def together(self, **protection: Any) -> dict:
+        result = self._federated(self._seconds, {}, **protection).fit(self._given, 0).result_
         weights: dict[str, float] = {}
         for network in result["chosen"]:
             weights[network["origin"]] = round(weights.get(network["origin"], 0) + network["weight"], 3)
@@ -114,7 +117,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("settings", nargs="*", default=list(SECONDS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--ways", nargs="+", default=["together", "alone", "pooled", "fedavg"])
+    parser.add_argument("--ways", nargs="+", default=["together", "alone", "pooled", "fedavg", *PROTECTED])
     arguments = parser.parse_args()
     NodeClassifier(jobs=1, settings={"trials": 8}).fit(planted_classes(200, 0.8, 0, 0))  # no way pays for the imports
     for seed in arguments.seeds:
@@ -122,8 +125,10 @@ def main() -> None:
             federation = Federation(arguments.folder, setting, seed)
             for way in arguments.ways:
                 applies = way != ("fedavg" if setting.startswith("twitch") else "pooled")
+                applies &= way not in PROTECTED or setting == "twitch-few"
                 if applies and (key := f"{setting} {way} seed={seed}") not in results.read("joining"):
-                    results.add("joining", key, getattr(federation, way)())
+                    found = federation.together(**PROTECTED[way]) if way in PROTECTED else getattr(federation, way)()
+                    results.add("joining", key, found)
                     print(key, flush=True)
 
 

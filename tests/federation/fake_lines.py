@@ -16,7 +16,8 @@ GRAPHS = {name: small_graph(80 + 40 * draw, draw=draw) for draw, name in enumera
 class FakeLines:
     """``meddle(site, request, reply)`` may change a reply or raise. ``before(site, request)`` runs first."""
 
-    def __init__(self, folder, graphs=GRAPHS):
+    def __init__(self, folder, graphs=GRAPHS, safeguards=None):
+        self.safeguards = safeguards or {}
         self.sites, self.folder, self.graphs = tuple(graphs), folder, dict(graphs)
         self.before, self.meddle = lambda site, request: None, lambda site, request, reply: reply
         self.members, self.told, self.replies, self._turn = {}, [], [], threading.Lock()
@@ -30,7 +31,10 @@ class FakeLines:
     def start(self, site):
         self.stop(site)
         claim(self.folder / site, False)
-        self.members[site] = SiteClient(site, self.graphs[site], self.folder / site, Placement(CPU), self.told.append)
+        out, safeguards = self.folder / site, self.safeguards.get(site)
+        self.members[site] = SiteClient(
+            site, self.graphs[site], out, Placement(CPU), self.told.append, safeguards=safeguards
+        )
 
     def held(self):
         return contextlib.nullcontext()

@@ -17,9 +17,11 @@ from pathlib import Path
 
 import pytest
 from builders import QUICK_FEDERATION
+from federation.secure_sites import assert_only_masked, inside
 
 from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier
 from graphwright.cli import main
+from graphwright.federation import messages
 from graphwright.federation.remote import RemoteSites
 from graphwright.readers.synthetic import payment_network
 from graphwright.runtime.packing import unpack
@@ -71,9 +73,9 @@ class Machines:
     def coordinate(self):
         self.start("coordinator", "coordinate", self.kit.path)
 
-    def join(self, site, run):
+    def join(self, site, run, *flags):
         home = self.remote / site
-        self.start(site, "join", home / "kit", home / "graph", "--out", home / run, "--jobs", 1)
+        self.start(site, "join", home / "kit", home / "graph", "--out", home / run, "--jobs", 1, *flags)
 
     def kill(self, name):
         self.running[name].kill()
@@ -239,3 +241,48 @@ def test_the_search_outlives_a_killed_site_and_a_killed_job(joined):
     assert json.loads((machines.remote / "b" / "second" / "result.json").read_text())["refitted"]
     machines.assert_no_marker("second")
     assert re.findall("refused (?:a|to) .*", machines.kit.log.read_text()) == []  # recovery needs nothing unlisted
+
+
+class Recorded(KitLines):
+    """The coordinator's lines, with all that they bring."""
+
+    def __init__(self, kit, before=lambda site, request: None):
+        super().__init__(kit)
+        self.received, self._before = [], before
+
+    def call(self, site, request, seconds):
+        self._before(site, messages.decode(request))
+        reply = super().call(site, request, seconds)
+        self.received.append((site, reply))
+        return reply
+
+
+def test_secure_and_private_runs_bring_the_coordinator_only_masked_sums(machines):
+    def join_all(run, *flags):
+        for site in SITES:
+            machines.join(site, run, *flags)
+
+    def kill_once(site, request):
+        if site == "b" and getattr(inside(request), "round", 0) == 7 and not killed:
+            killed.append(len(json.loads((machines.remote / "b" / "kit" / "ledger.json").read_text())["charges"]))
+            machines.kill("b")
+            machines.join("b", "private", "--epsilon", 8)
+
+    join_all("secure", "--secure")
+    graphs = {site: Graph.load(str(machines.remote / site / "graph")) for site in SITES}
+    model, lines = FederatedClassifier(seed=5, jobs=1, settings=SETTINGS, secure=True), Recorded(machines.kit)
+    expected = model.fit(graphs, log=print).result_
+    result = model.fit(RemoteSites.of(lines, None, 60), out=machines.hub / "secure", log=print).result_
+    assert result["scores"] == expected["scores"] and result["privacy"]["groups"] == [list(SITES)]
+    assert_only_masked(lines.received)
+    assert [machines.running[site].wait(60) for site in SITES] == [0, 0, 0]
+    machines.assert_no_marker("secure")
+
+    join_all("private", "--epsilon", 8)
+    killed, lines = [], Recorded(machines.kit, kill_once)
+    model = FederatedClassifier(jobs=1, settings={"local_trials": 2}, epsilon=8)
+    model.fit(RemoteSites.of(lines, None, 60), out=machines.hub / "private", log=print)
+    assert_only_masked(lines.received)
+    assert [machines.running[site].wait(60) for site in SITES] == [0, 0, 0]
+    privacy = NodeClassifier.load(machines.remote / "b" / "private").result_["privacy"]
+    assert killed[0] > 7 and 7.9 < privacy["spent"] == privacy["spent_in_all_runs"] <= 8

@@ -112,7 +112,7 @@ def check_secure(request: messages.Request, reply: Any, known: Any) -> None:
     """As `check`, under secure aggregation. What a masked reply holds can be checked only in the sum."""
     match request:
         case _ if isinstance(reply, messages.Failed) or isinstance(request, messages.Hello):
-            check(request, reply, known, None)
+            check(request, reply, None, None)
         case messages.Describe():
             _need(known in (None, reply), _CHANGED)
             _need(isinstance(reply, messages.Outline) and _is_outline(reply), "its outline of its data is not valid")

@@ -38,6 +38,9 @@ from graphwright.training.passes import outputs_of, validate
 from graphwright.training.task import Task
 
 _LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLearner, "fedpub": FedPubLearner}
+_ROUGH = (
+    "It has too few validation labels, and none are pooled with --epsilon, so its intervals or thresholds are rough."
+)
 
 
 class Site:
@@ -58,6 +61,7 @@ class Site:
     scorer: PooledScorer[Any]
     examples: Examples
     models: SiteModels
+    gets_pooled_rules = True  # for its thresholds or intervals, if it has too few validation labels
 
     def __init__(
         self,
@@ -165,7 +169,11 @@ class Site:
     @property
     def doubts(self) -> list[str]:
         """Sentences on this site's tables and on what its model will lack, known once the sites have agreed."""
-        return [*self.table_warnings, *self.scorer.doubts(self.task.validation)]
+        validation = self.task.validation
+        if self.gets_pooled_rules:
+            return [*self.table_warnings, *self.scorer.doubts(validation)]
+        is_rough = self.scorer.target.task != "classification" and not self.scorer.can_judge(validation)
+        return [*self.table_warnings, *[_ROUGH] * is_rough]
 
     def _on_every_label(self) -> Task:
         assert self._scored, "test labels are for training only once the score is taken"

@@ -55,6 +55,7 @@ class PrivateSite:
             )
         self._site, self._handle, self.run, self.budget, self.ledger = site, handle, run, budget, ledger
         self._statistics: Statistics | None = None
+        site.gets_pooled_rules = False
 
     def outline(self) -> messages.Outline:
         """Whether its edges repeat or have columns would tell of them."""

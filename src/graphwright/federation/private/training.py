@@ -33,10 +33,10 @@ from graphwright.targets.transform import Moments
 ROUNDS = 30
 _NAMES_SHARE_OF_DELTA = 0.1
 # Of the budget. The rounds have the rest, and with it the share of any statistic that the data does not need.
-_SHARES = {"size": 0.02, "names": 0.15, "numbers": 0.15, "columns": 0.05, "features": 0.03, "covariance": 0.3}
+_SHARES = {"size": 0.02, "names": 0.15, "numbers": 0.15, "columns": 0.05, "features": 0.03, "covariance": 0.2}
 
 _MOST_FEATURES, _MOST_COMPONENTS = 256, 24  # of the wide ones
-_COMPONENT_SCALE = 0.7  # beside a standardised number
+_COMPONENT_SCALE = 0.8  # beside a standardised number
 _WEIGHT_NOISE = 0.06  # what the noise of all rounds may add to a weight. It sets the learning rate
 _HIGHEST_RATE = 1.5
 _TRAINING_SHARE = 0.75  # of the training and validation labels, as is usual

@@ -117,7 +117,7 @@ class Masking:
             self._last = content, self.contributor.summand(messages.decode(content), asked, self.group)
         summand = _with_table(self._last[1], asked)
         words = np.concatenate([np.ones(1, np.uint32), *summand.words])  # whose sum shows that the masks cancelled
-        words, wide = self._masks.hide(words, to_wide(summand.numbers), asked.number, content)
+        wide = self._masks.hide(words, to_wide(summand.numbers), asked.number, content)
         return messages.Masked(torch.from_numpy(words.view(np.int32)), messages.as_tensor(wide))
 
 

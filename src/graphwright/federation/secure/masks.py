@@ -13,6 +13,8 @@ from graphwright.base.errors import InputError
 from graphwright.federation.secure.fixed_point import wide_sum
 
 _BLOCK = 16  # bytes of AES, which `update_into` wants to spare
+_AT_ONCE = 2**14  # words, which stay in the processor's cache
+_ZEROS = memoryview(bytes(4 * _AT_ONCE))
 
 
 class Masks:
@@ -32,23 +34,23 @@ class Masks:
         }
         self._latest = 0
 
-    def hide(self, words: np.ndarray, wide: bytes, number: int, request: bytes) -> tuple[np.ndarray, bytes]:
-        """Return both under masks that cancel if the whole group has the same ``number`` and ``request``.
+    def hide(self, words: np.ndarray, wide: bytes, number: int, request: bytes) -> bytes:
+        """Mask the words in place, and return the masked wide numbers.
 
-        A number serves once: two values under one mask would give away their difference.
+        The masks cancel if the whole group has the same ``number`` and ``request``. A number serves once: two values
+        under one mask would give away their difference.
         """
         if number <= self._latest:
             raise InputError("the coordinator asks for a mask that this site has used.\nStop, and tell its operator.")
         self._latest = number
         purpose = self._group + number.to_bytes(8) + hashlib.sha256(request).digest()
-        zeros = bytes(words.nbytes + len(wide))
-        stream = np.empty(len(zeros) + _BLOCK, np.uint8)
-        mask = stream[: words.nbytes].view(np.uint32)
-        masked, added, subtracted = words.copy(), [wide], list[bytes]()
+        buffer, added, subtracted = np.empty(_AT_ONCE + _BLOCK, np.uint32), [wide], list[bytes]()
         for site, secret in self._secrets.items():
             key = HKDF(SHA256(), 32, b"graphwright masks", purpose).derive(secret)
-            Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK))).encryptor().update_into(zeros, stream.data)
-            adds = self._name < site
-            (np.add if adds else np.subtract)(masked, mask, out=masked)
-            (added if adds else subtracted).append(stream[words.nbytes : len(zeros)].tobytes())
-        return masked, wide_sum(added, subtracted)
+            stream, adds = Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK))).encryptor(), self._name < site
+            for start in range(0, len(words), _AT_ONCE):
+                some = words[start : start + _AT_ONCE]
+                stream.update_into(_ZEROS[: some.nbytes], buffer.view(np.uint8).data)
+                (np.add if adds else np.subtract)(some, buffer[: len(some)], out=some)
+            (added if adds else subtracted).append(stream.update(bytes(len(wide))))
+        return wide_sum(added, subtracted)

@@ -1,0 +1,327 @@
+"""Differential privacy: what one node can move, the noise, the ledger, and whole runs."""
+
+import json
+import math
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import scipy.stats
+import torch
+from federation import linked_sites
+from federation.other_tasks import graph_for
+from federation.secure_sites import THREE, Killed, across, assert_only_masked, inside, lines_to
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.canaries import lower_bound
+from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier
+from graphwright.cli.federation_summary import federated, joined
+from graphwright.features.agreement import summarise
+from graphwright.features.encoding import Encoder
+from graphwright.federation import messages, remote
+from graphwright.federation.channel import InProcessChannel
+from graphwright.federation.private import noise, training
+from graphwright.federation.private.accounting import epsilon_of
+from graphwright.federation.private.features import wide_scales
+from graphwright.federation.private.ledger import Charge, Ledger
+from graphwright.federation.private.statistics import Statistics
+from graphwright.federation.protection import Protection
+from graphwright.federation.secure.summing import Summing
+from graphwright.graph.example_rows import examples_of
+from graphwright.graph.example_splits import split_by_id
+from graphwright.readers.synthetic import planted_classes
+from graphwright.targets.transform import Moments
+
+BUDGET = messages.PrivacyBudget(4, 1e-6)
+ONLY_SHARED = {"baselines": "none"}
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    monkeypatch.setattr(remote, "_PATIENCE", 300)
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    """For tests of scores, which must not fail once in a while."""
+    monkeypatch.setattr(noise, "gaussian", np.random.default_rng(0).standard_normal)
+
+
+def table(nodes, draw, task="classification"):
+    """The label follows from a skewed number and from which of two vocabularies the words come."""
+    random = np.random.default_rng(draw)
+    amount, topic = random.normal(size=nodes), random.integers(0, 2, nodes)
+    signal = amount + 2 * topic - 1 + 0.3 * random.normal(size=nodes)
+    labels = {
+        "classification": np.where(signal > 0, "high", "low"),
+        "regression": 500 + 100 * signal,
+        "multilabel": np.where(signal > 0, "high;", "low;") + np.where(topic, "art", "law"),
+    }
+    return pd.DataFrame(
+        {
+            "id": [f"{draw}-{k}" for k in range(nodes)],
+            "amount": np.exp(8 + amount).round(2),
+            "opened": pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 700, nodes), "D"),
+            "region": random.choice(["north", "south"], nodes),
+            "tags": [";".join(f"w{10 * k + word}" for word in random.choice(10, 4)) for k in topic],
+            "label": labels[task],
+        }
+    )
+
+
+def graph_of(nodes, task="classification", seed=0):
+    ends = np.random.default_rng(seed).choice(nodes["id"], (2 * len(nodes), 2))
+    return Graph.from_tables(nodes, pd.DataFrame(ends, columns=["source", "target"]), task=task)
+
+
+def every_statistic(graph, model):
+    found = Statistics(graph, split_by_id(examples_of(graph), None, 0))
+    values = [found.size(), found.columns(model), found.features(model), found.covariance(model), found.gradient(model)]
+    if graph.task == "regression":
+        return [*values, found.numbers()]
+    return [*values, np.array([found.names()[name] for name in ("high", "low", "art", "law", "canary")], float)]
+
+
+@settings(max_examples=24, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(["classification", "regression", "multilabel"]),
+    st.sampled_from([0, -1e300, 1e12, math.nan]),
+    st.sampled_from([1e-3, 1.0, 1e30, math.nan]),
+    st.integers(0, 999),
+)
+def test_one_node_and_its_edges_move_no_statistic_by_more_than_one(task, amount, size_of_weights, seed):
+    nodes, random = table(40, 0, task), torch.Generator().manual_seed(seed)
+    label = {"classification": "canary", "regression": 1e30, "multilabel": "canary;high;low;art;law"}[task]
+    added = nodes[:1].assign(id=f"canary {seed}", amount=amount, tags="w1;w2;w3;" * 9, label=label)
+    graphs = graph_of(nodes, task), graph_of(pd.concat([added, nodes], ignore_index=True), task, seed=1)
+    encoder = Encoder.agree([summarise(graphs[0])])
+    read = np.flatnonzero(abs(encoder.transform(graphs[1])).sum(0).A1)
+    outputs = {"classification": 3, "regression": 1, "multilabel": 2}[task]
+    basis, weights = (size_of_weights * torch.randn(x, generator=random) for x in ((len(read), 6), (7, outputs)))
+    names, moments = ("high", "low"), Moments(40, 500.0, 1e4, 0.0, False)
+    model = messages.SharedModel(task, encoder.to_json(), names, (), moments, tuple(read.tolist()), basis, weights)
+    moves = [np.linalg.norm(x - y) for x, y in zip(*(every_statistic(x, model) for x in graphs), strict=True)]
+    assert 0.5 < max(moves) <= 1 + 1e-9 and np.isfinite(moves).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
+def test_one_row_of_a_matrix_moves_no_statistic_by_more_than_one(form):
+    features = np.random.default_rng(0).normal(size=(41, 50)) * np.append(np.ones(40), 1e20)[:, None]
+    whole = replace(planted_classes(41, 0.9, 0), features=form(features.astype(np.float32)))
+    encoder = Encoder.agree([summarise(whole)])
+    assert wide_scales(encoder).all()
+    model = messages.SharedModel("classification", encoder.to_json(), ("0",), (), None, (*range(50),))
+    model = replace(model, basis=torch.ones(50, 3), weights=torch.zeros(4, 2))
+    both = (every_statistic(graph, model) for graph in (whole, whole.subgraph(np.arange(40))))
+    assert 0.99 < max(np.linalg.norm(x - y) for x, y in zip(*both, strict=True)) <= 1 + 1e-6
+
+
+@pytest.mark.parametrize("spec", [None, "0.5/0.3/0.1", "0"])
+def test_a_nodes_part_of_the_split_depends_on_no_other_node(spec):
+    graph = planted_classes(2000, 0.9, 0)
+    graph = replace(graph, splits=(np.ones((1, 2000), bool), np.zeros((1, 2000), bool), np.zeros((1, 2000), bool)))
+    whole, half = (split_by_id(examples_of(x), spec, 3) for x in (graph, graph.subgraph(np.arange(1000))))
+    shares = {None: (0.6, 0.2, 0.2), "0.5/0.3/0.1": (0.5, 0.3, 0.1), "0": (0.75, 0.25, 0)}[spec]
+    for part, share in zip(("train", "validation", "test"), shares, strict=True):
+        nodes = getattr(whole, part)
+        assert np.array_equal(nodes[nodes < 1000], getattr(half, part)) and abs(len(nodes) / 2000 - share) < 0.04
+
+
+def test_the_noise_is_normal_and_no_seed_repeats_it():
+    def drawn():
+        torch.manual_seed(0)
+        np.random.seed(0)
+        return noise.noised(np.zeros((400, 500)), 30.0)
+
+    first, second = drawn().ravel(), drawn().ravel()
+    assert scipy.stats.kstest(first / 30, "norm").pvalue > 1e-9 and abs(np.corrcoef(first, second)[0, 1]) < 0.02
+    assert np.array_equal(first, np.rint(first * 64) / 64)
+
+
+@pytest.mark.parametrize("epsilon", [0.01, 1, 8, 1000])
+def test_the_account_is_not_below_the_exact_one_of_the_gaussian_mechanism(epsilon):
+    """By the formula of Balle and Wang 2018."""
+    whole = training.whole_charge("", messages.PrivacyBudget(epsilon, 1e-6)).multiplier
+    assert 0.99 * epsilon < epsilon_of([3 * whole] * 9, 0.9e-6) <= epsilon
+    first, second = scipy.stats.norm.logcdf(np.array([0.5, -0.5]) / whole - epsilon * whole)
+    assert 1e-9 < math.exp(first) - math.exp(epsilon + second) <= 0.9e-6
+
+
+def test_canaries_bound_epsilon_below_the_claim_and_above_it_without_noise(monkeypatch):
+    assert 0.3 < lower_bound(4, 1e-6, runs=10) < 4
+    monkeypatch.setattr(noise, "gaussian", np.zeros)
+    assert lower_bound(4, 1e-6, runs=10) > 4
+
+
+def test_a_ledger_survives_its_process_and_holds_all_runs_to_the_sites_own_budget(tmp_path):
+    file, quarter = tmp_path / "ledger.json", 2 * training.whole_charge("", BUDGET).multiplier
+
+    def allowed(run, asked):
+        return sum(Ledger(file, BUDGET).spend(Charge(run, "gradient", quarter), asked) for _ in range(9))
+
+    assert allowed("first", messages.PrivacyBudget(2.8, 1e-6)) == 2
+    assert allowed("second", messages.PrivacyBudget(1000, 0.01)) == 2
+    assert Ledger(file).spent(1e-6, "first") < 2.8 < 3.9 < Ledger(file).spent(1e-6) <= 4
+    assert not Ledger(None).spend(Charge("run", "names", 1e6, delta=1e-6), BUDGET)
+    file.write_text(file.read_text()[:-20])
+    with pytest.raises(InputError, match="cannot be read"):
+        Ledger(file)
+
+
+@pytest.mark.usefixtures("seeded_noise")
+@pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
+def test_a_site_without_labels_learns_from_the_others(task):
+    truth, kind = table(300, 9, task), FederatedRegressor if task == "regression" else FederatedClassifier
+    sites = {str(draw): graph_of(table(500, draw, task), task) for draw in range(3)}
+    sites["new"] = graph_of(truth.assign(label=None), task)
+    model = kind(jobs=1, settings=ONLY_SHARED, epsilon=4).fit(sites)
+    metric = {"classification": "accuracy", "regression": "r2", "multilabel": "roc_auc"}[task]
+    assert model.result_["scores"]["test"][metric] > 0.7
+    assert model.sites_["new"].score(graph_of(truth, task)) > 0.7
+    assert 3.99 < model.sites_["new"].result_["privacy"]["spent"] <= 4
+
+
+@pytest.mark.usefixtures("seeded_noise")
+def test_the_graph_layer_is_the_sites_own_and_no_edge_bears_on_what_it_sends(monkeypatch):
+    models, run = [], training.PrivateTraining.run
+    monkeypatch.setattr(training.PrivateTraining, "run", lambda self, x: (run(self, x), models.append(self.model)))
+    designs = []
+    for homophily in (0.95, 0.0):
+        monkeypatch.setattr(noise, "gaussian", np.random.default_rng(0).standard_normal)
+        edges = planted_classes(400, homophily, 0).edges
+        sites = [replace(planted_classes(400, 0.9, 0, draw), edges=edges) for draw in range(3)]
+        result = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=4).fit(sites).result_
+        designs.append((result["sites"]["1"]["architecture"], result["scores"]["test"]["accuracy"]))
+    assert messages.encode(messages.Release("size", 1, models[0])) == messages.encode(
+        messages.Release("size", 1, models[1])
+    )
+    assert [name for name, _ in designs] == ["appnp_10", "linear model without the graph"]
+    assert designs[0][1] > designs[1][1] + 0.15 > 0.65
+
+
+def test_the_class_of_one_node_is_not_told_and_its_site_still_knows_it(monkeypatch):
+    names, totals = set(), Summing.totals
+
+    def recorded(*arguments, **keywords):
+        found = totals(*arguments, **keywords)
+        names.update(found[0].named)
+        return found
+
+    monkeypatch.setattr(Summing, "totals", recorded)
+    tables = [table(300, draw).assign(part=["train", "train", "validation"] * 100) for draw in range(3)]
+    tables[0].loc[0, "label"] = "canary"
+    model = FederatedClassifier(jobs=1, settings={"local_trials": 2}, epsilon=8).fit([*map(graph_of, tables)], "part")
+    assert names == {"high", "low"}
+    assert list(model.sites_["1"].classes_) == ["canary", "high", "low"] and "canary" not in model.sites_["2"].classes_
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel"])
+def test_with_too_few_labels_for_the_noise_each_site_keeps_its_own_model(task):
+    kind, sites = (
+        FederatedRegressor if task == "regression" else FederatedClassifier,
+        [graph_for(task, 200, k) for k in range(3)],
+    )
+    result = kind(jobs=1, settings={"local_trials": 4}, epsilon=0.05).fit(sites, 0).result_
+    assert "too few to stand out from the noise" in result["notes"][0]
+    assert result["scores"]["test"][result["metric"]] > result["baselines"]["local"]["test"][result["metric"]] - 0.02
+
+
+@pytest.mark.usefixtures("seeded_noise")
+def test_linked_tables_share_their_own_columns_alone():
+    sites = [linked_sites.shop(seed) for seed in range(3)]
+    result = FederatedClassifier(jobs=1, settings={"local_trials": 3}, epsilon=8).fit(sites).result_
+    assert result["sites"]["1"]["architecture"] == "linear model without the graph"
+    assert result["scores"]["test"]["accuracy"] > 0.8
+
+
+def test_what_has_no_account_is_refused(monkeypatch):
+    with pytest.raises(InputError, match="does not serve timed examples"):
+        FederatedClassifier(epsilon=4).fit([linked_sites.timed(seed) for seed in range(3)])
+    with pytest.raises(InputError, match="own columns, and they have none"):
+        FederatedClassifier(epsilon=4).fit([graph_of(table(50, draw)[["id", "label"]]) for draw in range(3)])
+    monkeypatch.setitem(sys.modules, "opacus", None)
+    with pytest.raises(InputError, match=r"\[privacy\]"):
+        Protection.of(False, 4, None)
+
+
+def ledger_of(folder):
+    return json.loads((folder / "ledger.json").read_text())["charges"]
+
+
+def test_a_kill_in_one_process_refunds_nothing(tmp_path, monkeypatch):
+    carry, exchanges = InProcessChannel.carry, []
+
+    def killed(channel, requests):
+        exchanges.append(carry(channel, requests))
+        if len(exchanges) == 20:
+            raise Killed
+        return exchanges[-1]
+
+    monkeypatch.setattr(InProcessChannel, "carry", killed)
+    model = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8)
+    with pytest.raises(Killed):
+        model.fit(THREE, 0, out=tmp_path)
+    before = ledger_of(tmp_path / "sites" / "a")
+    result = model.fit(THREE, 0, out=tmp_path, resume=True).result_
+    after = ledger_of(tmp_path / "sites" / "a")
+    assert after[: len(before)] == before and sum(x["statistic"] == "gradient" for x in after) == training.ROUNDS
+    assert "had 29 of its 30 rounds" in result["notes"][0] and model.sites_["a"].result_["privacy"]["spent"] <= 8
+    privacy = model.fit(THREE, 0, out=tmp_path, overwrite=True).sites_["a"].result_["privacy"]
+    assert privacy["spent"] <= 8 < 12 < privacy["spent_in_all_runs"]
+
+
+def test_across_machines_kills_refund_nothing_and_only_noisy_sums_leave_a_site(tmp_path, monkeypatch):
+    lines, once = lines_to(THREE, tmp_path, a=(False, 8, None)), {"site", "coordinator"}
+
+    def meddle(site, request, reply):
+        if site == "a" and getattr(inside(request), "round", 0) == 5 and "site" in once:
+            once.remove("site")
+            lines.start("a")
+            raise ConnectionError
+        return reply
+
+    def killing(channel, requests):
+        replies = exchange(channel, requests)
+        if getattr(inside(requests), "round", 0) == 9 and "coordinator" in once:
+            once.remove("coordinator")
+            raise Killed
+        return replies
+
+    lines.meddle, exchange = meddle, remote.RemoteChannel.exchange
+    monkeypatch.setattr(remote.RemoteChannel, "exchange", killing)
+    with pytest.raises(Killed):
+        across(lines, out=tmp_path / "hub", epsilon=8)
+    across(lines, out=tmp_path / "hub", resume=True, epsilon=8)
+    result = FederatedClassifier.load(tmp_path / "hub").result_
+    assert not once and "had 28 of its 30 rounds" in result["notes"][0]
+    rounds = {x: sum(y["statistic"] == "gradient" for y in ledger_of(lines.safeguards[x].kit.path)) for x in "ab"}
+    assert rounds == {"a": 30, "b": 30}
+    assert_only_masked([(site, content) for site, _, content in lines.replies])
+    assert {x.kind for _, x, _ in lines.replies if isinstance(x, messages.Sum)} == {"Release"}
+    assert result["scores"] == {"validation": None, "test": None} and not result["sites"]["a"]["nodes"]
+    assert "No score leaves a site" in federated(result, tmp_path)
+    assert b"No score leaves a site" in (tmp_path / "hub" / "report.html").read_bytes()
+    own = NodeClassifier.load(tmp_path / "run" / "a").result_
+    assert own["scores"]["test"]["accuracy"] > 0.8 and "This site spent ε" in joined(own, tmp_path)
+
+    again = lines_to(THREE, tmp_path, "second", a=(False, 8, None))
+    with pytest.raises(InputError, match="site a: this run would pass its own privacy budget"):
+        across(again, epsilon=1)
+    with pytest.raises(InputError, match="site a: it demands more protection"):
+        across(again, secure=True)
+
+
+def test_a_site_stops_at_its_own_budget_whatever_the_coordinator_asks(tmp_path, monkeypatch):
+    lines, honest = lines_to(THREE, tmp_path, a=(False, 4, None)), training.whole_charge
+    monkeypatch.setattr(training, "whole_charge", lambda run, _: honest(run, messages.PrivacyBudget(6, 1e-6)))
+    assert "has spent its privacy budget" in across(lines, epsilon=4).result_["notes"][0]
+    assert 3.5 < Ledger(lines.safeguards["a"].kit.path / "ledger.json").spent(1e-6) <= 4
+    for request in (messages.Describe(0), messages.Score(("result",))):
+        asked = replace(messages.Sum.of(request, 0, 3), number=10**6)
+        assert messages.decode(lines.members["a"].reply_to(messages.encode(asked))) == messages.Failed("input")
