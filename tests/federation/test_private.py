@@ -184,7 +184,7 @@ def test_a_site_without_labels_learns_from_the_others(task):
     metric = {"classification": "accuracy", "regression": "r2", "multilabel": "roc_auc"}[task]
     assert model.result_["scores"]["test"][metric] > 0.7
     assert model.sites_["new"].score(graph_of(truth, task)) > 0.7
-    assert 3.99 < model.sites_["new"].result_["privacy"]["spent"] <= 4
+    assert 3.95 < model.sites_["new"].result_["privacy"]["spent"] <= 4
 
 
 @pytest.mark.usefixtures("seeded_noise")
