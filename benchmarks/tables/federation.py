@@ -28,6 +28,43 @@ def twitch() -> str:
     return table(["Labels", "Together", "Alone", "Pooled", "A site's gain", "Own models' weight"], rows)
 
 
+def protected() -> str:
+    alone, rows = np.array([x["sites"] for x in _runs("twitch-few", "alone")]), []
+    titles = {"together": "In the clear", "secure": "`--secure`"} | {
+        f"epsilon={x}": f"`--epsilon {x}`" for x in (8, 4, 1)
+    }
+    for way, title in titles.items():
+        runs = _runs("twitch-few", way)
+        scores, own = (np.array([run[key] for run in runs]) for key in ("sites", "own_search"))
+        gains, candidates = scores.mean(0) - alone.mean(0), statistics.mean(run["candidates"] for run in runs)
+        gain = f"{gains.mean():+.2f} ({gains.min():+.2f} to {gains.max():+.2f})"
+        seconds = round(statistics.mean(run["seconds"] for run in runs))
+        rows.append(
+            [title, spread(scores.mean(1).tolist()), gain, f"{(scores - own).mean():+.2f}", round(candidates), seconds]
+        )
+    rows.append(["`fit` alone", spread(alone.mean(1).tolist()), "", "", "", ""])
+    return table(
+        ["", "ROC AUC", "Against alone (worst to best site)", "Against its own search", "Candidates", "Seconds"], rows
+    )
+
+
+def masks() -> str:
+    rows = []
+    for work, title in (("rounds", "Rounds alone"), ("run", "With each site's own search")):
+        clear, secure = (results.read("privacy")[f"time {work}"][way] for way in ("clear", "secure"))
+        more = f"{secure['seconds'] / clear['seconds'] - 1:+.0%}"
+        rows.append(
+            [title, clear["seconds"], secure["seconds"], more, round(clear["megabytes"]), round(secure["megabytes"])]
+        )
+    return table(["", "Seconds in the clear", "With `--secure`", "Change", "MB in the clear", "With `--secure`"], rows)
+
+
+def canaries() -> str:
+    found = {x: results.read("privacy")[f"canaries epsilon={x}"] for x in (1, 4, 8)}
+    rows = [[x, f"{bounds['with_noise']:.2f}", f"{bounds['without_noise']:.2f}"] for x, bounds in found.items()]
+    return table(["Claimed ε", "Lower bound", "With the noise off"], rows)
+
+
 def citations() -> str:
     rows = []
     for setting in _CITATIONS:

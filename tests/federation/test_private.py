@@ -30,6 +30,7 @@ from graphwright.federation.private.features import wide_scales
 from graphwright.federation.private.ledger import Charge, Ledger
 from graphwright.federation.private.statistics import Statistics
 from graphwright.federation.protection import Protection
+from graphwright.federation.remote import RemoteSites
 from graphwright.federation.secure.summing import Summing
 from graphwright.graph.example_rows import examples_of
 from graphwright.graph.example_splits import split_by_id
@@ -325,3 +326,20 @@ def test_a_site_stops_at_its_own_budget_whatever_the_coordinator_asks(tmp_path, 
     for request in (messages.Describe(0), messages.Score(("result",))):
         asked = replace(messages.Sum.of(request, 0, 3), number=10**6)
         assert messages.decode(lines.members["a"].reply_to(messages.encode(asked))) == messages.Failed("input")
+
+
+def test_no_request_makes_an_error_tell_of_the_data(tmp_path):
+    lines = lines_to({name: graph_of(table(200, draw)) for draw, name in enumerate("abc")}, tmp_path)
+    FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8).fit(RemoteSites.of(lines, None, 300), log=print)
+    conclude = next(x for _, x, _ in lines.replies if isinstance(x, messages.Conclude))
+
+    def answer(request):
+        return messages.decode(lines.members["a"].reply_to(messages.encode(request)))
+
+    assert answer(replace(conclude, model=replace(conclude.model, features=(10**9,)))) == messages.Done()
+    assert "A request failed" in lines.told[-1]
+    encoder = Encoder.from_json(conclude.model.encoder)
+    for name, expected in (("amount", messages.Masked), ("region", messages.Failed), ("label", messages.Failed)):
+        model = replace(conclude.model, encoder=replace(encoder, columns={name: encoder.columns["amount"]}).to_json())
+        asked = messages.Sum.of(messages.Release("size", 1e6, model), 0, 3)
+        assert isinstance(answer(replace(asked, number=10**6)), expected)

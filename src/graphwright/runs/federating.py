@@ -263,7 +263,9 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
 
 def private_site_run(site: Site, door: Masking, seconds: float = 2.0) -> Run:
     """As `site_run`, for a site that has concluded on its own."""
-    assert isinstance(door.contributor, PrivateSite) and door.contributor.conclusion
+    assert isinstance(door.contributor, PrivateSite)
+    if door.contributor.conclusion is None:
+        raise InputError("this site has no model to save, after the error above.\nCtrl-C leaves.")
     return site_run(site, door.contributor.conclusion, seconds).with_result(method=PRIVATE_METHOD)
 
 

@@ -112,12 +112,16 @@ class SiteClient:
         if not (out / SENT).exists():
             write_atomically(out / SENT, b"time,asked,sent,bytes\n")
 
+    @property
+    def _is_private(self) -> bool:
+        return self._door is not None and isinstance(self._door.contributor, PrivateSite)
+
     def is_done(self) -> bool:
         return time.monotonic() > self._leave_at
 
     def reply_to(self, content: bytes) -> bytes:
         """Answer a request. Everything that Graphwright sends from this site is returned, and logged, here."""
-        asked = "unreadable"
+        asked, request = "unreadable", None
         try:
             request = messages.decode(content)
             asked = type(request).__name__ + (f" of {request.kind}" if isinstance(request, messages.Sum) else "")
@@ -130,8 +134,10 @@ class SiteClient:
             self._tell(f"error: {error}")
             reply = messages.Failed("input")
         except Exception:
-            self._tell(f"A request failed, and the coordinator is told only that.\n{traceback.format_exc()}")
+            self._tell(f"A request failed, and the coordinator is told no more than that.\n{traceback.format_exc()}")
             reply = messages.Failed("other")
+        if self._is_private and isinstance(request, messages.Conclude | messages.Finish):
+            reply = messages.Done()  # weights can be chosen so that one node decides whether these fail
         if len(sent := messages.encode(reply)) > MOST_BYTES:
             reply = messages.Failed("size")
             sent = messages.encode(reply)
@@ -159,7 +165,14 @@ class SiteClient:
         if isinstance(request, messages.Finish):
             finished = self._finish(self._site, request)
             return messages.Done() if self._door else finished
-        return self._door.handle(request) if self._door else self._answer(request)
+        if self._door is None:
+            return self._answer(request)
+        had_group, reply = bool(self._door.group), self._door.handle(request)
+        if self._door.group and not had_group:
+            self._tell(f"All that this site sends is summed over {', '.join(key.site for key in self._door.group)}.")
+        if isinstance(request, messages.Conclude):
+            self._tell("This site has built its model.")
+        return reply
 
     def _answer(self, request: messages.Request) -> messages.Reply:
         assert self._site is not None
@@ -239,8 +252,7 @@ class SiteClient:
         context, door = self._context, self._door
         context.phases.end("training")
         with context.phases.timed("scoring"):
-            is_private = door is not None and isinstance(door.contributor, PrivateSite)
-            run = private_site_run(site, door) if door and is_private else site_run(site, request)
+            run = private_site_run(site, door) if door and self._is_private else site_run(site, request)
         missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
         run = run.with_result(
             seconds=context.phases.with_total(),

@@ -9,8 +9,10 @@ import numpy as np
 import scipy.special
 
 from graphwright.base.errors import InputError
+from graphwright.features.encoding import Encoder
 from graphwright.federation import messages
 from graphwright.federation.private.adapting import network_for
+from graphwright.federation.private.features import suits
 from graphwright.federation.private.ledger import Charge, Ledger
 from graphwright.federation.private.noise import GRID, noised
 from graphwright.federation.private.statistics import MOST_LABELS, Statistics
@@ -63,6 +65,8 @@ class PrivateSite:
 
     def summand(self, request: messages.Request, asked: messages.Sum, group: Sequence[messages.SignedKey]) -> Summand:
         if not isinstance(request, messages.Release) or asked.number is None:
+            raise refusal(request)
+        if not suits(Encoder.from_json(request.model.encoder), self.outline().columns):
             raise refusal(request)
         charge = Charge(self.run, request.statistic, request.multiplier, request.delta)
         is_allowed = self.ledger.spend(charge, self.budget)
