@@ -37,6 +37,7 @@ _SHARES = {"size": 0.02, "names": 0.15, "numbers": 0.15, "columns": 0.05, "featu
 
 _MOST_FEATURES, _MOST_COMPONENTS = 256, 24  # of the wide ones
 _COMPONENT_SCALE = 0.8  # beside a standardised number
+_AMPLE_LABELS = 60  # for each unit of noise. With fewer, the components count less, as their weights are mostly noise
 _WEIGHT_NOISE = 0.06  # what the noise of all rounds may add to a weight. It sets the learning rate
 _HIGHEST_RATE = 1.5
 _TRAINING_SHARE = 0.75  # of the training and validation labels, as is usual
@@ -160,7 +161,8 @@ class PrivateTraining:
         narrow, components = np.flatnonzero(factors == 0).tolist(), np.zeros((0, 0))
         if wide:
             triangle, _, noise = self._ask("covariance", len(wide) * (len(wide) + 1) // 2)
-            components = _COMPONENT_SCALE * factors[wide, None] * _components(triangle, len(wide), noise)
+            scale = _COMPONENT_SCALE * min(1.0, self._size / noise / _AMPLE_LABELS)
+            components = scale * factors[wide, None] * _components(triangle, len(wide), noise)
         basis = torch.block_diag(torch.eye(len(narrow)), torch.tensor(components).float())
         weights = torch.zeros(basis.shape[1] + 1, n_outputs(self.model))
         weights[-1] = torch.tensor(_constant(self.model))
