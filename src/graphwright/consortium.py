@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from graphwright.base.errors import InputError
 from graphwright.transport import check_available, check_site_version
 from graphwright.transport.kits import COORDINATOR, Kit
 
@@ -89,4 +90,6 @@ def join(
         placement = Placement.named(device, log)
         client = SiteClient(opened.card.name, loaded, Path(out), placement, log, limit, overwrite, jobs, safeguards)
         joining.serve(opened, client.reply_to, client.is_done, log)
+    if client.result is None:
+        raise InputError("the run has ended, and this site has no model.\nThe error above says why.")
     return client.result

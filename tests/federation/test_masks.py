@@ -120,11 +120,14 @@ def test_every_sum_but_the_whole_one_is_noise():
     assert sum(words).tolist() == [4, *[0] * 5000]
 
 
-def test_masks_cancel_only_if_all_sites_got_the_same_request():
+@pytest.mark.parametrize(
+    "other", [numbered(1, messages.Score(("other",))), replace(numbered(1), training_nodes=10**18)]
+)
+def test_masks_cancel_only_if_all_sites_got_the_same_request(other):
     doors = doors_to([Summand([np.zeros(5000, np.uint32)])] * 3)
     introduced(doors)
-    requests = ASK, ASK, messages.Score(("other",))
-    assert looks_random(sum(x.handle(numbered(1, y)).words.numpy() for x, y in zip(doors, requests, strict=True)))
+    asked = numbered(1), numbered(1), other
+    assert looks_random(sum(door.handle(x).words.numpy() for door, x in zip(doors, asked, strict=True)))
 
 
 def test_a_repeated_round_has_new_masks_and_a_number_serves_once():

@@ -1,7 +1,9 @@
 """Differential privacy: what one node can move, the noise, the ledger, and whole runs."""
 
+import itertools
 import json
 import math
+import signal
 import sys
 from dataclasses import replace
 
@@ -20,13 +22,16 @@ from hypothesis import strategies as st
 from benchmarks.canaries import lower_bound
 from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier
 from graphwright.cli.federation_summary import federated, joined
+from graphwright.features import blocks
 from graphwright.features.agreement import summarise
 from graphwright.features.encoding import Encoder
 from graphwright.federation import messages, remote
 from graphwright.federation.channel import InProcessChannel
 from graphwright.federation.private import noise, training
+from graphwright.federation.private import site as private_site
 from graphwright.federation.private.accounting import epsilon_of
 from graphwright.federation.private.features import wide_scales
+from graphwright.federation.private.histograms import BINS, histogram, sample_of
 from graphwright.federation.private.ledger import Charge, Ledger
 from graphwright.federation.private.statistics import Statistics
 from graphwright.federation.protection import Protection
@@ -314,7 +319,7 @@ def test_across_machines_kills_refund_nothing_and_only_noisy_sums_leave_a_site(t
     again = lines_to(THREE, tmp_path, "second", a=(False, 8, None))
     with pytest.raises(InputError, match="site a: this run would pass its own privacy budget"):
         across(again, epsilon=1)
-    with pytest.raises(InputError, match="site a: it demands more protection"):
+    with pytest.raises(InputError, match="site a: it demands --epsilon"):
         across(again, secure=True)
 
 
@@ -328,18 +333,110 @@ def test_a_site_stops_at_its_own_budget_whatever_the_coordinator_asks(tmp_path, 
         assert messages.decode(lines.members["a"].reply_to(messages.encode(asked))) == messages.Failed("input")
 
 
-def test_no_request_makes_an_error_tell_of_the_data(tmp_path):
-    lines = lines_to({name: graph_of(table(200, draw)) for draw, name in enumerate("abc")}, tmp_path)
+@pytest.fixture
+def after_a_run(tmp_path):
+    """Site a's way of answering, with the model that it was last sent. It has no budget left."""
+    tables = {
+        name: table(200, draw).assign(remark=None, label=lambda x: (x["label"] == "high") * 1)
+        for draw, name in enumerate("abc")
+    }
+    lines = lines_to({name: graph_of(nodes) for name, nodes in tables.items()}, tmp_path, a=(False, 8, None))
     FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8).fit(RemoteSites.of(lines, None, 300), log=print)
-    conclude = next(x for _, x, _ in lines.replies if isinstance(x, messages.Conclude))
+    numbers = itertools.count(10**6)
 
     def answer(request):
+        if isinstance(request, messages.Release):
+            request = replace(messages.Sum.of(request, 0, 3), number=next(numbers))
         return messages.decode(lines.members["a"].reply_to(messages.encode(request)))
 
-    assert answer(replace(conclude, model=replace(conclude.model, features=(10**9,)))) == messages.Done()
-    assert "A request failed" in lines.told[-1]
-    encoder = Encoder.from_json(conclude.model.encoder)
-    for name, expected in (("amount", messages.Masked), ("region", messages.Failed), ("label", messages.Failed)):
-        model = replace(conclude.model, encoder=replace(encoder, columns={name: encoder.columns["amount"]}).to_json())
-        asked = messages.Sum.of(messages.Release("size", 1e6, model), 0, 3)
-        assert isinstance(answer(replace(asked, number=10**6)), expected)
+    return lines, answer, {type(x): x for _, x, _ in lines.replies}
+
+
+def test_a_release_whose_error_or_length_would_tell_of_the_nodes_is_refused(after_a_run, monkeypatch):
+    _, answer, sent = after_a_run
+    model, refused = sent[messages.Conclude].model, messages.Failed("input")
+    encoder = Encoder.from_json(model.encoder)
+
+    def reading(name, block):
+        return replace(model, encoder=replace(encoder, columns=encoder.columns | {name: block}).to_json())
+
+    unsound = [
+        replace(model, weights=model.weights[:, 0]),
+        replace(model, weights=model.weights[:, :1]),
+        replace(model, basis=model.basis[None]),
+        replace(model, features=(10**9, *model.features[1:])),
+        replace(model, task="regression", moments=Moments(9, 0.0, 1.0, 0.0, False), weights=model.weights[:, :1]),
+        reading("region", encoder.columns["amount"]),
+        reading("label", encoder.columns["region"]),
+        reading("tags", blocks.Terms("tokens", ["w1"], [])),
+        reading("amount", blocks.Vectors([0.0], [1.0])),
+    ]
+    assert [answer(messages.Release("gradient", 1e6, x)) for x in unsound] == [refused] * len(unsound)
+    assert answer(messages.Release("numbers", 1e6, model)) == refused
+    monkeypatch.setattr(Statistics, "of", None)  # with the budget spent, nothing is computed
+    assert len(answer(messages.Release("gradient", 1, model)).words) == 2 + model.weights.numel()
+
+
+def test_a_site_keeps_its_task_and_takes_no_blank_column_for_a_split(tmp_path):
+    """Either would succeed on this table, and fail on one with another node."""
+    nodes = table(50, 0).assign(remark=None, label=[0, 1] * 25)
+    site = lines_to({"a": graph_of(nodes)}, tmp_path).members["a"]
+
+    def answer(**changes):
+        return messages.decode(site.reply_to(messages.encode(replace(messages.Begin("run", 0, None), **changes))))
+
+    for changes in ({"task": "regression"}, {"split": "remark"}):
+        assert answer(**changes) == messages.Done()
+        assert answer(**changes, privacy=BUDGET) == messages.Failed("input")
+    assert answer(task="classification", privacy=BUDGET) == messages.Done()
+
+
+def test_a_site_acts_the_same_when_its_last_steps_fail(tmp_path, monkeypatch):
+    lines, network_for = lines_to(THREE, tmp_path), private_site.network_for
+    monkeypatch.setattr(
+        private_site, "network_for", lambda x, task: network_for(x, task) if task.shape.nodes > 240 else 1 / 0
+    )
+    across(lines, ONLY_SHARED, epsilon=8)
+    assert lines.members["a"].result is None and lines.members["b"].result
+    kinds = {site: [type(messages.decode(x)) for name, _, x in lines.replies if name == site] for site in "ab"}
+    again = messages.encode(messages.Begin("another", 0, "0", None, True, BUDGET))
+    assert lines.members["a"]._leave_at < math.inf and kinds["a"] == kinds["b"]
+    assert lines.members["a"].reply_to(again) == lines.members["b"].reply_to(again)
+
+
+def test_ctrl_c_wastes_no_budget(tmp_path, monkeypatch):
+    carry, exchanges = InProcessChannel.carry, itertools.count()
+
+    def interrupted(channel, requests):
+        if next(exchanges) == 20:
+            signal.raise_signal(signal.SIGINT)
+        return carry(channel, requests)
+
+    monkeypatch.setattr(InProcessChannel, "carry", interrupted)
+    model = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8)
+    assert model.fit(THREE, 0, out=tmp_path).result_["interrupted"]
+    assert model.fit(THREE, 0, out=tmp_path, resume=True).result_["notes"] == []
+
+
+def test_only_the_site_that_has_nothing_to_learn_from_ends_without_a_model(tmp_path):
+    sites = {"none": replace(THREE["a"], labels=np.full(240, -1))} | THREE
+    FederatedClassifier(jobs=1, settings={"local_trials": 1}, epsilon=0.01, delta=0.005).fit(sites, 0, out=tmp_path)
+    model = FederatedClassifier.load(tmp_path)
+    assert list(model.sites_) == ["a", "b", "c"] and model.sites_["a"].result_["privacy"]["spent"] <= 0.01
+    assert (
+        "Site none has no model" in model.result_["warnings"][-1] and "Lower --delta" in model.result_["warnings"][-2]
+    )
+
+
+def test_numbers_at_one_site_and_words_at_another_are_refused():
+    tables = [table(50, 0), table(50, 1), table(50, 2).assign(amount=["some", "much"] * 25)]
+    with pytest.raises(InputError, match="number at site 1, category at site 3"):
+        FederatedClassifier(epsilon=4).fit([*map(graph_of, tables)])
+
+
+def test_a_noisy_histogram_gives_a_columns_scale_or_none():
+    random = np.random.default_rng(0)
+    counts = histogram(random.lognormal(10.5, 0.4, 1500))
+    samples = [sample_of(counts + 60 * random.normal(size=BINS), 60) for _ in range(300)]
+    assert all(0.5 < x.std() / 16_400 < 2 for x in samples if len(x)) and sum(map(np.any, samples)) > 290
+    assert not any(len(sample_of(60 * random.normal(size=BINS), 60)) for _ in range(300))

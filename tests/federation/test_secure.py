@@ -13,9 +13,11 @@ from federation.secure_sites import GRAPHS, THREE, Killed, across, assert_only_m
 
 from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier
 from graphwright.cli.federation_summary import federated, joined
+from graphwright.features.summed_columns import key_of
 from graphwright.federation import coordinator, messages, remote
 from graphwright.federation.channel import InProcessChannel
 from graphwright.federation.secure.channel import SecureChannel
+from graphwright.federation.secure.summing import Summing
 from graphwright.federation.site import Site
 from graphwright.kernels.threads import cores
 from graphwright.readers.synthetic import payment_network
@@ -116,6 +118,27 @@ def test_tables_are_encoded_as_in_the_clear(monkeypatch):
     sites["1"] = Graph.from_tables(tables["1"][0].drop(columns="region"), tables["1"][1])
     with pytest.raises(InputError, match='Site 2 has no column "region"'):
         estimator(secure=True).fit(sites)
+
+
+def test_a_column_that_few_sites_fill_is_in_no_sum(monkeypatch):
+    keys, totals = set(), Summing.totals
+
+    def recorded(*arguments, **keywords):
+        found = totals(*arguments, **keywords)
+        keys.update(name.split()[1] for name, x in found[0].named.items() if name.startswith("column ") and x)
+        return found
+
+    monkeypatch.setattr(Summing, "totals", recorded)
+    sites = []
+    for seed in range(4):
+        nodes, edges = payment_network(100, seed)
+        figures = np.arange(100.0) ** 1.5
+        sites.append(
+            Graph.from_tables(nodes.assign(two=figures if seed < 2 else None, three=figures if seed else None), edges)
+        )
+    model = estimator({"iterations": 0}, secure=True).fit(sites)
+    assert key_of("three") in keys and key_of("two") not in keys
+    assert 'own models read them: "two".' in model.result_["notes"][0]
 
 
 @pytest.mark.parametrize(("task", "metric", "least"), [("regression", "r2", 0.5), ("multilabel", "roc_auc", 0.8)])
@@ -252,7 +275,7 @@ def test_groups_choose_their_own_operators_and_go_on_without_one_whose_site_is_a
 
 def test_a_site_that_demands_it_refuses_a_run_in_the_clear(tmp_path):
     lines = lines_to(THREE, tmp_path, b=(True, None, None))
-    with pytest.raises(InputError, match="site b: it demands more protection"):
+    with pytest.raises(InputError, match=r"^site b: it demands --secure.\nMend"):
         across(lines)
     assert {type(messages.decode(x)) for site, x in sent(lines) if site == "b"} == {
         messages.Hello,

@@ -2,11 +2,12 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from graphwright.features.agreement import Summary
+from graphwright.features.agreement import Summary, agree_columns
+from graphwright.features.columns import EMPTY, IGNORED
 from graphwright.tables.names import name_key
 
 MATRIX = "(matrix)"
@@ -26,6 +27,28 @@ def outline(summary: Summary) -> dict[str, Any]:
         for column in summary["columns"]
     ]
     return {"columns": columns}
+
+
+def check_kinds(outlines: Sequence[Summary]) -> None:
+    """Refuse a column of numbers that is of another kind at some site, where no figure tells how few its values are."""
+    if all("columns" in own for own in outlines):
+        some = {"moments": [1.0, 0.0, 1.0]}
+        agree_columns(
+            [{"columns": [x | some if x["kind"] == "number" else x for x in own["columns"]]} for own in outlines]
+        )
+
+
+def filled(own: Summary) -> dict[str, str]:
+    """Return the columns of an outline that have values, by their keys."""
+    return {key_of(x["name"]): x["name"] for x in own.get("columns", ()) if x["kind"] not in (EMPTY, IGNORED)}
+
+
+def without(summary: Summary, keys: Collection[str]) -> dict[str, Any]:
+    """Return a summary or an outline in which some columns are empty."""
+    if "columns" not in summary:
+        return dict(summary)
+    blank = {"kind": EMPTY, "width": 0}
+    return {"columns": [{"name": x["name"], **blank} if key_of(x["name"]) in keys else x for x in summary["columns"]]}
 
 
 def figures(summary: Summary) -> dict[str, Fraction]:

@@ -17,12 +17,14 @@ class Channel(ABC):
             saving, and the coordinator's checkpoint does not hold their optimisers.
         members: How many sites there are, where several answer as one of the ``sites``.
         groups: Under secure aggregation, the sites whose replies are of use only together.
+        notes: Sentences on what it keeps from the coordinator.
     """
 
     apart = False
 
     def __init__(self, sites: int) -> None:
         self.sites = self.members = sites
+        self.notes: list[str] = []
         self.groups: list[list[int]] | None = None
         self.traffic = {"to_sites": 0, "from_sites": 0}
 

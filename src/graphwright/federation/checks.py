@@ -43,8 +43,9 @@ _FAILURES = {
     "changed": _CHANGED,
     "size": "its reply was over the size limit",
     "other": "it met an error, which its operator can see",
-    "insecure": "it demands more protection than this run has, so pass --secure or --epsilon as its operator asks",
-    "budget": "this run would pass its own privacy budget, so lower --epsilon",
+    "not secure": "it demands --secure",
+    "no privacy": "it demands --epsilon",
+    "budget": "this run would pass its own privacy budget, so lower --epsilon and --delta",
 }
 
 

@@ -98,7 +98,7 @@ class Coordinator:
         self._linked = LinkedWidths(
             len(self.aggregates), is_typed=form in ("tables", "timed"), is_timed=form == "timed"
         )
-        self._notes = notes_on_tables(settings, form, len(self.aggregates))
+        self._notes = notes_on_tables(settings, form, len(self.aggregates)) + channel.notes
         if self._linked.is_typed:  # where no degrees stand in for columns
             guesses = tuple(guess for guess in self.encoder.guesses if guess.column != "(degrees)")
             self.encoder = replace(self.encoder, guesses=guesses)

@@ -62,6 +62,7 @@ class Describe:
     """Asks for a `Description` or, under secure aggregation, for an `Outline`."""
 
     seed: int
+    without: tuple[str, ...] = ()  # in a `Sum`, the keys of the columns that too few sites fill
 
 
 @record
@@ -431,7 +432,7 @@ class Unprepared:
 class Failed:
     """The answer of a site that met an error. The error's text may hold ids and paths, so it stays at the site."""
 
-    cause: Literal["input", "changed", "size", "other", "insecure", "budget"]
+    cause: Literal["input", "changed", "size", "other", "not secure", "no privacy", "budget"]
 
 
 Request = (

@@ -96,7 +96,7 @@ class RemoteChannel(Channel):
         replies, faults = self._collect(self._timeout, self._minimum, self.peers, starting=True)
         if members is None:
             if faults:  # nothing is lost yet, and without this site the run would be another one
-                raise InputError(f"{_named(faults)}.\nMend that or stop the site, and repeat the command.")
+                raise _cannot_start(faults)
             self.peers = [*filter(replies.__contains__, self.peers)]
             for peer in self.peers:
                 peer.description = replies[peer]
@@ -190,6 +190,8 @@ class RemoteChannel(Channel):
                 raise KeyboardInterrupt
             elif len(self._of_use({*self.peers} - {*faults})) < minimum or now > give_up:
                 self._lines.check()
+                if starting:
+                    raise _cannot_start(faults)
                 causes = {peer: faults.get(peer, self._silence(peer)) for peer in self.peers if peer not in replies}
                 if self.groups is not None:
                     raise InputError(
@@ -247,6 +249,10 @@ class RemoteChannel(Channel):
         for k, cause in causes.items():
             by_cause = self.missed.setdefault(job.job, {}).setdefault(self.peers[k].name, {})
             by_cause.setdefault(cause, []).append(job.round)
+
+
+def _cannot_start(faults: Mapping[Peer, str]) -> InputError:
+    return InputError(f"{_named(faults)}.\nMend that or stop the site, and repeat the command.")
 
 
 def _named(causes: Mapping[Peer, str]) -> str:

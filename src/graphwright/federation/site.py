@@ -41,6 +41,7 @@ _LEARNERS = {"network": Learner, "gradient": GradientLearner, "darts": DartsLear
 _ROUGH = (
     "It has too few validation labels, and none are pooled with --epsilon, so its intervals or thresholds are rough."
 )
+_WEAK_DELTA = "With so many nodes, this δ does not rule out that some are exposed. Lower --delta."
 
 
 class Site:
@@ -61,7 +62,7 @@ class Site:
     scorer: PooledScorer[Any]
     examples: Examples
     models: SiteModels
-    gets_pooled_rules = True  # for its thresholds or intervals, if it has too few validation labels
+    privacy: messages.PrivacyBudget | None = None  # under which it gets no pooled thresholds or intervals
 
     def __init__(
         self,
@@ -170,10 +171,11 @@ class Site:
     def doubts(self) -> list[str]:
         """Sentences on this site's tables and on what its model will lack, known once the sites have agreed."""
         validation = self.task.validation
-        if self.gets_pooled_rules:
+        if self.privacy is None:
             return [*self.table_warnings, *self.scorer.doubts(validation)]
         is_rough = self.scorer.target.task != "classification" and not self.scorer.can_judge(validation)
-        return [*self.table_warnings, *[_ROUGH] * is_rough]
+        is_weak = self.privacy.delta * self.graph.n_nodes > 1
+        return [*self.table_warnings, *[_ROUGH] * is_rough, *[_WEAK_DELTA] * is_weak]
 
     def _on_every_label(self) -> Task:
         assert self._scored, "test labels are for training only once the score is taken"

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphwright.base.errors import InputError
+from graphwright.base.wording import quoted
 from graphwright.graph.example_rows import ExampleRows
 from graphwright.graph.hops import id_keys
-from graphwright.graph.splits import DEFAULT_FRACTIONS, Split, make_split, shares_of, with_validation
+from graphwright.graph.splits import DEFAULT_FRACTIONS, Split, holds_a_split, make_split, shares_of, with_validation
 from graphwright.graph.time_splits import split_by_time
 from graphwright.tables.schema import Schema
 
@@ -26,6 +28,8 @@ def split_by_id(examples: ExampleRows, spec: str | None, seed: int) -> Split:
     """As `split_examples` with some validation, but a node's part depends on its id and the seed alone."""
     graph = examples.graph
     split = make_split(graph, spec, seed)
+    if split.column and not holds_a_split(graph.features[split.column]):  # or one cell would decide on an error
+        raise InputError(f"--split {quoted(split.column)} is blank.\nName a column of train, validation and test.")
     draws = id_keys(np.array([f"{seed} {name}" for name in graph.ids], object)) / 2.0**64
     if split.is_drawn:
         parts = np.searchsorted(shares_of(_fractions(spec) or DEFAULT_FRACTIONS).cumsum(), draws)

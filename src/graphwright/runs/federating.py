@@ -51,6 +51,7 @@ from graphwright.targets.label_warnings import UNCALIBRATED, label_warnings
 from graphwright.targets.metrics import check_metric
 
 NO_TRAINING = "It has no training labels, so it only receives a model. If it should have some, check --label."
+NO_MODEL = "Its labels are too few for one, and too little was learned together. Raise --epsilon, or label more nodes."
 _PARTS = ("validation", "test")
 
 
@@ -265,7 +266,7 @@ def private_site_run(site: Site, door: Masking, seconds: float = 2.0) -> Run:
     """As `site_run`, for a site that has concluded on its own."""
     assert isinstance(door.contributor, PrivateSite)
     if door.contributor.conclusion is None:
-        raise InputError("this site has no model to save, after the error above.\nCtrl-C leaves.")
+        raise InputError(f"site {site.name} has no model. {NO_MODEL}")
     return site_run(site, door.contributor.conclusion, seconds).with_result(method=PRIVATE_METHOD)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from graphwright.base.errors import InputError
 from graphwright.evaluation.insights import seconds_for_insights
 from graphwright.evaluation.result import FederatedResult, ScoresByPart
 from graphwright.federation.channel import Channel, InProcessChannel
@@ -23,6 +24,7 @@ from graphwright.graph.splits import Split
 from graphwright.models.model import Encodings
 from graphwright.runs.closing import seconds_for_whole_graph, seconds_to_finish
 from graphwright.runs.federating import (
+    NO_MODEL,
     FederatedRun,
     agree,
     agree_privately,
@@ -38,6 +40,7 @@ from graphwright.runs.protected import (
     NO_SEARCH,
     by_site,
     doors_in_one_process,
+    has_concluded,
     privacy_at,
     privacy_of,
     private_result,
@@ -109,7 +112,7 @@ class _Federation:
     def search(self, asker: Asker, context: RunContext) -> FederatedRun:
         sites, channel = self.sites, self.channel
         coordinator = agree(channel, self.names, self.settings, asker, self.options, self.session, self.protection)
-        at_sites, warnings = self._warn()
+        at_sites, warnings = self._warn(sites)
         context.phases.end("agreement")
 
         closing = finishing = seconds_to_finish(sites, coordinator.settings)
@@ -148,10 +151,14 @@ class _Federation:
         summing, training = agree_privately(channel, self.names, settings, options, self.session, self.protection)
         context.phases.end("agreement")
         conduct(summing, training, settings, options, self.refit, context)
-        at_sites, warnings = self._warn()
+        ended = [(site, door) for site, door in zip(self.sites, self.doors, strict=True) if has_concluded(door)]
+        if not ended:
+            raise InputError(f"no site has a model. {NO_MODEL}")
+        at_sites, warnings = self._warn([site for site, _ in ended])
+        warnings += [f"Site {name} has no model. {NO_MODEL}" for name in self.names if name not in at_sites]
         with context.phases.timed("predicting"):
             seconds, runs = seconds_for_insights(context) / len(self.sites), {}
-            for site, door in zip(self.sites, self.doors, strict=True):
+            for site, door in ended:
                 runs[site.name] = private_site_run(site, door, seconds).with_result(warnings=at_sites[site.name])
         summaries = {name: summary_of(run.result) for name, run in runs.items()}
         largest = max((run.result for run in runs.values()), key=lambda result: result.nodes["train"])
@@ -161,17 +168,17 @@ class _Federation:
     def completed(self, run: FederatedRun) -> FederatedRun:
         """Add what is said of the protection, and the split of the uncut graph."""
         runs = dict(run.sites)
-        for name, door in zip(runs, self.doors, strict=False):
-            runs[name] = runs[name].with_result(privacy=privacy_at(door))
+        doors = dict(zip(self.names, self.doors, strict=False))
+        for name in runs.keys() & doors.keys():
+            runs[name] = runs[name].with_result(privacy=privacy_at(doors[name]))
         if uncut := self.uncut:
             of_all = {WHOLE_SPLIT: split_csv(examples_of(uncut[0]), uncut[1], run.result.refitted)}
             runs = {name: replace(own, extras={**own.extras, **of_all}) for name, own in runs.items()}
         result = replace(run.result, privacy=privacy_of(self.channel, self.names, self.protection))
         return replace(run, result=result, sites=runs)
 
-    def _warn(self) -> tuple[dict[str, list[str]], list[str]]:
+    def _warn(self, sites: Sequence[Site]) -> tuple[dict[str, list[str]], list[str]]:
         """Tell the doubts about each site's data, and return each site's warnings and the federation's."""
-        sites = self.sites
         doubts = {site.name: [*doubts_about(site, sites), *site.doubts] for site in sites}
         warnings = [f"Site {name}: {warning}" for name, found in doubts.items() for warning in found]
         for warning in warnings:

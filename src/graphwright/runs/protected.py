@@ -42,6 +42,10 @@ def doors_in_one_process(sites: Sequence[Site], protection: Protection, session:
     ]
 
 
+def has_concluded(door: Masking) -> bool:
+    return isinstance(door.contributor, PrivateSite) and door.contributor.conclusion is not None
+
+
 def privacy_at(door: Masking) -> Privacy:
     """Return what a site's result says of its protection."""
     privacy, site = Privacy([[key.site for key in door.group]]), door.contributor

@@ -77,7 +77,7 @@ class SiteClient:
         close: Frees the folder, as does the end of this object or of the process.
     """
 
-    result: dict[str, Any]
+    result: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -105,6 +105,7 @@ class SiteClient:
         self._context = RunContext()
         self._step = ""
         self._leave_at = math.inf
+        self._has_ended = False
         self._warnings: list[str] = []
         self._last: tuple[bytes, messages.Reply] | None = None
         if not (out / CHECKPOINT).exists():
@@ -137,13 +138,20 @@ class SiteClient:
             self._tell(f"A request failed, and the coordinator is told no more than that.\n{traceback.format_exc()}")
             reply = messages.Failed("other")
         if self._is_private and isinstance(request, messages.Conclude | messages.Finish):
-            reply = messages.Done()  # weights can be chosen so that one node decides whether these fail
+            reply = self._as_if_done(request)
         if len(sent := messages.encode(reply)) > MOST_BYTES:
             reply = messages.Failed("size")
             sent = messages.encode(reply)
         with (self._out / SENT).open("a") as log:
             log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ},{asked},{type(reply).__name__},{len(sent)}\n")
         return sent
+
+    def _as_if_done(self, request: messages.Conclude | messages.Finish) -> messages.Done:
+        """Act the same whether or not these have failed: weights can be chosen so that one node decides that."""
+        if isinstance(request, messages.Finish):
+            self._has_ended = True
+            self._leave_at = math.inf if request.interrupted else time.monotonic() + _LINGER
+        return messages.Done()
 
     def _handle(self, request: messages.Request) -> messages.Reply:
         match request:
@@ -170,8 +178,6 @@ class SiteClient:
         had_group, reply = bool(self._door.group), self._door.handle(request)
         if self._door.group and not had_group:
             self._tell(f"All that this site sends is summed over {', '.join(key.site for key in self._door.group)}.")
-        if isinstance(request, messages.Conclude):
-            self._tell("This site has built its model.")
         return reply
 
     def _answer(self, request: messages.Request) -> messages.Reply:
@@ -193,6 +199,11 @@ class SiteClient:
         ledger = Ledger(kit.path / LEDGER if kit and request.privacy else None, own_budget)
         if refused := self._refusal(protection, request.run, ledger):
             return refused
+        if request.privacy and request.task not in (None, self._graph.task):  # one label could decide if it can be
+            raise InputError(
+                f"the coordinator asks for the task {request.task}, and with --epsilon a site keeps its own.\n"
+                f"Join with --task {request.task}."
+            )
         graph = for_task(self._graph, request.task) if request.task else self._graph
         split = (split_by_id if request.privacy else split_examples)(examples_of(graph), request.split, request.seed)
         file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
@@ -205,7 +216,7 @@ class SiteClient:
         if before[0] == request.run and not again:
             self._tell("error: the data has changed since the run began.\nRestore it, and repeat the command.")
             return messages.Failed("changed")
-        if not again and (self._out / MANIFEST).exists() and not self._overwrite:
+        if not again and (self._has_ended or (self._out / MANIFEST).exists()) and not self._overwrite:
             raise InputError(f"{self._out} holds the model of another run.\nJoin with another --out, or --overwrite.")
         if not again:
             checkpoint = Checkpoint(file, resume=False)
@@ -234,7 +245,7 @@ class SiteClient:
                 f"error: the coordinator began a run without {flag}, and this site has refused it.\n"
                 f"Ask its operator to pass {flag}. This site waits for the next run."
             )
-            return messages.Failed("insecure")
+            return messages.Failed("no privacy" if demanded.privacy else "not secure")
         if asked:
             check_available()
         is_new = all(charge.run != run for charge in ledger.charges)
@@ -243,7 +254,7 @@ class SiteClient:
                 f"error: the coordinator began a run at ε {asked.epsilon:g} and δ {asked.delta:g}, and this site has "
                 f"refused it. It allows ε {demanded.privacy.epsilon:g} at δ {demanded.privacy.delta:g} for all runs "
                 f"together, and has spent {ledger.spent(demanded.privacy.delta):.3g}.\n"
-                "Ask for a run with a lower --epsilon, or join with a higher one."
+                "Ask for a run with a lower --epsilon and --delta, or join with higher ones."
             )
             return messages.Failed("budget")
         return None
@@ -262,12 +273,12 @@ class SiteClient:
             privacy=door and privacy_at(door),
         )
         write_folder(self._out, run.files(), finished=not request.interrupted)
-        self.result = run.result.to_json()
+        self.result = result = run.result.to_json()
         if request.interrupted:
             self._tell("The coordinator was interrupted. The best model so far is saved, and this site waits for more.")
         else:
             self._leave_at = time.monotonic() + _LINGER
-        nodes, scores, baselines, fine_tuned = (self.result[x] for x in ("nodes", "scores", "baselines", "fine_tuned"))
+        nodes, scores, baselines, fine_tuned = (result[x] for x in ("nodes", "scores", "baselines", "fine_tuned"))
         gain, local_weight = run.result.gain_from_joining, run.result.local_weight
         return messages.Finished(nodes, scores, baselines, fine_tuned, local_weight, gain)
 

@@ -72,8 +72,8 @@ class Checkpoint:
             for name in [name for name in states if name.startswith(prefix)]:
                 del states[name]
 
-    def write(self) -> None:
-        if self._path is None or self._frozen():
+    def write(self, even_if_frozen: bool = False) -> None:
+        if self._path is None or (self._frozen() and not even_if_frozen):
             return
         start = time.monotonic()
         seconds = self.earlier_seconds + start - self._started
@@ -112,8 +112,8 @@ class Section(Checkpoint):
     def drop_all(self, prefix: str = "") -> None:
         self._whole.drop_all(self._prefix + prefix)
 
-    def write(self) -> None:
-        self._whole.write()
+    def write(self, even_if_frozen: bool = False) -> None:
+        self._whole.write(even_if_frozen)
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:

@@ -8,49 +8,22 @@ import scipy.sparse
 
 from graphwright.base.errors import InputError
 from graphwright.features import blocks
-from graphwright.features.agreement import Summary
-from graphwright.features.columns import EMPTY
 from graphwright.features.encoding import Encoder
 from graphwright.nn.architecture import Scaling
-from graphwright.tables.names import name_key
 
 MOST_NARROW = 32  # dimensions of an embedding or a matrix that are read one by one
-_READS = {
-    blocks.Number: ("number", "boolean", EMPTY),
-    blocks.Boolean: ("boolean", EMPTY),
-    blocks.Date: ("date", EMPTY),
-    blocks.Vectors: (EMPTY,),
-}
 
 
-def _blocks(encoder: Encoder) -> list[Any]:
+def blocks_of(encoder: Encoder) -> list[Any]:
     return [encoder.matrix] if encoder.matrix else list(encoder.columns.values())
 
 
 def check_reads_columns(encoder: Encoder) -> None:
     """Refuse an encoder that would read degrees in place of columns."""
-    if not _blocks(encoder):
+    if not blocks_of(encoder):
         raise InputError(
             "--epsilon shares only a model of the nodes' own columns, and they have none.\nUse --secure instead."
         )
-
-
-def suits(encoder: Encoder, outline: Summary) -> bool:
-    """Say whether an encoder reads a site's columns as what they are.
-
-    Reading words as numbers would fail or not by what the cells hold, and so tell of them without any noise.
-    """
-    if encoder.profiles or bool(encoder.matrix) != ("matrix" in outline):
-        return False
-    own = {name_key(column["name"]): column for column in outline.get("columns", ())}
-
-    def may_read(block: Any, column: Summary) -> bool:
-        if isinstance(block, blocks.Vectors) and column["kind"] == "embedding":
-            return block.width == column["width"]
-        kinds = _READS.get(type(block), ())
-        return isinstance(block, blocks.Category | blocks.Terms) or column["kind"] in kinds
-
-    return all(name_key(name) in own and may_read(x, own[name_key(name)]) for name, x in encoder.columns.items())
 
 
 def scaling_of(encoder: Encoder) -> Scaling:
@@ -69,8 +42,8 @@ def wide_scales(encoder: Encoder) -> np.ndarray:
             return block.width**-0.5 if block.width > MOST_NARROW else 0.0
         return float(isinstance(block, blocks.Category | blocks.Terms | blocks.Unscaled))
 
-    scales = np.array([scale(block) for block in _blocks(encoder)])
-    return np.repeat(scales / math.sqrt(int(np.count_nonzero(scales)) or 1), [x.width for x in _blocks(encoder)])
+    scales = np.array([scale(block) for block in blocks_of(encoder)])
+    return np.repeat(scales / math.sqrt(int(np.count_nonzero(scales)) or 1), [x.width for x in blocks_of(encoder)])
 
 
 def lengths(rows: Any) -> np.ndarray:

@@ -9,18 +9,18 @@ import numpy as np
 import scipy.special
 
 from graphwright.base.errors import InputError
-from graphwright.features.encoding import Encoder
 from graphwright.federation import messages
 from graphwright.federation.private.adapting import network_for
-from graphwright.federation.private.features import suits
 from graphwright.federation.private.ledger import Charge, Ledger
 from graphwright.federation.private.noise import GRID, noised
+from graphwright.federation.private.requests import is_sound, n_values
 from graphwright.federation.private.statistics import MOST_LABELS, Statistics
+from graphwright.federation.secure.fixed_point import random_words
 from graphwright.federation.secure.masking import refusal
 from graphwright.federation.secure.site import outline_of
 from graphwright.federation.secure.summands import Summand
 from graphwright.federation.site import Site
-from graphwright.targets.agreement import SCORERS, for_task
+from graphwright.targets.agreement import SCORERS
 from graphwright.targets.pooling import LabelSummary
 from graphwright.targets.transform import Moments
 
@@ -36,7 +36,7 @@ class PrivateSite:
         handle: The site's `Site.handle`, or something around it.
 
     Attributes:
-        conclusion: What it ended with.
+        conclusion: What it ended with. It has none if neither its own labels nor the shared ones allow a model.
     """
 
     parts: tuple[messages.PartName, ...] = ("train", "validation")  # whatever it has, as its noise is there regardless
@@ -56,60 +56,40 @@ class PrivateSite:
                 "split.\nUse --secure, or leave out --time."
             )
         self._site, self._handle, self.run, self.budget, self.ledger = site, handle, run, budget, ledger
-        self._statistics: Statistics | None = None
-        site.gets_pooled_rules = False
+        self._statistics = Statistics(site.data.example_graph, site.split)
+        site.privacy = budget
 
     def outline(self) -> messages.Outline:
         """Whether its edges repeat or have columns would tell of them."""
         return replace(outline_of(self._site), form=None, may_take_times=False)
 
     def summand(self, request: messages.Request, asked: messages.Sum, group: Sequence[messages.SignedKey]) -> Summand:
-        if not isinstance(request, messages.Release) or asked.number is None:
+        if not isinstance(request, messages.Release) or asked.number is None or not is_sound(request, self.outline()):
             raise refusal(request)
-        if not suits(Encoder.from_json(request.model.encoder), self.outline().columns):
-            raise refusal(request)
-        charge = Charge(self.run, request.statistic, request.multiplier, request.delta)
-        is_allowed = self.ledger.spend(charge, self.budget)
-        values, named = self.release(request)
-        largest = 2**31 // len(group) - 1
-        release = Summand([np.rint(values / GRID).clip(-largest, largest).astype(np.int32).view(np.uint32).ravel()])
-        summand = Summand(named={**named} if is_allowed else {})
-        summand.add_counts([not is_allowed])
-        summand.extend(release if is_allowed else release.spoiled())
+        summand, count = Summand(), n_values(request)
+        if not self.ledger.spend(Charge(self.run, request.statistic, request.multiplier, request.delta), self.budget):
+            summand.add_counts([1])
+            summand.words.append(random_words(count))
+            return summand
+        values, largest = np.zeros(0), 2**31 // len(group) - 1
+        if request.statistic == "names":
+            summand.named |= _common_names(self._statistics, request)
+        else:
+            values = noised(self._statistics.of(request.statistic, request.model).reshape(count), request.multiplier)
+        summand.add_counts([0])
+        summand.words.append(np.rint(values / GRID).clip(-largest, largest).astype(np.int32).view(np.uint32))
         return summand
-
-    def release(self, request: messages.Release) -> tuple[np.ndarray, dict[str, float]]:
-        """Return a statistic with its noise, as values and as counts by name."""
-        model, multiplier = request.model, request.multiplier
-        if self._statistics is None or self._statistics.task != model.task:
-            self._statistics = Statistics(for_task(self._site.data.example_graph, model.task), self._site.split)
-        statistics = self._statistics
-        match request.statistic:
-            case "size":
-                values = statistics.size()
-            case "names" if model.task != "regression":
-                return np.zeros(0), _common_names(statistics, request)
-            case "numbers" if model.task == "regression":
-                values = statistics.numbers()
-            case "columns":
-                values = statistics.columns(model)
-            case "features":
-                values = statistics.features(model)
-            case "covariance":
-                values = statistics.covariance(model)
-            case "gradient":
-                values = statistics.gradient(model)
-            case _:
-                raise refusal(request)
-        return noised(values, multiplier), {}
 
     def follow(self, request: messages.Request) -> None:
         if not isinstance(request, messages.Conclude):
             raise refusal(request)
-        site, search, self._statistics = self._site, request.search, None
+        site, search = self._site, request.search
+        self._statistics.free()
+        if (agreement := self._agreement(request)) is None:
+            return
         seconds = math.inf if search.seconds is None else search.seconds
         context = site.context.lasting(search.seconds)
-        self._handle(self._agreement(request))
+        self._handle(agreement)
         parts = (network_for(request.model, site.task),)
         if request.searches:
             searching = _SEARCH_SHARE if request.refit else 1.0
@@ -122,11 +102,11 @@ class PrivateSite:
             self._handle(messages.Refit(parts, search.seconds and max(0.0, context.deadline.remaining), search.seed))
         self.conclusion = messages.Finish(str(parts[0].architecture), baselines, request.refit, False)
 
-    def _agreement(self, request: messages.Conclude) -> messages.Agree:
-        """Return the site's own target, with any classes that only the others have, and its own metric."""
+    def _agreement(self, request: messages.Conclude) -> messages.Agree | None:
+        """Return the site's own target and metric, with the others' classes, or None if there is nothing to learn."""
         model, data = request.model, self._site.data
         scorers = SCORERS[model.task]
-        own = scorers.summarise(for_task(data.example_graph, model.task), self._site.split)
+        own = scorers.summarise(data.example_graph, self._site.split)
         if model.task == "regression":
             summary = own
             if not own.moments[0].variance and model.moments is not None:
@@ -138,11 +118,8 @@ class PrivateSite:
             summary = LabelSummary(model.task, size, others | own.counts)
         try:
             scorer = scorers.agree([summary], request.metric)
-        except InputError as error:
-            raise InputError(
-                f"site {self._site.name} has too few labels of its own, and the others' were too few to share.\n"
-                "Raise --epsilon, or label more nodes."
-            ) from error
+        except InputError:
+            return None
         return messages.Agree(model.encoder, scorer.terms, scorer.metric.name, data.own_form)
 
 

@@ -14,10 +14,9 @@ import scipy.special
 
 from graphwright.features import blocks
 from graphwright.features.encoding import Encoder
-from graphwright.federation.messages import SharedModel
+from graphwright.federation.messages import SharedModel, Statistic
 from graphwright.federation.private.features import (
     MOST_NARROW,
-    check_reads_columns,
     finite,
     lengths,
     scaling_of,
@@ -52,6 +51,17 @@ class Statistics:
     def __init__(self, graph: Graph, split: Split) -> None:
         self._graph, self._split, self.task = graph, split, graph.task
         self._encoded: tuple[dict[str, Any], Any] | None = None
+
+    def of(self, statistic: Statistic, model: SharedModel) -> np.ndarray:
+        """Return any but the `names`."""
+        if statistic in ("size", "numbers"):
+            return self.size() if statistic == "size" else self.numbers()
+        of_model = {"columns": self.columns, "features": self.features, "covariance": self.covariance}
+        return of_model.get(statistic, self.gradient)(model)
+
+    def free(self) -> None:
+        """Give up the memory of the encoded features."""
+        self._encoded = None
 
     def size(self) -> np.ndarray:
         """Return the number of training and validation labels."""
@@ -120,7 +130,6 @@ class Statistics:
     def _features(self, model: SharedModel) -> Any:
         if self._encoded is None or self._encoded[0] != model.encoder:
             encoder = Encoder.from_json(model.encoder)
-            check_reads_columns(encoder)
             rows: Any = encoder.transform(self._graph).astype(np.float64)
             if scipy.sparse.issparse(rows):
                 rows = scipy.sparse.csr_array((finite(rows.data), rows.indices, rows.indptr), rows.shape)

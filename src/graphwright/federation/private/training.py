@@ -16,13 +16,14 @@ import torch
 from graphwright.base.records import from_json, to_plain
 from graphwright.features import blocks, scales
 from graphwright.features.encoding import Encoder
-from graphwright.features.summed_columns import with_figures
+from graphwright.features.summed_columns import check_kinds, with_figures
 from graphwright.federation.messages import PrivacyBudget, Release, SharedModel, Statistic
 from graphwright.federation.private.accounting import multiplier_for
 from graphwright.federation.private.features import check_reads_columns, wide_scales
 from graphwright.federation.private.histograms import BINS, sample_of
 from graphwright.federation.private.ledger import Charge
 from graphwright.federation.private.noise import GRID
+from graphwright.federation.private.requests import n_values
 from graphwright.federation.private.statistics import DATE_ORIGIN, n_histograms, n_outputs
 from graphwright.federation.secure.channel import task_of
 from graphwright.federation.secure.summing import Summing, invalid_sum
@@ -63,6 +64,7 @@ class PrivateTraining:
 
     def __init__(self, summing: Summing, budget: PrivacyBudget) -> None:
         self._summing, self._budget, self.rounds = summing, budget, 0
+        check_kinds([site.columns for site in summing.outlines])
         encoder = Encoder.agree([with_figures(site.columns, {}) for site in summing.outlines])
         check_reads_columns(encoder)
         self.encoder, self.model = _with_flags(encoder), SharedModel(task_of(summing), _with_flags(encoder).to_json())
@@ -87,17 +89,18 @@ class PrivateTraining:
                 break
             figures = [number, self.rounds, self._size, self._left]
             context.checkpoint.put("private", {"figures": figures, "model": to_plain(self.model)})
-            context.checkpoint.write()  # what is lost would have to be paid for again
+            context.checkpoint.write(even_if_frozen=True)  # what is lost would have to be paid for again
             context.report("shared model", number / len(steps))
         if not self.rounds:
             self.model = replace(self.model, weights=None)
 
-    def _ask(self, statistic: Statistic, count: int) -> tuple[np.ndarray, dict[str, Fraction], float]:
+    def _ask(self, statistic: Statistic) -> tuple[np.ndarray, dict[str, Fraction], float]:
         """Return the sum of all sites' values and named counts, and the deviation of the values' noise."""
         share = self._left / ROUNDS if statistic == "gradient" else _SHARES[statistic]
         whole = whole_charge("", self._budget)
         multiplier, delta = whole.multiplier / math.sqrt(share), whole.delta if statistic == "names" else 0.0
         request, groups = Release(statistic, multiplier, self.model, self.rounds, delta), self._summing.groups
+        count = n_values(request)
         totals = self._summing.totals([request] * len(groups), by_name=statistic == "names")
         values, named, sites = np.zeros(count), dict[str, Fraction](), 0
         for group, total in zip(groups, totals, strict=True):
@@ -117,17 +120,17 @@ class PrivateTraining:
         return values, named, multiplier * math.sqrt(sites)
 
     def _count(self) -> None:
-        (size,), _, noise = self._ask("size", 1)
+        (size,), _, noise = self._ask("size")
         self._size = max(size, noise, 1.0)
 
     def _read_labels(self) -> None:
         if self.model.task == "regression":
-            counts, _, noise = self._ask("numbers", BINS)
+            counts, _, noise = self._ask("numbers")
             labels = sample_of(counts, noise)
             if is_known := bool(len(labels) and np.ptp(labels)):
                 self.model = replace(self.model, moments=replace(Moments.of(labels), count=round(self._size)))
         else:
-            _, named, _ = self._ask("names", 0)
+            _, named, _ = self._ask("names")
             names = tuple(natural_order(named))
             shares = tuple(float(min(1, named[name] / self._size)) for name in names)
             self.model, is_known = replace(self.model, names=names, shares=shares), bool(names)
@@ -142,7 +145,7 @@ class PrivateTraining:
         each = {"": encoder.matrix} if encoder.matrix else encoder.columns
         if not (count := sum(map(n_histograms, each.values()))):
             return
-        counts, _, noise = self._ask("columns", count * BINS)
+        counts, _, noise = self._ask("columns")
         samples = (sample_of(x, noise) for x in counts.reshape(count, BINS))
         scaled = {name: _scaled(x, [next(samples) for _ in range(n_histograms(x))]) for name, x in each.items()}
         encoder = replace(encoder, matrix=scaled[""]) if encoder.matrix else replace(encoder, columns=scaled)
@@ -151,7 +154,7 @@ class PrivateTraining:
     def _choose(self) -> None:
         """Keep the wide features that are used most."""
         if len(wide := np.flatnonzero(wide_scales(self.encoder))) > _MOST_FEATURES:
-            use, _, _ = self._ask("features", len(wide))
+            use, _, _ = self._ask("features")
             wide = np.sort(wide[np.argsort(-use)[:_MOST_FEATURES]])
         self.model = replace(self.model, features=tuple(wide.tolist()))
 
@@ -160,7 +163,7 @@ class PrivateTraining:
         factors, wide = wide_scales(self.encoder), list(self.model.features)
         narrow, components = np.flatnonzero(factors == 0).tolist(), np.zeros((0, 0))
         if wide:
-            triangle, _, noise = self._ask("covariance", len(wide) * (len(wide) + 1) // 2)
+            triangle, _, noise = self._ask("covariance")
             scale = _COMPONENT_SCALE * min(1.0, self._size / noise / _AMPLE_LABELS)
             components = scale * factors[wide, None] * _components(triangle, len(wide), noise)
         basis = torch.block_diag(torch.eye(len(narrow)), torch.tensor(components).float())
@@ -172,7 +175,7 @@ class PrivateTraining:
         """Take a step. The steps are as long as the noise allows, and shorten over the last third."""
         weights, training = self.model.weights, _TRAINING_SHARE * self._size
         assert weights is not None
-        gradient, _, noise = self._ask("gradient", weights.numel())
+        gradient, _, noise = self._ask("gradient")
         rate = min(_HIGHEST_RATE, _WEIGHT_NOISE * training / (noise * math.sqrt(ROUNDS)))
         rate *= min(1.0, 3 * (1 - self.rounds / ROUNDS))
         step = torch.tensor(rate * gradient / training).float().reshape(weights.shape)

@@ -1,16 +1,19 @@
 """A channel on which each group of sites answers as one site, by the sum of its members' answers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from graphwright.base.wording import quote_list
 from graphwright.features.encoding import Encoder
-from graphwright.features.summed_columns import with_figures
+from graphwright.features.summed_columns import filled, with_figures, without
 from graphwright.federation import messages
 from graphwright.federation.channel import Channel, empty_reply
 from graphwright.federation.checks import BadReply, check
 from graphwright.federation.forms import common_form
 from graphwright.federation.secure import descriptions, summands
+from graphwright.federation.secure.groups import FEWEST
 from graphwright.federation.secure.summands import Total
 from graphwright.federation.secure.summing import Summing, invalid_sum
 from graphwright.tables.options import TaskName
@@ -29,6 +32,16 @@ def task_of(summing: Summing) -> TaskName:
     return task
 
 
+def _thinly_filled(summing: Summing) -> dict[str, str]:
+    """Return the columns whose moments or gradients would be those of one or two sites of a group."""
+    thin: dict[str, str] = {}
+    for group in summing.groups:
+        columns = {site: filled(summing.outlines[site].columns) for site in group}
+        labelled = Counter(key for site in group if summing.labelled[site] for key in columns[site])
+        thin |= {key: name for own in columns.values() for key, name in own.items() if labelled[key] < FEWEST}
+    return thin
+
+
 class SecureChannel(Channel):
     """Its ``sites`` are the groups, so that the search runs as it does in the clear."""
 
@@ -37,7 +50,14 @@ class SecureChannel(Channel):
         self._summing, inner = summing, summing.channel
         self.apart, self.members, self.traffic = inner.apart, inner.sites, inner.traffic
         self._task, form = task_of(summing), common_form(summing.outlines)
-        self._outlines = [[replace(summing.outlines[k], form=form) for k in group] for group in summing.groups]
+        self._left_out = _thinly_filled(summing)
+        if self._left_out:
+            self.notes.append(
+                "Fewer than three sites with labels fill these columns, so only the sites' own models read them: "
+                f"{quote_list([*self._left_out.values()], 20)}."
+            )
+        outlines = [replace(x, form=form, columns=without(x.columns, self._left_out)) for x in summing.outlines]
+        self._outlines = [[outlines[k] for k in group] for group in summing.groups]
         self._described: list[messages.Description] = []
         self._blank: Any = None
 
@@ -47,6 +67,8 @@ class SecureChannel(Channel):
         if not isinstance(first, _BY_NAME | _BY_POSITION):
             self._summing.tell(each)
             return [messages.Done()] * self.sites
+        if isinstance(first, messages.Describe):
+            each = [replace(first, without=tuple(self._left_out))] * self.sites
         if isinstance(first, messages.Agree):
             self._blank = scorer_of(first.target, first.metric).blank
         training_nodes = [group.training_nodes for group in self._described]

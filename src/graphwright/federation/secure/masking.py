@@ -1,5 +1,6 @@
 """A site's door under secure aggregation. Nothing passes it but an outline, a signed key and masked summands."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -60,7 +61,7 @@ class Masking:
         self._new_key: tuple[X25519PrivateKey, messages.SignedKey] | None = None  # until it has made its masks
         self._masks: Masks | None = None
         self.group: Sequence[messages.SignedKey] = ()
-        self._last: tuple[bytes, Summand] | None = None
+        self._last: tuple[str, Summand] | None = None
 
     def handle(self, request: messages.Request) -> messages.Reply:
         match request:
@@ -112,12 +113,15 @@ class Masking:
             return messages.Done()
         if self._masks is None:
             return messages.NoKey()
-        if self._last is None or self._last[0] != content:  # a repeated round gets new masks, and costs no more
+        question = json.dumps([hashlib.sha256(content).hexdigest(), asked.training_nodes, asked.sites])
+        if self._last is None or self._last[0] != question:  # a repeated round gets new masks, and costs no more
             self._last = None
-            self._last = content, self.contributor.summand(messages.decode(content), asked, self.group)
+            self._last = question, self.contributor.summand(messages.decode(content), asked, self.group)
         summand = _with_table(self._last[1], asked)
         words = np.concatenate([np.ones(1, np.uint32), *summand.words])  # whose sum shows that the masks cancelled
-        wide = self._masks.hide(words, to_wide(summand.numbers), asked.number, content)
+        wide = self._masks.hide(
+            words, to_wide(summand.numbers), asked.number, f"{question} {asked.cells} {asked.longest}"
+        )
         return messages.Masked(torch.from_numpy(words.view(np.int32)), messages.as_tensor(wide))
 
 

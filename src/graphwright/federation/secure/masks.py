@@ -34,7 +34,7 @@ class Masks:
         }
         self._latest = 0
 
-    def hide(self, words: np.ndarray, wide: bytes, number: int, request: bytes) -> bytes:
+    def hide(self, words: np.ndarray, wide: bytes, number: int, request: str) -> bytes:
         """Mask the words in place, and return the masked wide numbers.
 
         The masks cancel if the whole group has the same ``number`` and ``request``. A number serves once: two values
@@ -43,7 +43,7 @@ class Masks:
         if number <= self._latest:
             raise InputError("the coordinator asks for a mask that this site has used.\nStop, and tell its operator.")
         self._latest = number
-        purpose = self._group + number.to_bytes(8) + hashlib.sha256(request).digest()
+        purpose = self._group + number.to_bytes(8) + request.encode()
         buffer, added, subtracted = np.empty(_AT_ONCE + _BLOCK, np.uint32), [wide], list[bytes]()
         for site, secret in self._secrets.items():
             key = HKDF(SHA256(), 32, b"graphwright masks", purpose).derive(secret)

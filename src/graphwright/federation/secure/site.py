@@ -58,7 +58,9 @@ class SecureSite:
         split = self._site.split
         match request:
             case messages.Describe():
-                return Summand(named=descriptions.of_description(self._handle(request)))
+                own = self._handle(request)
+                columns = summed_columns.without(own.columns, request.without)
+                return Summand(named=descriptions.of_description(replace(own, columns=columns)))
             case messages.Survey():
                 return Summand(named=descriptions.of_offer(self._handle(request)))
             case messages.Agree():
