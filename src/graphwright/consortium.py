@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.base.errors import InputError
 from graphwright.transport import check_available, check_site_version
 from graphwright.transport.kits import COORDINATOR, Kit
 
@@ -78,7 +77,8 @@ def join(
     from graphwright.estimator import graph_of
     from graphwright.federation.protection import Protection
     from graphwright.kernels.threads import cores
-    from graphwright.runs.site_client import Safeguards, SiteClient, claim
+    from graphwright.runs.safeguards import Safeguards
+    from graphwright.runs.site_client import SiteClient, claim
     from graphwright.runtime.devices import Placement
     from graphwright.search.options import bytes_allowed
     from graphwright.transport import joining
@@ -90,6 +90,6 @@ def join(
         placement = Placement.named(device, log)
         client = SiteClient(opened.card.name, loaded, Path(out), placement, log, limit, overwrite, jobs, safeguards)
         joining.serve(opened, client.reply_to, client.is_done, log)
-    if client.result is None:
-        raise InputError("the run has ended, and this site has no model.\nThe error above says why.")
+        client.conclude()
+    assert client.result is not None
     return client.result

@@ -199,7 +199,9 @@ class FederatedEstimator(Parameters, Generic[E]):
         check_graph(graph)
         graph = for_task(graph, self._task_of([graph]))
         examples = examples_of(graph)
-        split = with_some_validation(examples, self._split(examples, spec), seed)
+        split = self._split(examples, spec)
+        if not self._protection.privacy:  # with which each site draws its own in the end
+            split = with_some_validation(examples, split, seed)
         known = as_known(graph, examples.times[split.train_and_validation].max(initial=-np.inf))
         parts = partition(known, layout.clients or 3, layout.partition or "louvain", self._settings.beta, seed)
         sites = {}

@@ -14,7 +14,7 @@ from graphwright import FederatedClassifier
 from graphwright.federation import messages
 from graphwright.federation.protection import Protection
 from graphwright.federation.remote import RemoteSites
-from graphwright.runs.site_client import Safeguards
+from graphwright.runs.safeguards import Safeguards
 from graphwright.transport.kits import Card, Kit
 
 GRAPHS = {name: small_graph(240 + 40 * draw, draw=draw) for draw, name in enumerate("abcdef")}
@@ -63,7 +63,10 @@ def estimator(settings=None, **protection):
 
 def across(lines, settings=None, minimum=None, timeout=300, out=None, resume=False, **protection):
     sites = RemoteSites.of(lines, minimum, timeout)
-    return estimator(settings, **protection).fit(sites, 0, out=out, resume=resume, log=print)
+    model = estimator(settings, **protection).fit(sites, 0, out=out, resume=resume, log=print)
+    for member in lines.members.values():
+        member.conclude()
+    return model
 
 
 def inside(request):

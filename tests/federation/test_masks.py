@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphwright import InputError
+from graphwright.features.summed_columns import figures, key_of
 from graphwright.federation import messages
 from graphwright.federation.channel import InProcessChannel
 from graphwright.federation.secure import descriptions, summands
@@ -100,7 +101,8 @@ def test_a_name_past_the_limit_is_refused():
 @given(st.lists(st.lists(st.floats(-1e40, 1e40), max_size=5), min_size=3, max_size=3), st.floats(-1e9, 1e9))
 def test_summed_moments_are_the_pooled_ones_and_equal_labels_have_no_variance(sites, constant):
     def summed(parts):
-        named = [descriptions.of_description(messages.Description(1, 0, 0, {}, {}, {}, moments=(x, x))) for x in parts]
+        sites = [messages.Description(1, 0, 0, {}, {}, {}, moments=(x, x)) for x in parts]
+        named = [descriptions.of_description(x, descriptions.dither_from(str(k))) for k, x in enumerate(sites)]
         total = total_of([Summand(named=x) for x in named], by_name=True)
         return descriptions.description_from(total.named, [Holder(None).outline()], "regression").moments[0]
 
@@ -109,6 +111,13 @@ def test_summed_moments_are_the_pooled_ones_and_equal_labels_have_no_variance(si
     assert (found.count, found.has_negative) == (expected.count, expected.has_negative)
     assert found.variance == pytest.approx(expected.variance, rel=1e-6, abs=1e-20 * expected.mean**2 + 1e-100)
     assert summed([Moments.of(np.full(k, round(constant, 6))) for k in (1, 3, 7)]).variance == 0
+
+
+def test_summed_moments_have_no_last_digits_that_tell_of_a_site():
+    """The site's size times its mean would be a whole number, but for a rounding error that depends on the size."""
+    summary = {"columns": [{"name": "age", "kind": "number", "moments": [1873, 5563 / 1873, 0.9]}]}
+    first, again, other = (figures(summary, descriptions.dither_from(x))[f"{key_of('age')} moments 1"] for x in "aab")
+    assert first == again != other and 1e-9 < abs(first - 5563) < 1e-3
 
 
 def test_every_sum_but_the_whole_one_is_noise():

@@ -20,7 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.canaries import lower_bound
-from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier
+from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier, TableOptions
 from graphwright.cli.federation_summary import federated, joined
 from graphwright.features import blocks
 from graphwright.features.agreement import summarise
@@ -28,7 +28,6 @@ from graphwright.features.encoding import Encoder
 from graphwright.federation import messages, remote
 from graphwright.federation.channel import InProcessChannel
 from graphwright.federation.private import noise, training
-from graphwright.federation.private import site as private_site
 from graphwright.federation.private.accounting import epsilon_of
 from graphwright.federation.private.features import wide_scales
 from graphwright.federation.private.histograms import BINS, histogram, sample_of
@@ -37,6 +36,7 @@ from graphwright.federation.private.statistics import Statistics
 from graphwright.federation.protection import Protection
 from graphwright.federation.remote import RemoteSites
 from graphwright.federation.secure.summing import Summing
+from graphwright.federation.site import Site
 from graphwright.graph.example_rows import examples_of
 from graphwright.graph.example_splits import split_by_id
 from graphwright.readers.synthetic import planted_classes
@@ -133,7 +133,7 @@ def test_a_nodes_part_of_the_split_depends_on_no_other_node(spec):
     graph = planted_classes(2000, 0.9, 0)
     graph = replace(graph, splits=(np.ones((1, 2000), bool), np.zeros((1, 2000), bool), np.zeros((1, 2000), bool)))
     whole, half = (split_by_id(examples_of(x), spec, 3) for x in (graph, graph.subgraph(np.arange(1000))))
-    shares = {None: (0.6, 0.2, 0.2), "0.5/0.3/0.1": (0.5, 0.3, 0.1), "0": (0.75, 0.25, 0)}[spec]
+    shares = {None: (0.6, 0.2, 0.2), "0.5/0.3/0.1": (0.5, 0.3, 0.1), "0": (1, 0, 0)}[spec]
     for part, share in zip(("train", "validation", "test"), shares, strict=True):
         nodes = getattr(whole, part)
         assert np.array_equal(nodes[nodes < 1000], getattr(half, part)) and abs(len(nodes) / 2000 - share) < 0.04
@@ -373,6 +373,7 @@ def test_a_release_whose_error_or_length_would_tell_of_the_nodes_is_refused(afte
     ]
     assert [answer(messages.Release("gradient", 1e6, x)) for x in unsound] == [refused] * len(unsound)
     assert answer(messages.Release("numbers", 1e6, model)) == refused
+    assert answer(replace(sent[messages.Conclude], model=replace(model, task="regression"))) == refused
     monkeypatch.setattr(Statistics, "of", None)  # with the budget spent, nothing is computed
     assert len(answer(messages.Release("gradient", 1, model)).words) == 2 + model.weights.numel()
 
@@ -391,17 +392,31 @@ def test_a_site_keeps_its_task_and_takes_no_blank_column_for_a_split(tmp_path):
     assert answer(task="classification", privacy=BUDGET) == messages.Done()
 
 
-def test_a_site_acts_the_same_when_its_last_steps_fail(tmp_path, monkeypatch):
-    lines, network_for = lines_to(THREE, tmp_path), private_site.network_for
-    monkeypatch.setattr(
-        private_site, "network_for", lambda x, task: network_for(x, task) if task.shape.nodes > 240 else 1 / 0
+def test_a_site_builds_its_model_only_when_it_has_left_and_goes_on_alone_after_a_kill(tmp_path, monkeypatch):
+    lines, handled = lines_to(THREE, tmp_path), []
+    with monkeypatch.context() as patch:
+        patch.setattr(Site, "handle", lambda site, request: handled.append(request))
+        FederatedClassifier(settings={"local_trials": 2}, epsilon=8).fit(RemoteSites.of(lines, None, 300), log=print)
+    begin = next(x for _, x, _ in lines.replies if isinstance(x, messages.Begin))
+    assert not handled and messages.decode(lines.members["a"].reply_to(messages.encode(begin))) == messages.Failed(
+        "input"
     )
-    across(lines, ONLY_SHARED, epsilon=8)
-    assert lines.members["a"].result is None and lines.members["b"].result
-    kinds = {site: [type(messages.decode(x)) for name, _, x in lines.replies if name == site] for site in "ab"}
-    again = messages.encode(messages.Begin("another", 0, "0", None, True, BUDGET))
-    assert lines.members["a"]._leave_at < math.inf and kinds["a"] == kinds["b"]
-    assert lines.members["a"].reply_to(again) == lines.members["b"].reply_to(again)
+    lines.start("a")
+    assert lines.members["a"].is_done()
+    lines.members["a"].conclude()
+    result = NodeClassifier.load(tmp_path / "run" / "a").result_
+    assert result["privacy"]["groups"] == [["a", "b", "c"]] and result["scores"]["test"]["accuracy"] > 0.8
+
+
+def test_nodes_that_only_edges_name_move_no_statistic():
+    nodes, options = table(40, 0), TableOptions(unknown_nodes="add")
+    edges = pd.DataFrame({"source": "0-0", "target": ["0-1", *(f"outside {k}" for k in range(50))]})
+    graphs = [Graph.from_tables(nodes, x, options=options) for x in (edges[:1], edges)]
+    encoder = Encoder.agree([summarise(graphs[0])])
+    model = messages.SharedModel("classification", encoder.to_json(), features=tuple(range(0, 300)))
+    model = replace(model, basis=torch.ones(300, 2), weights=torch.ones(3, 1))
+    assert graphs[1].n_nodes == 90
+    assert all(map(np.allclose, *(every_statistic(graph, model) for graph in graphs)))
 
 
 def test_ctrl_c_wastes_no_budget(tmp_path, monkeypatch):

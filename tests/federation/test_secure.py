@@ -114,7 +114,7 @@ def test_tables_are_encoded_as_in_the_clear(monkeypatch):
         with pytest.raises(ZeroDivisionError):
             estimator(secure=secure).fit(sites)
     clear, summed = (encoder.transform(sites["0"]) for encoder in encoders)
-    assert clear.shape == summed.shape and abs(clear - summed).max() < 1e-5
+    assert clear.shape == summed.shape and abs(clear - summed).max() < 0.3  # in the clear, moments are rounded
     sites["1"] = Graph.from_tables(tables["1"][0].drop(columns="region"), tables["1"][1])
     with pytest.raises(InputError, match='Site 2 has no column "region"'):
         estimator(secure=True).fit(sites)
@@ -154,6 +154,12 @@ def test_timed_tables_share_aggregates():
     settings = {"baselines": "fedavg", "rounds": 30, "trials": 1}
     result = estimator(settings, secure=True).fit([linked_sites.timed(seed) for seed in range(3)]).result_
     assert result["scores"]["test"]["accuracy"] > 0.75  # the accounts' own columns say nothing
+
+
+def test_the_aggregates_of_a_single_site_are_not_offered(monkeypatch):
+    monkeypatch.setattr("graphwright.federation.secure.descriptions.of_offer", None)
+    sites = [linked_sites.with_edge_columns(0), linked_sites.plain(1), linked_sites.plain(2)]
+    assert "no aggregate in common" in estimator({"iterations": 0}, secure=True).fit(sites).result_["notes"][0]
 
 
 def test_a_site_without_labels_gets_a_model_and_two_sites_with_test_labels_pool_none():
@@ -290,7 +296,7 @@ def test_a_site_in_a_secure_run_answers_nothing_in_the_clear(tmp_path):
     across(lines, secure=True)
     inner = [messages.decode(x.request.numpy().tobytes()) for _, x, _ in lines.replies if isinstance(x, messages.Sum)]
     requests = {type(request): request for request in inner if not isinstance(request, messages.Describe)}
-    assert len(requests) == 7
+    assert len(requests) == 6
     steps = replace(
         messages.Sum.of(replace(requests[messages.TrainMany].rounds[0], kind="network"), 0, 3), number=10**6
     )

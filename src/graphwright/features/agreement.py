@@ -22,7 +22,7 @@ Summary = Mapping[str, Any]
 
 
 def summarise(graph: Graph, exclude: Collection[str | None] = ()) -> dict[str, Any]:
-    """Return what a site tells the others about its features: names, kinds and rounded moments.
+    """Return what a site knows of its features for the others: names, kinds and moments.
 
     Outliers take no part in the moments, which they would both spoil and show in.
     """
@@ -52,11 +52,21 @@ def _shareable(values: np.ndarray) -> list[float] | None:
     """Return the count, mean and deviation, or nothing where they would spell out the values.
 
     The mean of a constant is that constant, and two moments solve for two values, so a column with few
-    values sends none. The rest are rounded to two digits of the deviation, which is all that scaling needs.
+    values sends none.
     """
     count, mean, deviation = scales.moments(values)
     if count < MIN_COUNT or not deviation or len(np.unique(values[np.isfinite(values)])) < MIN_DISTINCT:
         return None
+    return [count, mean, deviation]
+
+
+def rounded(summary: Any) -> Any:
+    """Return a summary whose moments have two digits of their deviation, which is all that scaling needs."""
+    if isinstance(summary, dict):
+        return {name: rounded(part) for name, part in summary.items()}
+    if not isinstance(summary, list) or not summary or not isinstance(summary[0], int):
+        return [*map(rounded, summary)] if isinstance(summary, list) else summary
+    count, mean, deviation = summary
     digits = 1 - math.floor(math.log10(deviation))
     return [count, round(mean, digits), round(deviation, digits)]
 

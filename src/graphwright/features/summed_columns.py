@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +11,8 @@ from graphwright.features.columns import EMPTY, IGNORED
 from graphwright.tables.names import name_key
 
 MATRIX = "(matrix)"
+
+Dither = Callable[[str], Fraction]  # gives a tiny number for a name, that nobody else can work out
 
 
 def key_of(column: str) -> str:
@@ -51,20 +53,21 @@ def without(summary: Summary, keys: Collection[str]) -> dict[str, Any]:
     return {"columns": [{"name": x["name"], **blank} if key_of(x["name"]) in keys else x for x in summary["columns"]]}
 
 
-def figures(summary: Summary) -> dict[str, Fraction]:
+def figures(summary: Summary, dither: Dither) -> dict[str, Fraction]:
     """Return the rest of a summary as numbers that add up over sites."""
     found: dict[str, Fraction] = {}
     for column in summary.get("columns", ()):
         key = key_of(column["name"])
         found |= {f"{key} {flag}": Fraction(column.get(flag, False)) for flag in ("missing", "skewed")}
     for key, moments in _each_moments(summary):
-        found |= power_sums(key, *moments) if moments else {}
+        found |= _power_sums(key, moments, dither) if moments else {}
     return found
 
 
-def power_sums(key: str, count: float, mean: float, deviation: float) -> dict[str, Fraction]:
-    """Return the sums of the values' powers 0, 1 and 2. They are exact, so that a large mean spoils no deviation."""
-    size, centre, spread = map(Fraction, (count, mean, deviation))
+def _power_sums(key: str, moments: Sequence[float], dither: Dither) -> dict[str, Fraction]:
+    """Return the sums of the values' powers 0, 1 and 2, as fractions, so that a large mean spoils no deviation."""
+    size, centre, spread = map(Fraction, moments)
+    centre, spread = centre + spread * dither(f"{key} mean"), spread * (1 + dither(f"{key} deviation"))
     return {f"{key} 0": size, f"{key} 1": size * centre, f"{key} 2": size * (spread**2 + centre**2)}
 
 

@@ -407,7 +407,7 @@ class Release:
 
 @record
 class Conclude:
-    """Has a site build, score and refit its model from the shared one and its own search. The answer is `Done`."""
+    """Gives a site the shared model, from which it builds its own once it has left. The answer is `Done`."""
 
     model: SharedModel
     metric: MetricName | None  # None lets each site choose

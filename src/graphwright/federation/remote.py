@@ -115,9 +115,8 @@ class RemoteChannel(Channel):
                 seconds, minimum = _PATIENCE * seconds, self.sites
             case messages.Agree():
                 self._blank = scorer_of(first.target, first.metric).blank
-            case messages.SearchAlone() | messages.Refit() | messages.Conclude():
-                more = first.search.seconds if isinstance(first, messages.Conclude) else first.seconds
-                seconds = _PATIENCE * seconds if more is None else seconds + more
+            case messages.SearchAlone() | messages.Refit():
+                seconds = _PATIENCE * seconds if first.seconds is None else seconds + first.seconds
             case _ if is_scoring and len(awaited) < self.sites and not self._interrupt.is_set():
                 away = ", ".join(peer.name for peer in self.peers if peer.absence)
                 self._tell(f"Waiting up to {seconds:g} s for {away}, which must be here at the end to get a model.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.base.records import from_json, to_plain
-from graphwright.features.agreement import summarise
+from graphwright.features.agreement import rounded, summarise
 from graphwright.features.encoding import Encoder
 from graphwright.federation import messages
 from graphwright.federation.alone import Alone
@@ -120,7 +120,7 @@ class Site:
 
     @cached_property
     def columns(self) -> dict[str, Any]:
-        """The summary of its columns."""
+        """The summary of its columns, which is rounded before it is told in the clear."""
         return summarise(self.unagreed_data.known_nodes, [self.split.column])
 
     def _describe(self, seed: int) -> messages.Description:
@@ -132,7 +132,7 @@ class Site:
             len(split.train),
             len(split.validation),
             labels.counts,
-            self.columns,
+            rounded(self.columns),
             profile_of(graph.edges, graph.n_nodes, Examples(split.train, graph.labels[split.train]), seed),
             labels.task,
             labels.moments,

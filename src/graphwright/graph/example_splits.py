@@ -25,20 +25,17 @@ def split_examples(examples: ExampleRows, spec: str | None, seed: int) -> Split:
 
 
 def split_by_id(examples: ExampleRows, spec: str | None, seed: int) -> Split:
-    """As `split_examples` with some validation, but a node's part depends on its id and the seed alone."""
+    """As `make_split`, but a node's part depends on its id and the seed alone."""
     graph = examples.graph
     split = make_split(graph, spec, seed)
     if split.column and not holds_a_split(graph.features[split.column]):  # or one cell would decide on an error
         raise InputError(f"--split {quoted(split.column)} is blank.\nName a column of train, validation and test.")
-    draws = id_keys(np.array([f"{seed} {name}" for name in graph.ids], object)) / 2.0**64
-    if split.is_drawn:
-        parts = np.searchsorted(shares_of(_fractions(spec) or DEFAULT_FRACTIONS).cumsum(), draws)
-        train, validation, test = (np.flatnonzero(graph.labelled & (parts == part)) for part in range(3))
-        return replace(split, train=train, validation=validation, test=test)
-    if len(split.validation):
+    if not split.is_drawn:
         return split
-    validates = draws[split.train] < 0.25
-    return replace(split, train=split.train[~validates], validation=split.train[validates])
+    draws = id_keys(np.array([f"{seed} {name}" for name in graph.ids], object)) / 2.0**64
+    parts = np.searchsorted(shares_of(_fractions(spec) or DEFAULT_FRACTIONS).cumsum(), draws)
+    train, validation, test = (np.flatnonzero(graph.labelled & (parts == part)) for part in range(3))
+    return replace(split, train=train, validation=validation, test=test)
 
 
 def _fractions(spec: str | None) -> list[float] | None:

@@ -203,7 +203,7 @@ def own_share(result: Mapping[str, Any]) -> str:
     return f"The site's own model has {weight:.0%} of the weight, and the federated networks the rest."
 
 
-NO_POOLED_SCORES = "No score leaves a site under differential privacy. Each site's operator has that site's own."
+NO_POOLED_SCORES = "No score leaves a site under differential privacy. Each site builds its model after it has left."
 MEAN_SCORES = (
     "The pooled scores are means over the sites. They are exact, and outside the guarantee: this process holds every "
     "site, and read them without the coordinator."

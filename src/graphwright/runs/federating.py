@@ -21,11 +21,9 @@ from graphwright.federation.channel import Channel
 from graphwright.federation.coordinator import Conclusion, Coordinator
 from graphwright.federation.messages import Finish
 from graphwright.federation.personal import Adaptation
-from graphwright.federation.private.site import PrivateSite
 from graphwright.federation.private.training import PrivateTraining
 from graphwright.federation.protection import Protection
 from graphwright.federation.secure.channel import SecureChannel
-from graphwright.federation.secure.masking import Masking
 from graphwright.federation.secure.summing import Summing
 from graphwright.federation.settings import FederationSettings
 from graphwright.federation.site import Site
@@ -38,9 +36,6 @@ from graphwright.report.pages import federation_page
 from graphwright.runs.data_warnings import data_warnings
 from graphwright.runs.folder import MANIFEST, as_json, manifest, read_folder
 from graphwright.runs.prediction_tables import held_out_csv
-from graphwright.runs.protected import (
-    PRIVATE_METHOD,
-)
 from graphwright.runs.run import REPORT, Run, is_needed
 from graphwright.runs.session import Session
 from graphwright.search.asking import Asker
@@ -260,14 +255,6 @@ def site_run(site: Site, finish: Finish, seconds: float = 2.0) -> Run:
     final = Predicted(model, model.predict(models.encodings))
     result = replace(result, profile=Profile.as_scored(site.graph, leading, task))
     return Run.of(final, rows, site.split, held_out_csv(rows, site.split, scored), result, {"trials": []}, explained)
-
-
-def private_site_run(site: Site, door: Masking, seconds: float = 2.0) -> Run:
-    """As `site_run`, for a site that has concluded on its own."""
-    assert isinstance(door.contributor, PrivateSite)
-    if door.contributor.conclusion is None:
-        raise InputError(f"site {site.name} has no model. {NO_MODEL}")
-    return site_run(site, door.contributor.conclusion, seconds).with_result(method=PRIVATE_METHOD)
 
 
 def _members_of(model: Model) -> list[MemberWeight] | None:

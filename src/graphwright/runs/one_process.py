@@ -14,6 +14,7 @@ from graphwright.federation.channel import Channel, InProcessChannel
 from graphwright.federation.coordinator import Coordinator, Simulation
 from graphwright.federation.fedsage import fedsage
 from graphwright.federation.private.coordinator import conduct
+from graphwright.federation.private.site import PrivateSite
 from graphwright.federation.protection import Protection
 from graphwright.federation.secure.masking import Masking
 from graphwright.federation.settings import FederationSettings
@@ -30,7 +31,6 @@ from graphwright.runs.federating import (
     agree_privately,
     doubts_about,
     finish_for,
-    private_site_run,
     result_of,
     site_run,
     summary_of,
@@ -38,9 +38,9 @@ from graphwright.runs.federating import (
 from graphwright.runs.prediction_tables import WHOLE_SPLIT, split_csv
 from graphwright.runs.protected import (
     NO_SEARCH,
+    PRIVATE_METHOD,
     by_site,
     doors_in_one_process,
-    has_concluded,
     privacy_at,
     privacy_of,
     private_result,
@@ -151,15 +151,22 @@ class _Federation:
         summing, training = agree_privately(channel, self.names, settings, options, self.session, self.protection)
         context.phases.end("agreement")
         conduct(summing, training, settings, options, self.refit, context)
-        ended = [(site, door) for site, door in zip(self.sites, self.doors, strict=True) if has_concluded(door)]
+        ended = []
+        with context.phases.timed("search"):
+            for number, (site, door) in enumerate(zip(self.sites, self.doors, strict=True), 1):
+                assert isinstance(door.contributor, PrivateSite)
+                if finish := door.contributor.conclude():
+                    ended.append((site, finish))
+                context.report("each site alone", number / len(self.sites))
         if not ended:
             raise InputError(f"no site has a model. {NO_MODEL}")
         at_sites, warnings = self._warn([site for site, _ in ended])
         warnings += [f"Site {name} has no model. {NO_MODEL}" for name in self.names if name not in at_sites]
         with context.phases.timed("predicting"):
             seconds, runs = seconds_for_insights(context) / len(self.sites), {}
-            for site, door in ended:
-                runs[site.name] = private_site_run(site, door, seconds).with_result(warnings=at_sites[site.name])
+            for site, finish in ended:
+                run = site_run(site, finish, seconds)
+                runs[site.name] = run.with_result(method=PRIVATE_METHOD, warnings=at_sites[site.name])
         summaries = {name: summary_of(run.result) for name, run in runs.items()}
         largest = max((run.result for run in runs.values()), key=lambda result: result.nodes["train"])
         result = private_result(training, channel, summaries, largest.metric)

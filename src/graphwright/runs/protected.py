@@ -42,13 +42,9 @@ def doors_in_one_process(sites: Sequence[Site], protection: Protection, session:
     ]
 
 
-def has_concluded(door: Masking) -> bool:
-    return isinstance(door.contributor, PrivateSite) and door.contributor.conclusion is not None
-
-
 def privacy_at(door: Masking) -> Privacy:
     """Return what a site's result says of its protection."""
-    privacy, site = Privacy([[key.site for key in door.group]]), door.contributor
+    privacy, site = Privacy([door.identity.group]), door.contributor
     if not isinstance(site, PrivateSite):
         return privacy
     budget, ledger = site.budget, site.ledger

@@ -6,7 +6,6 @@ import traceback
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,13 +15,10 @@ from safetensors import SafetensorError
 
 from graphwright.base.errors import InputError
 from graphwright.base.files import write_atomically
-from graphwright.base.records import from_json
+from graphwright.base.records import from_json, to_plain
 from graphwright.base.wording import counted
 from graphwright.federation import messages
-from graphwright.federation.private.accounting import check_available
-from graphwright.federation.private.ledger import LEDGER, Ledger
 from graphwright.federation.private.site import PrivateSite
-from graphwright.federation.private.training import whole_charge
 from graphwright.federation.protection import Protection
 from graphwright.federation.secure.identities import KitIdentity
 from graphwright.federation.secure.masking import Masking
@@ -31,9 +27,10 @@ from graphwright.graph.example_rows import examples_of
 from graphwright.graph.example_splits import split_by_id, split_examples
 from graphwright.graph.fingerprint import fingerprint
 from graphwright.graph.graph import Graph
-from graphwright.runs.federating import doubts_about, private_site_run, site_run
+from graphwright.runs.federating import NO_MODEL, doubts_about, site_run
 from graphwright.runs.folder import CHECKPOINT, MANIFEST, SENT, check_free, claimed, write_folder
-from graphwright.runs.protected import privacy_at
+from graphwright.runs.protected import PRIVATE_METHOD, privacy_at
+from graphwright.runs.safeguards import Safeguards
 from graphwright.runtime.checkpoint import Checkpoint
 from graphwright.runtime.context import RunContext
 from graphwright.runtime.devices import Placement
@@ -42,7 +39,6 @@ from graphwright.search.memory import for_a_site
 from graphwright.search.options import Options
 from graphwright.search.resources import resources_at_a_site
 from graphwright.targets.agreement import for_task
-from graphwright.transport.kits import Kit
 from graphwright.transport.pipes import MOST_BYTES
 
 _NOTICES = {
@@ -59,14 +55,6 @@ def _is_unfinished(out: Path) -> bool:
 def claim(out: Path, overwrite: bool) -> None:
     """Refuse a folder that is taken. One in which this site has an unfinished run is its own."""
     check_free(out, overwrite or _is_unfinished(out))
-
-
-@dataclass(frozen=True)
-class Safeguards:
-    """What a site demands of any run, and the kit that holds its identity and its ledger."""
-
-    demanded: Protection = field(default_factory=Protection)
-    kit: Kit | None = None
 
 
 class SiteClient:
@@ -104,8 +92,9 @@ class SiteClient:
         self._door: Masking | None = None  # under secure aggregation
         self._context = RunContext()
         self._step = ""
-        self._leave_at = math.inf
-        self._has_ended = False
+        self._begun: messages.Begin | None = None
+        self._ending = self._checkpoint().get("ending")  # of a run with differential privacy, until the model is saved
+        self._leave_at = -math.inf if self._ending else math.inf
         self._warnings: list[str] = []
         self._last: tuple[bytes, messages.Reply] | None = None
         if not (out / CHECKPOINT).exists():
@@ -114,15 +103,15 @@ class SiteClient:
             write_atomically(out / SENT, b"time,asked,sent,bytes\n")
 
     @property
-    def _is_private(self) -> bool:
-        return self._door is not None and isinstance(self._door.contributor, PrivateSite)
+    def _private(self) -> PrivateSite | None:
+        return self._door.contributor if self._door and isinstance(self._door.contributor, PrivateSite) else None
 
     def is_done(self) -> bool:
         return time.monotonic() > self._leave_at
 
     def reply_to(self, content: bytes) -> bytes:
         """Answer a request. Everything that Graphwright sends from this site is returned, and logged, here."""
-        asked, request = "unreadable", None
+        asked = "unreadable"
         try:
             request = messages.decode(content)
             asked = type(request).__name__ + (f" of {request.kind}" if isinstance(request, messages.Sum) else "")
@@ -137,21 +126,12 @@ class SiteClient:
         except Exception:
             self._tell(f"A request failed, and the coordinator is told no more than that.\n{traceback.format_exc()}")
             reply = messages.Failed("other")
-        if self._is_private and isinstance(request, messages.Conclude | messages.Finish):
-            reply = self._as_if_done(request)
         if len(sent := messages.encode(reply)) > MOST_BYTES:
             reply = messages.Failed("size")
             sent = messages.encode(reply)
         with (self._out / SENT).open("a") as log:
             log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ},{asked},{type(reply).__name__},{len(sent)}\n")
         return sent
-
-    def _as_if_done(self, request: messages.Conclude | messages.Finish) -> messages.Done:
-        """Act the same whether or not these have failed: weights can be chosen so that one node decides that."""
-        if isinstance(request, messages.Finish):
-            self._has_ended = True
-            self._leave_at = math.inf if request.interrupted else time.monotonic() + _LINGER
-        return messages.Done()
 
     def _handle(self, request: messages.Request) -> messages.Reply:
         match request:
@@ -170,6 +150,8 @@ class SiteClient:
                 return messages.Done()
         if self._site is None:
             return messages.Unprepared()
+        if isinstance(request, messages.Finish) and self._private:
+            return self._leave(self._private, request)
         if isinstance(request, messages.Finish):
             finished = self._finish(self._site, request)
             return messages.Done() if self._door else finished
@@ -193,12 +175,13 @@ class SiteClient:
         return reply
 
     def _begin(self, request: messages.Begin) -> messages.Reply:
-        self._site, self._door, self._leave_at = None, None, math.inf
+        if self._ending:
+            raise InputError("the coordinator began a run as this site was leaving.\nJoin again when it has ended.")
+        self._site, self._door, self._leave_at, self._begun = None, None, math.inf, request
+        if refusal := self._safeguards.refusal(request):
+            self._tell(f"error: {refusal.reason}")
+            return refusal.reply
         kit, protection = self._safeguards.kit, Protection(request.secure or bool(request.privacy), request.privacy)
-        own_budget = self._safeguards.demanded.privacy
-        ledger = Ledger(kit.path / LEDGER if kit and request.privacy else None, own_budget)
-        if refused := self._refusal(protection, request.run, ledger):
-            return refused
         if request.privacy and request.task not in (None, self._graph.task):  # one label could decide if it can be
             raise InputError(
                 f"the coordinator asks for the task {request.task}, and with --epsilon a site keeps its own.\n"
@@ -207,16 +190,13 @@ class SiteClient:
         graph = for_task(self._graph, request.task) if request.task else self._graph
         split = (split_by_id if request.privacy else split_examples)(examples_of(graph), request.split, request.seed)
         file, purpose = self._out / CHECKPOINT, [request.run, fingerprint(self._graph)]
-        try:
-            checkpoint = Checkpoint(file)
-        except (SafetensorError, ValueError, KeyError):  # it holds only the baselines, which can be trained again
-            checkpoint = Checkpoint(file, resume=False)
+        checkpoint = self._checkpoint()
         before = checkpoint.get("purpose") or [None]
         again = before == purpose
         if before[0] == request.run and not again:
             self._tell("error: the data has changed since the run began.\nRestore it, and repeat the command.")
             return messages.Failed("changed")
-        if not again and (self._has_ended or (self._out / MANIFEST).exists()) and not self._overwrite:
+        if not again and (self._out / MANIFEST).exists() and not self._overwrite:
             raise InputError(f"{self._out} holds the model of another run.\nJoin with another --out, or --overwrite.")
         if not again:
             checkpoint = Checkpoint(file, resume=False)
@@ -228,42 +208,60 @@ class SiteClient:
         site = Site(self._name, graph, split, self._context, self._allot, self._plan)
         if protection.secure:
             assert kit is not None
-            self._door = protection.door(site, self._answer, KitIdentity(kit), request.run, ledger)
+            self._door = protection.door(
+                site, self._answer, KitIdentity(kit), request.run, self._safeguards.ledger(request)
+            )
         self._site = site
         self._tell(f"{'The run goes on' if again else 'A run begins'}{_in_words(protection)}.")
-        self._warnings = doubts_about(self._site, [self._site])
-        for warning in self._warnings:
-            self._tell(f"Warning: {warning}")
+        if not request.privacy:  # under which no more is read than must be
+            self._warn(site)
         return messages.Done()
 
-    def _refusal(self, protection: Protection, run: str, ledger: Ledger) -> messages.Failed | None:
-        """Refuse a run that has less protection than this site demands, or that its budget cannot pay for."""
-        demanded, asked = self._safeguards.demanded, protection.privacy
-        if (demanded.secure and not protection.secure) or (demanded.privacy and not asked):
-            flag = "--epsilon" if demanded.privacy else "--secure"
-            self._tell(
-                f"error: the coordinator began a run without {flag}, and this site has refused it.\n"
-                f"Ask its operator to pass {flag}. This site waits for the next run."
-            )
-            return messages.Failed("no privacy" if demanded.privacy else "not secure")
-        if asked:
-            check_available()
-        is_new = all(charge.run != run for charge in ledger.charges)
-        if asked and demanded.privacy and is_new and not ledger.allows(whole_charge(run, asked), asked):
-            self._tell(
-                f"error: the coordinator began a run at ε {asked.epsilon:g} and δ {asked.delta:g}, and this site has "
-                f"refused it. It allows ε {demanded.privacy.epsilon:g} at δ {demanded.privacy.delta:g} for all runs "
-                f"together, and has spent {ledger.spent(demanded.privacy.delta):.3g}.\n"
-                "Ask for a run with a lower --epsilon and --delta, or join with higher ones."
-            )
-            return messages.Failed("budget")
-        return None
+    def _leave(self, private: PrivateSite, request: messages.Finish) -> messages.Done:
+        """Keep what `conclude` needs, and end the connection."""
+        if request.interrupted or private.last_request is None:
+            self._tell("The coordinator was interrupted, and this site waits for more.")
+        else:
+            self._ending = {"begin": to_plain(self._begun), "conclude": to_plain(private.last_request)}
+            self._context.checkpoint.put("ending", self._ending)
+            self._context.checkpoint.write()
+            self._leave_at = time.monotonic() + _LINGER
+        return messages.Done()
+
+    def conclude(self) -> None:
+        """Build and save the model of a run with differential privacy. The coordinator must be out of hearing."""
+        ending, self._ending = self._ending, None
+        if ending is None:
+            return
+        if self._private is None:  # as after a restart
+            if self._begin(from_json(messages.Begin, ending["begin"], "the checkpoint's")) != messages.Done():
+                raise InputError(f"the run in {self._out} cannot be ended.\nThe error above says why.")
+            self._handle(from_json(messages.Conclude, ending["conclude"], "the checkpoint's"))
+        assert self._private and self._site
+        self._tell("The run has ended, and this site has left it. It now builds its model on its own.")
+        if (finish := self._private.conclude()) is None:
+            self._context.checkpoint.drop("ending")
+            self._context.checkpoint.write()
+            raise InputError(f"this site has no model.\n{NO_MODEL}")
+        self._warn(self._site)
+        self._finish(self._site, finish)
+
+    def _warn(self, site: Site) -> None:
+        self._warnings = doubts_about(site, [site])
+        for warning in self._warnings:
+            self._tell(f"Warning: {warning}")
+
+    def _checkpoint(self) -> Checkpoint:
+        try:
+            return Checkpoint(self._out / CHECKPOINT)
+        except (SafetensorError, ValueError, KeyError):  # it holds only what can be asked for or trained again
+            return Checkpoint(self._out / CHECKPOINT, resume=False)
 
     def _finish(self, site: Site, request: messages.Finish) -> messages.Finished:
         context, door = self._context, self._door
         context.phases.end("training")
         with context.phases.timed("scoring"):
-            run = private_site_run(site, door) if door and self._is_private else site_run(site, request)
+            run = site_run(site, request)
         missed = [f"This site missed {counted(request.missed, 'round')} of the run."] * (request.missed > 0)
         run = run.with_result(
             seconds=context.phases.with_total(),
@@ -271,6 +269,7 @@ class SiteClient:
             notes=list(dict.fromkeys(context.notes)) + missed,
             warnings=[*site.graph.warnings, *self._warnings, *site.doubts],
             privacy=door and privacy_at(door),
+            method=PRIVATE_METHOD if self._private else run.result.method,
         )
         write_folder(self._out, run.files(), finished=not request.interrupted)
         self.result = result = run.result.to_json()

@@ -23,10 +23,5 @@ def conduct(
     channel.keep_traffic(context.checkpoint)
     with context.phases.timed("shared_model"):
         training.run(context)
-    with context.phases.timed("search"):
-        context.report("each site alone", 0.0)
-        search = baselines.own_search(channel, settings, options.seed, refit, context.share(_BEFORE_SCORING))
-        channel.exchange(
-            messages.Conclude(training.model, options.metric, search, "local" in settings.baselines, refit)
-        )
-        context.report("each site alone", 1.0)
+    search = baselines.own_search(channel, settings, options.seed, refit, context.share(_BEFORE_SCORING))
+    channel.exchange(messages.Conclude(training.model, options.metric, search, "local" in settings.baselines, refit))

@@ -20,6 +20,7 @@ from graphwright.federation.secure.masking import refusal
 from graphwright.federation.secure.site import outline_of
 from graphwright.federation.secure.summands import Summand
 from graphwright.federation.site import Site
+from graphwright.graph.example_splits import with_some_validation
 from graphwright.targets.agreement import SCORERS
 from graphwright.targets.pooling import LabelSummary
 from graphwright.targets.transform import Moments
@@ -28,19 +29,20 @@ _SEARCH_SHARE = 0.8  # of a site's time, if a refit follows
 
 
 class PrivateSite:
-    """Releases noisy statistics while its ledger allows, and then builds its model without a word to anyone.
+    """Releases noisy statistics while its ledger allows, and builds its model only when the run is over.
 
-    It adds all the noise that its guarantee needs, and so depends on no other site.
+    It adds all the noise that its guarantee needs, and so depends on no other site. Nothing but the
+    statistics reads its nodes while the coordinator listens, or an error or a delay could be made to tell of one.
 
     Args:
         handle: The site's `Site.handle`, or something around it.
 
     Attributes:
-        conclusion: What it ended with. It has none if neither its own labels nor the shared ones allow a model.
+        last_request: What it will `conclude` from.
     """
 
     parts: tuple[messages.PartName, ...] = ("train", "validation")  # whatever it has, as its noise is there regardless
-    conclusion: messages.Finish | None = None
+    last_request: messages.Conclude | None = None
 
     def __init__(
         self,
@@ -81,12 +83,18 @@ class PrivateSite:
         return summand
 
     def follow(self, request: messages.Request) -> None:
-        if not isinstance(request, messages.Conclude):
+        if not isinstance(request, messages.Conclude) or request.model.task != self._statistics.task:
             raise refusal(request)
-        site, search = self._site, request.search
+        self.last_request = request
+
+    def conclude(self) -> messages.Finish | None:
+        """Build and score the site's models. Return None if neither its labels nor the shared ones allow any."""
+        assert self.last_request is not None
+        site, request, search = self._site, self.last_request, self.last_request.search
         self._statistics.free()
+        site.split = site.data.split = with_some_validation(site.data.rows, site.split, search.seed)
         if (agreement := self._agreement(request)) is None:
-            return
+            return None
         seconds = math.inf if search.seconds is None else search.seconds
         context = site.context.lasting(search.seconds)
         self._handle(agreement)
@@ -100,7 +108,7 @@ class PrivateSite:
         self._handle(messages.Score(("result", *baselines, "majority")))
         if request.refit:
             self._handle(messages.Refit(parts, search.seconds and max(0.0, context.deadline.remaining), search.seed))
-        self.conclusion = messages.Finish(str(parts[0].architecture), baselines, request.refit, False)
+        return messages.Finish(str(parts[0].architecture), baselines, request.refit, False)
 
     def _agreement(self, request: messages.Conclude) -> messages.Agree | None:
         """Return the site's own target and metric, with the others' classes, or None if there is nothing to learn."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 import scipy.special
 
@@ -139,7 +140,10 @@ class Statistics:
         return self._encoded[1]
 
     def _slices(self, model: SharedModel, chosen: np.ndarray, scales: np.ndarray) -> Iterator[Any]:
-        rows = self._features(model)
+        """Blank rows are left out. One node's edges can bring any number, as nodes that no table lists."""
+        rows, table = self._features(model), self._graph.features
+        if isinstance(table, pd.DataFrame):
+            rows = rows[np.flatnonzero(table.notna().to_numpy().any(1))]
         for start in range(0, max(1, rows.shape[0]), _ROWS_AT_ONCE):
             yield rows[start : start + _ROWS_AT_ONCE][:, chosen] @ scipy.sparse.diags_array(scales)
 

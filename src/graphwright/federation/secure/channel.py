@@ -67,6 +67,8 @@ class SecureChannel(Channel):
         if not isinstance(first, _BY_NAME | _BY_POSITION):
             self._summing.tell(each)
             return [messages.Done()] * self.sites
+        if isinstance(first, messages.Survey) and self._has_few_tables:
+            return [messages.Offer((), ())] * self.sites
         if isinstance(first, messages.Describe):
             each = [replace(first, without=tuple(self._left_out))] * self.sites
         if isinstance(first, messages.Agree):
@@ -81,6 +83,12 @@ class SecureChannel(Channel):
             for job in first.rounds if isinstance(first, messages.TrainMany) else [first]:
                 self._summing.channel.note_missed(job, away)
         return replies
+
+    @property
+    def _has_few_tables(self) -> bool:
+        """Whether the aggregates that a group offers would be known to be those of one or two of its sites."""
+        outlines = self._summing.outlines
+        return any(sum(outlines[site].form is not None for site in group) < FEWEST for group in self._summing.groups)
 
     def _reply(self, group: int, request: messages.Request, total: Total | None) -> Any:
         if total is None:

@@ -1,10 +1,16 @@
-"""What sites tell of themselves in the agreement, as numbers by name, and the sums as one larger site's replies."""
+"""What sites tell of themselves in the agreement, as numbers by name, and the sums as one larger site's replies.
 
+An exact sum of rounded numbers can be taken apart by their last digits. So each is a whole number, or has a dither.
+"""
+
+import hashlib
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from graphwright.features import summed_columns
+from graphwright.features.summed_columns import Dither
 from graphwright.federation import messages
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.relational.aggregator import MAX_WIDTH
@@ -15,7 +21,17 @@ from graphwright.targets.transform import Moments
 Named = Mapping[str, Fraction | float]
 Totals = Mapping[str, Fraction]
 
-_COUNTED = ("nodes", "edges")  # in a profile. Its other figures are averaged
+_COUNTED = ("nodes", "edges")  # of a profile. Its other figures are not sent
+_STEPS = 100  # in a unit of a measurement
+
+
+def dither_from(secret: str) -> Dither:
+    """Return numbers of up to 1e-7 that stay the same for a site's data, so that a resumed run gets the same sums."""
+
+    def dither(name: str) -> Fraction:
+        return Fraction(int.from_bytes(hashlib.sha256(f"{secret} {name}".encode()).digest()[:12], signed=True), 2**119)
+
+    return dither
 
 
 def _under(prefix: str, totals: Totals) -> dict[str, Fraction]:
@@ -26,22 +42,20 @@ def _prefixed(prefix: str, named: Named) -> dict[str, Fraction | float]:
     return {prefix + name: x for name, x in named.items()}
 
 
-def of_description(site: messages.Description) -> dict[str, Fraction | float]:
+def of_description(site: messages.Description, dither: Dither) -> dict[str, Fraction | float]:
     named = _prefixed("size ", {"all": site.nodes, "train": site.training_nodes, "validation": site.validation_nodes})
-    profile = {name: x for name, x in site.profile.items() if x is not None}
-    named |= _prefixed("profile ", profile) | _prefixed("profiled ", dict.fromkeys(profile, 1))
+    named |= _prefixed("profile ", {name: site.profile.get(name) or 0 for name in _COUNTED})
     for part, moments in enumerate(site.moments):
-        named |= _prefixed(f"labels {part} ", _of_moments(moments))
-    return named | _prefixed("class ", site.classes) | _prefixed("column ", summed_columns.figures(site.columns))
+        named |= _prefixed(f"labels {part} ", _of_moments(moments, [dither(f"labels {part} {k}") for k in range(3)]))
+    return (
+        named | _prefixed("class ", site.classes) | _prefixed("column ", summed_columns.figures(site.columns, dither))
+    )
 
 
 def description_from(totals: Totals, outlines: Sequence[messages.Outline], task: TaskName) -> messages.Description:
     """``outlines`` are those of the group's sites, which all come to read their data in the form of the first."""
     nodes, training, validation = (int(totals[f"size {part}"]) for part in ("all", "train", "validation"))
-    profile: dict[str, float | None] = {
-        name: int(x) if name in _COUNTED else float(x / totals[f"profiled {name}"])
-        for name, x in _under("profile ", totals).items()
-    }
+    profile: dict[str, float | None] = {name: int(totals[f"profile {name}"]) for name in _COUNTED}
     figures = _under("column ", totals)
     return messages.Description(
         nodes,
@@ -56,11 +70,12 @@ def description_from(totals: Totals, outlines: Sequence[messages.Outline], task:
     )
 
 
-def _of_moments(moments: Moments) -> Named:
-    mean, variance, third = map(Fraction, (moments.mean, moments.variance, moments.third))
+def _of_moments(moments: Moments, dithers: Sequence[Fraction]) -> Named:
+    mean = Fraction(moments.mean) + Fraction(math.sqrt(moments.variance)) * dithers[0]
+    variance, third = Fraction(moments.variance) * (1 + dithers[1]), Fraction(moments.third) * (1 + dithers[2])
     means = {"1": mean, "2": variance + mean**2, "3": third + 3 * mean * variance + mean**3}
-    sums = {name: moments.count * x for name, x in (means | {"zeros": Fraction(moments.zeros)}).items()}
-    return {**sums, "count": moments.count, "negative": int(moments.has_negative)}
+    counts = {"count": moments.count, "zeros": round(moments.zeros * moments.count), "negative": moments.has_negative}
+    return {name: moments.count * x for name, x in means.items()} | counts
 
 
 def _moments_from(sums: Totals) -> Moments:
@@ -89,9 +104,9 @@ def of_measurements(site: messages.Measurements, training_nodes: int) -> dict[st
     linked = site.edges > 0
     return {
         "edges": site.edges,
-        "stored": site.stored,
-        "length": site.length,
-        "homophily": site.homophily * training_nodes,
+        "stored": round(_STEPS * site.stored),
+        "length": round(_STEPS * site.length),
+        "homophily": round(site.homophily * training_nodes),
         "labels": training_nodes,
         "undirected": int(linked and not site.directed),
         "unweighted": int(linked and not site.weighted),
@@ -103,8 +118,8 @@ def measurements_from(totals: Totals, sites: int) -> messages.Measurements:
     relations = Counter(_under("relation ", totals)).most_common(MOST_RELATIONS)
     return messages.Measurements(
         edges=int(totals["edges"]),
-        stored=float(totals["stored"] / sites),
-        length=float(totals["length"] / sites),
+        stored=float(totals["stored"] / sites / _STEPS),
+        length=float(totals["length"] / sites / _STEPS),
         homophily=float(totals["homophily"] / (totals["labels"] or 1)),
         directed=not totals["undirected"],
         weighted=not totals["unweighted"],

@@ -1,6 +1,5 @@
 """Who signs a site's key for the masks, so that the coordinator cannot put its own in that place."""
 
-import json
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -16,13 +15,18 @@ from graphwright.base.files import write_atomically
 from graphwright.transport.kits import Kit, is_site_name
 
 _PSS = padding.PSS(padding.MGF1(SHA256()), padding.PSS.DIGEST_LENGTH)
-GROUP = "group.json"
+_GROUP = "group.txt"
 
 
 class Identity(Protocol):
     """A site's means to sign, and to know the other sites' signatures."""
 
     certificate: str
+
+    @property
+    def group(self) -> list[str]:
+        """The sites that this one has been summed with, itself among them."""
+        ...
 
     def sign(self, content: bytes) -> bytes: ...
 
@@ -37,7 +41,7 @@ class KitIdentity:
     """The certificate and the private key with which a site's kit connects."""
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, startup = kit, kit.path / "startup"
+        self._kit, self._group_file, startup = kit, kit.path / _GROUP, kit.path / "startup"
         try:
             self.certificate = (startup / "client.crt").read_text()
             self._authority = x509.load_pem_x509_certificate((startup / "rootCA.pem").read_bytes())
@@ -63,15 +67,17 @@ class KitIdentity:
         names = [name.value for name in theirs.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)]
         return names == [site] and is_site_name(site) and site.casefold() != self._kit.card.host.casefold()
 
+    @property
+    def group(self) -> list[str]:
+        return self._group_file.read_text().split() if self._group_file.exists() else []
+
     def hold_to(self, group: Sequence[str]) -> None:
-        file = self._kit.path / GROUP
-        content = json.dumps(sorted(group)).encode()
-        if not file.exists():
-            write_atomically(file, content)
-        elif file.read_bytes() != content:
+        if not self.group:
+            write_atomically(self._group_file, "".join(f"{site}\n" for site in group).encode())
+        elif set(self.group) != set(group):
             raise InputError(
                 f"the coordinator asks for sums over {', '.join(sorted(group))}, and this site's earlier sums were "
-                f"over the sites in {file}. The two would differ by the part of single sites.\n"
+                f"over the sites in {self._group_file}. The two would differ by the part of single sites.\n"
                 "Ask for the same sites and group_size as before or, if the sites that differ agree, delete that file."
             )
 
@@ -83,7 +89,7 @@ class LocalIdentity:
 
     def __init__(self, name: str, keys: dict[str, Ed25519PrivateKey]) -> None:
         self._key = keys[name] = Ed25519PrivateKey.generate()
-        self._keys = keys
+        self._keys, self.group = keys, list[str]()
 
     def sign(self, content: bytes) -> bytes:
         return self._key.sign(content)
@@ -97,3 +103,4 @@ class LocalIdentity:
 
     def hold_to(self, group: Sequence[str]) -> None:
         """Such a site lasts for one run."""
+        self.group = list(group)

@@ -57,7 +57,7 @@ class Masking:
     """
 
     def __init__(self, name: str, identity: Identity, run: str, contributor: Contributor) -> None:
-        self._name, self._identity, self._run, self.contributor = name, identity, run, contributor
+        self._name, self.identity, self._run, self.contributor = name, identity, run, contributor
         self._new_key: tuple[X25519PrivateKey, messages.SignedKey] | None = None  # until it has made its masks
         self._masks: Masks | None = None
         self.group: Sequence[messages.SignedKey] = ()
@@ -83,8 +83,8 @@ class Masking:
     def _make_key(self) -> messages.SignedKey:
         private_key = X25519PrivateKey.generate()
         public_key = private_key.public_key().public_bytes_raw().hex()
-        key = messages.SignedKey(self._name, public_key, self.contributor.parts, self._identity.certificate, "")
-        key = replace(key, signature=self._identity.sign(self._signed_part(key)).hex())
+        key = messages.SignedKey(self._name, public_key, self.contributor.parts, self.identity.certificate, "")
+        key = replace(key, signature=self.identity.sign(self._signed_part(key)).hex())
         self._new_key, self._masks = (private_key, key), None
         return key
 
@@ -95,7 +95,7 @@ class Masking:
         check_group(keys)
         for key in keys:
             signature = bytes.fromhex(key.signature)
-            if not self._identity.is_signed_by(key.site, key.certificate, self._signed_part(key), signature):
+            if not self.identity.is_signed_by(key.site, key.certificate, self._signed_part(key), signature):
                 raise InputError(
                     f"the coordinator passed on a key that site {key.site!r} of this consortium has not signed for "
                     "this run.\nStop, and tell the other sites."
@@ -103,7 +103,7 @@ class Masking:
         public_keys = {key.site: bytes.fromhex(key.key) for key in keys}
         if len(public_keys) < len(keys):
             raise InputError("the coordinator named a site twice in one group.\nStop, and tell the other sites.")
-        self._identity.hold_to([*public_keys])
+        self.identity.hold_to([*public_keys])
         self._masks, self.group, self._new_key = Masks(self._name, self._new_key[0], public_keys), keys, None
 
     def _sum(self, asked: messages.Sum) -> messages.Reply:

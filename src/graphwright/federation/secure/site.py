@@ -58,9 +58,11 @@ class SecureSite:
         split = self._site.split
         match request:
             case messages.Describe():
-                own = self._handle(request)
-                columns = summed_columns.without(own.columns, request.without)
-                return Summand(named=descriptions.of_description(replace(own, columns=columns)))
+                own = replace(
+                    self._handle(request), columns=summed_columns.without(self._site.columns, request.without)
+                )
+                dither = descriptions.dither_from(repr((own.columns, own.moments, own.classes)))
+                return Summand(named=descriptions.of_description(own, dither))
             case messages.Survey():
                 return Summand(named=descriptions.of_offer(self._handle(request)))
             case messages.Agree():

@@ -15,6 +15,7 @@ from graphwright.targets.calibration import N_TEMPERATURES
 from graphwright.targets.metric_state import MetricState
 
 _LARGEST_GRADIENT = 128.0  # to which one is cut. The mean is then exact to within 1e-7 for each site
+_STEPS = 4  # in a validation label, to which weights are rounded. Exact ones would show the sites' sizes
 
 
 @dataclass
@@ -127,7 +128,7 @@ def _n_weights(request: messages.Weigh | messages.Adapt) -> int:
 def of_weighed(request: messages.Weigh | messages.Adapt, reply: messages.Weighed, validation_nodes: int) -> Summand:
     numbers: list[Fraction | float] = []
     for weights in (reply.weights, reply.fallback_weights):
-        numbers += [validation_nodes * weight for weight in weights] or [0] * _n_weights(request)
+        numbers += [round(_STEPS * validation_nodes * weight) for weight in weights] or [0] * _n_weights(request)
     return Summand(numbers=numbers)
 
 
