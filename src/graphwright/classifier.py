@@ -15,6 +15,14 @@ class NodeClassifier(NodeEstimator):
     """Designs and trains the model that suits a graph, and gives each node a class or a set of labels.
 
     Which of the two follows from the graph's ``task``. The arguments are described at `NodeEstimator`.
+
+    Examples:
+        ```python
+        graph = Graph.load("bank", time="time")
+        model = NodeClassifier(time_limit=120).fit(graph)
+        model.result_["scores"]["test"]
+        model.predict_frame(graph, at="2024-12-01")
+        ```
     """
 
     _TASKS = ("classification", "multilabel")
@@ -39,6 +47,7 @@ class NodeClassifier(NodeEstimator):
         """Return each node's class. With a rare class this follows the chosen threshold, not the likeliest class.
 
         For sets of labels, return a column of 0 and 1 for each of ``classes_``, each by its own threshold.
+        The rows and the keywords are those of `predict_proba`.
         """
         return answers.decided(*self._predicted(graph, rows, at, fresh_labels))
 

@@ -153,6 +153,9 @@ class NodeEstimator(Parameters):
             progress: Called with a step's name and the share of it that is done.
             log: Called with each message for the user as it arises. With it, no Python warning is raised.
             started: The ``time.monotonic()`` from which the time limit counts. By default, now.
+
+        Returns:
+            The estimator, whose ``result_`` now has the scores.
         """
         session = Session.of(out, resume, overwrite, progress, log, started)
         with memory_limited(self._options.memory_limit):
@@ -180,7 +183,14 @@ class NodeEstimator(Parameters):
         overwrite: bool = False,
         log: Callable[[str], None] | None = None,
     ) -> None:
-        """Write `predict_frame` as CSV, Parquet or xlsx. Only earlier predictions are replaced unasked."""
+        """Write `predict_frame` as a file. The keywords that are not listed are that method's.
+
+        Args:
+            path: Its ending chooses among CSV, Parquet and xlsx.
+            graph: A graph, or a function that loads one. By default, the run's own predictions are written.
+            overwrite: Replace any file. Without it, only earlier predictions are replaced.
+            log: Called with each message for the user. With it, no Python warning is raised.
+        """
         path = Path(path)
         check_replaceable(path, overwrite)
         rule = flagging_rule(self._run, top, precision, log or (lambda message: None))
@@ -203,11 +213,16 @@ class NodeEstimator(Parameters):
         """Return the columns of ``predictions.csv`` by id, for a graph or else for the one that was fitted.
 
         Args:
+            graph: One with the columns of training. Load it with ``reading=model.reading_``.
             rows: A table of the ids to predict, with their times if the model's examples are timed.
             at: A time at which to predict every node.
             fresh_labels: Let the model read the graph's labels as input, though never a node's own.
             top: Give the rarer of two classes to so many of the likeliest nodes, and to no other.
             precision: Give it from the lowest probability at which the validation labels have this precision.
+
+        Returns:
+            A row for each example, with any ``time``, the ``prediction``, and either ``probability_<class>`` for each
+                class or, for a number, ``lower`` and ``upper``.
         """
         model, rule = self._run.model, flagging_rule(self._run, top, precision, lambda message: None)
         table = as_frame(self._csv(graph, _asked(rows, at, fresh_labels), None), model.target.task)
@@ -244,10 +259,16 @@ class NodeEstimator(Parameters):
         """Score the model on those of a graph's labels that neither trained it nor guided its choices.
 
         Args:
+            graph: A graph with labels, or a function that loads one.
             rows: A table of ids, and any times, to score in place of all.
             fresh_labels: Let the model read as input the graph's labels that are not scored.
             new_nodes: Say that the ids name other nodes than in training, whichever they are.
             out: A page to write. Only an earlier one is replaced without ``overwrite``.
+            overwrite: Replace any file at ``out``.
+
+        Returns:
+            What ``evaluate --json`` prints: ``scores`` and their 95% ``intervals`` by metric, how many labels were
+                ``scored`` and ``left_out``, the run's own figures under ``at_training``, and any ``warnings``.
         """
         if out is not None:
             check_page_path(Path(out), overwrite or is_evaluation_page(Path(out)))
@@ -259,7 +280,10 @@ class NodeEstimator(Parameters):
         return evaluated.figures
 
     def score(self, graph: Graph, *, rows: Rows = None, fresh_labels: bool = False, new_nodes: bool = False) -> float:
-        """Return the model's own metric from `evaluate`, or NaN where the labels do not define it."""
+        """Return the model's own metric from `evaluate`, or NaN where the labels do not define it.
+
+        Unlike in scikit-learn, an error such as ``mae`` keeps its sign, so less is better.
+        """
         figures = self.evaluate(graph, rows=rows, fresh_labels=fresh_labels, new_nodes=new_nodes)
         for warning in figures["warnings"]:
             warnings.warn(warning, stacklevel=2)
@@ -274,13 +298,28 @@ class NodeEstimator(Parameters):
         return Predicted(model, values[request.rows])
 
     def scorer(self, graph: Graph, *, fresh_labels: bool = False) -> Scorer:
-        """Prepare a graph once, so that single nodes are then predicted and explained quickly."""
+        """Prepare a graph once, so that single nodes are then predicted and explained quickly.
+
+        Args:
+            graph: The data to answer from. The scorer never changes, so make another for a later graph.
+            fresh_labels: Let the model read the graph's labels as input, though never a node's own.
+        """
         return Scorer(self._run.model, graph, self._options, self._run.result.profile, fresh_labels)
 
     def explain(
         self, graph: Graph, node: object, *, at: object = None, outcome: object = None, fresh_labels: bool = False
     ) -> Explanation:
-        """Return the columns and the neighbours that moved one node's prediction most."""
+        """Return the columns and the neighbours that moved one node's prediction most.
+
+        This prepares the whole graph each time. For several nodes, make one `scorer`.
+
+        Args:
+            graph: The data that the node is in.
+            node: Its id.
+            at: The time at which to explain it, for a model with times.
+            outcome: The class or the label whose probability to explain. By default, the predicted one.
+            fresh_labels: Let the model read the graph's labels as input, though never a node's own.
+        """
         return self.scorer(graph, fresh_labels=fresh_labels).explain(node, at=at, outcome=outcome)
 
     def inputs(self, graph: Graph) -> Inputs:
@@ -297,7 +336,10 @@ class NodeEstimator(Parameters):
         return request
 
     def leaderboard(self) -> pd.DataFrame:
-        """Return every trial with its validation score, its cost and its weight in the model, best first."""
+        """Return every trial with its validation score, its cost and its weight in the model, best first.
+
+        Choices follow the column ``loss``, so the trial with the best ``score`` need not have a ``weight``.
+        """
         trials = [from_json(Trial, trial, "the saved") for trial in self._run.search["trials"]]
         weights = {member.trial: member.weight for member in self._run.result.members or ()}
         best = max(trials, key=lambda trial: trial.merit, default=None)
@@ -321,14 +363,27 @@ class NodeEstimator(Parameters):
         return ranked(rows, self._run.result.metric)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write a run folder."""
+        """Write a run folder, which `load` and the commands open. It holds no pickle, and can be moved.
+
+        Args:
+            path: A new or empty folder.
+            overwrite: Replace the run in it. A folder of other files is always refused.
+        """
         files = self._run.files()
         with claimed(Path(path), overwrite):
             write_folder(Path(path), files)
 
     @classmethod
     def load(cls, path: PathLike, *, jobs: int | None = None, memory_limit: float | str | None = None) -> Self:
-        """Open a run folder, or a site's folder in a federated run."""
+        """Open a run folder, or a site's folder in a federated run.
+
+        Fitting the loaded estimator trains its heaviest member's architecture anew, with no search.
+
+        Args:
+            path: The folder.
+            jobs: Cores to use; by default all.
+            memory_limit: GiB, or text such as ``"500MB"``.
+        """
         run = Run.load(Path(path))
         if (task := run.model.target.task) not in cls._TASKS:
             other = "NodeRegressor" if task == "regression" else "NodeClassifier"
@@ -357,12 +412,12 @@ class NodeEstimator(Parameters):
 
     @property
     def architecture_(self) -> dict[str, Any]:
-        """What ``architecture.json`` holds."""
+        """What ``architecture.json`` holds: the heaviest member's architecture and training settings."""
         return recipe_of(self._run.model)
 
     @property
     def ensemble_(self) -> dict[str, Any]:
-        """The same for every member. The keyword ``architecture`` takes it, to train them all again."""
+        """Every member's ``architecture_``. The keyword ``architecture`` takes it, to train them all again."""
         return recipes_of(self._run.model)
 
     @property

@@ -32,6 +32,9 @@ class Masks(NamedTuple):
 class Graph:
     """Nodes with features and, for some, labels, and the edges between them.
 
+    Make one with `load`, `from_tables`, `from_pyg`, `from_networkx` or `from_scipy`. Each raises ``InputError`` for
+    data that it cannot read, and puts what it guessed in ``notes``.
+
     Attributes:
         ids: ``(n_nodes,)`` strings, as the user wrote them; row numbers for arrays.
         edges: ``(2, n_edges)`` node rows, sources then targets, with any repeats and self-loops.
@@ -156,9 +159,20 @@ class Graph:
         Args:
             nodes: with ``None``, the nodes are those that the edges and the labels name. Linked tables come as
                 a dict, by name. Those, and one table with ``links``, need no ``edges``.
-            labels: a table of ids and labels, in place of the node table's column.
+            edges: a row for each edge. Its other columns describe the edge.
+            labels: a table of ids and labels, in place of the node table's column. With a column ``time``, each row
+                is one example: this node, as it was known at this time.
             label: the column to predict. This and the next keywords override the same fields of ``options``.
             task: ``classification``, ``multilabel`` or ``regression``. By default, classes if the labels can be.
+            id: the column of node ids: ``id``, else the first.
+            source: the column where an edge starts: ``source``, ``from`` or ``src``, else the first.
+            target: the column where it ends: ``target``, ``to`` or ``dst``, else the second.
+            weight: the column of edge weights: ``weight``.
+            relation: the column of edge types: ``relation``, ``type`` or ``label``.
+            ignore: columns to leave out, each as ``COLUMN`` or ``TABLE.COLUMN``.
+            kinds: by column, ``number``, ``category``, ``boolean``, ``date``, ``text``, ``tokens`` or ``embedding``,
+                in place of the guess.
+            directed: whether an edge has a direction. By default it has.
             table: of linked tables, the one whose rows are the nodes.
             time: the columns that say when rows became known, each as ``COLUMN`` or ``TABLE.COLUMN``.
             links: keys, each as ``TABLE.COLUMN=TABLE``, or as ``TABLE.COLUMN`` to link the rows that share a value.
@@ -191,7 +205,11 @@ class Graph:
     ) -> Graph:
         """Read a folder of tables, one table with ``links``, a file that holds a whole graph, or a benchmark by name.
 
-        The keywords are those of ``from_tables``.
+        The keywords are those of `from_tables`. For its others, such as ``ignore``, pass ``options``.
+
+        Args:
+            source: a folder with ``nodes.*`` and ``edges.*`` or with linked tables, and perhaps ``labels.*``;
+                a GML, GraphML, GEXF or ``.npz`` file; or a name such as ``cora``, which is downloaded once.
         """
         from graphwright.readers.sources import load
 
@@ -210,6 +228,8 @@ class Graph:
         """Convert a PyTorch Geometric ``Data``, which is undirected if every edge has its reverse, or a ``HeteroData``.
 
         Args:
+            data: its ``x`` are the features, its ``y`` the labels, and any masks the splits.
+            task: as in `from_tables`.
             table: the node type to predict. By default, the one that has ``y``.
             label_delay: for a ``HeteroData`` whose nodes have a ``time``, how long a label takes to become known.
         """
@@ -223,7 +243,10 @@ class Graph:
     def from_networkx(
         graph: Any, label: str | None = None, *, task: str | None = None, options: TableOptions | None = None
     ) -> Graph:
-        """Convert a networkx graph. Node attributes become columns, and ``label`` names one of them."""
+        """Convert a networkx graph. Node attributes become columns, and ``label`` names one of them.
+
+        A node without that attribute is unlabelled. The keywords are those of `from_tables`.
+        """
         from graphwright.readers.objects import from_networkx
 
         return from_networkx(graph, _override(options, {"label": label, "task": task}))

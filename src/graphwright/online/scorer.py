@@ -19,11 +19,21 @@ from graphwright.search.options import Options
 class Scorer:
     """Predicts and explains single nodes of the graph that it was made for. Threads may share it.
 
+    A fitted estimator's ``scorer(graph)`` makes one.
+
     ``nodes`` is a list, in which each entry is an id of the graph or a new node. A new node is a dict of its ``id``,
     its ``columns`` and its ``edges`` or, for linked tables, its ``rows`` by table. It is not kept.
 
     ``at`` is the time at which to predict, for a model with times. By default that is an event's own time, and for any
     other node the latest time in the graph.
+
+    Examples:
+        ```python
+        scorer = model.scorer(graph)
+        scorer.predict_proba(["A-17", "A-18"])
+        scorer.predict_proba([{"columns": {"region": "east", "age_days": 12}, "edges": [{"target": "A-17"}]}])
+        scorer.explain("A-17").save("why.html")
+        ```
     """
 
     def __init__(
@@ -62,6 +72,8 @@ class Scorer:
         """Return the features and the neighbours that moved the prediction of a node of the graph most.
 
         Args:
+            node: Its id. A new node cannot be explained.
+            at: The time at which to explain it.
             outcome: The class or the label whose probability to explain. By default, the predicted one.
         """
         self._warn_of_time(at, stacklevel=3)
@@ -78,6 +90,7 @@ class Scorer:
         """Answer over HTTP until Ctrl-C. This needs the extra ``serve``.
 
         Args:
+            host: The address to listen on: 127.0.0.1.
             port: With 0, any free one.
             token: What requests must carry as ``Authorization: Bearer``. A ``host`` that others can reach needs one.
             log: Called with the address, once it takes requests.
