@@ -1,4 +1,5 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 
 # Something of every package, in under a minute. Leave out files that start processes or run long searches.
@@ -11,9 +12,12 @@ QUICK := base graph models report runtime targets training test_api.py test_surf
 	runs/test_format.py runs/test_phases.py \
 	search/test_study.py search/test_surrogate.py search/controllers/test_replies.py
 
-.PHONY: demo demo-sites test test-quick test-network lint
+# With those, the tests that call the libraries which the demo does not.
+RELEASE := $(QUICK) readers/test_formats.py readers/test_objects.py online/test_server.py
 
-demo: .venv/.with-metis
+.PHONY: demo demo-sites test test-quick test-network lint docs figures release-check
+
+demo: .venv/.with-metis,serve
 	$(BIN)/graphwright demo
 
 demo-sites: .venv/.with-nvflare
@@ -33,6 +37,19 @@ lint: .venv/.with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.with-dev
+	$(BIN)/mkdocs build --strict
+
+# The manual's tables and the README's plot, from benchmarks/results.
+figures: .venv/.with-dev
+	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.plot
+
+# On Linux, each line downloads a CUDA build of torch, of about 3 GB, into uv's cache.
+release-check: .venv/.with-dev
+	$(BIN)/python scripts/check_release.py lowest $(addprefix tests/,$(RELEASE))
+	$(BIN)/python scripts/check_release.py newest --python $(NEWEST_PYTHON) $(addprefix tests/,$(RELEASE))
 
 # torch goes in first and alone, so that no other package chooses its version.
 .venv/.with-torch: constraints.txt
