@@ -13,7 +13,8 @@ QUICK := base graph models report runtime targets training test_api.py test_surf
 	search/test_study.py search/test_surrogate.py search/controllers/test_replies.py
 
 # With those, the tests that call the libraries which the demo does not.
-RELEASE := $(QUICK) features/test_sentences.py online/test_server.py readers/test_formats.py readers/test_objects.py \
+RELEASE := $(QUICK) federation/test_masks.py federation/test_private.py \
+	features/test_sentences.py online/test_server.py readers/test_formats.py readers/test_objects.py \
 	search/test_tuning.py::test_the_papers_tuning_keeps_the_architecture search/controllers/test_served_model.py
 
 .PHONY: demo demo-sites test test-quick test-network lint docs figures release-check

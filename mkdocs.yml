@@ -24,6 +24,7 @@ nav:
   - Several organisations:
       - federation.md
       - consortium.md
+      - privacy.md
   - Reference:
       - Commands and names: reference.md
       - python.md

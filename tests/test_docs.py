@@ -60,12 +60,13 @@ def run_command(line, monkeypatch):
         "docs/linked.md",
         "docs/after-training.md",
         "docs/federation.md",
+        "docs/privacy.md",
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate(
-        ["shop", "shop-next-week", "bank", "bank-a", "bank-b", "north", "south", "store-a", "store-b"]
+        ["shop", "shop-next-week", "bank", "bank-a", "bank-b", "north", "south", "store-a", "store-b", "bank-c"]
     ):
         (tmp_path / name).mkdir()
         for file, table in example_tables(page, name, seed).items():

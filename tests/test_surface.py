@@ -56,7 +56,7 @@ CALLS = {
     "FederatedRegressor.predict": "self graph site *",
     "FederatedRegressor.predict_interval": "self graph site *",
     "FederatedClassifier": "controller * llm clients partition time_limit metric seed jobs device settings "
-    "memory_limit",
+    "memory_limit secure epsilon delta",
     "FederatedClassifier.fit": "self graphs split * out resume overwrite progress log started",
     "FederatedClassifier.predict": "self graph site *",
     "FederatedClassifier.predict_proba": "self graph site *",
@@ -68,7 +68,7 @@ CALLS = {
     "consortium.create": "sites address out *",
     "consortium.coordinate": "kit * log",
     "consortium.connect": "kit * min_sites site_timeout task",
-    "consortium.join": "kit graph out * jobs device memory_limit overwrite log",
+    "consortium.join": "kit graph out * jobs device memory_limit overwrite secure epsilon delta log",
 }
 
 READING = (
@@ -88,10 +88,10 @@ FLAGS = {
     "serve": f"{READING} fresh-labels jobs memory-limit host port",
     "report": "",
     "warm-up": "",
-    "federate": f"{SEARCHING} controller clients partition kit min-sites site-timeout",
+    "federate": f"{SEARCHING} controller clients partition kit min-sites site-timeout secure epsilon delta",
     "consortium": "address out",
     "coordinate": "",
-    "join": f"{WRITING} device",
+    "join": f"{WRITING} device secure epsilon delta",
 }
 
 NETWORK = "direction scaling width dropout input_dropout learning_rate weight_decay layers"
@@ -112,7 +112,7 @@ SETTINGS_OF_AN_ARCHITECTURE = (
 )
 SETTINGS_OF_A_FEDERATION = (
     f"{NETWORK} heterophilic shared aggregation optimiser_at local_steps rounds patience candidate_rounds iterations "
-    "candidates finalists warm_start ensemble fine_tune baselines networks beta prompt temperature"
+    "candidates finalists warm_start ensemble fine_tune baselines networks beta prompt temperature group_size"
 )
 CHOICES = [
     (NodeClassifier, "metric", "accuracy balanced_accuracy macro_f1 roc_auc average_precision"),

@@ -180,6 +180,15 @@ def test_a_ledger_survives_its_process_and_holds_all_runs_to_the_sites_own_budge
         Ledger(file)
 
 
+def test_a_ledger_of_format_1_is_read_and_a_later_one_is_refused(tmp_path):
+    text = '{"format": 1, "charges": [{"run": "7f", "statistic": "names", "multiplier": 2.0, "delta": 1e-07}]}'
+    (tmp_path / "ledger.json").write_text(text)
+    assert Ledger(tmp_path / "ledger.json").charges == (Charge("7f", "names", 2.0, 1e-7),)
+    (tmp_path / "ledger.json").write_text(text.replace('"format": 1', '"format": 2'))
+    with pytest.raises(InputError, match="newer Graphwright"):
+        Ledger(tmp_path / "ledger.json")
+
+
 @pytest.mark.usefixtures("seeded_noise")
 @pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
 def test_a_site_without_labels_learns_from_the_others(task):

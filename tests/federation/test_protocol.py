@@ -1,6 +1,6 @@
 """Sites and coordinators of one protocol must keep understanding each other, and all must understand `Hello`.
 
-protocol-3/ holds `MESSAGES` and `OF_OTHER_TASKS` as they are encoded. Never write these files anew: a change needs
+protocol-4/ holds `MESSAGES` and `OF_OTHER_TASKS` as they are encoded. Never write these files anew: a change needs
 another protocol.
 """
 
@@ -26,7 +26,7 @@ from graphwright.targets.pooled_sets import Thresholds
 from graphwright.targets.transform import Moments, Transform
 from graphwright.training.config import TrainConfig
 
-STORED = Path(__file__).parent / "protocol-3"
+STORED = Path(__file__).parent / "protocol-4"
 
 # Fields differ from their defaults and from each other, so that one that is dropped or swapped shows.
 LAYERS = (Layer("gat", 2, "tanh", False, True, False, True, "layer"), Layer("gcn"))
@@ -43,10 +43,13 @@ ENCODER = {"format": 1, "columns": [["vip", {"block": "boolean", "flag": True}]]
 SCORES = {"validation": {"accuracy": 0.75}, "test": None}
 GAIN = Gain(0.125, [0.0625, 0.1875], "better")
 AGGREGATES = HashedAggregate("0123456789abcdef", 86400.0), HashedAggregate("fedcba9876543210")
+KEY = m.SignedKey("bank-a", "0f" * 32, ("train", "test"), "-----BEGIN CERTIFICATE-----", "a1b2")
+BYTES, MOMENT = torch.arange(5, dtype=torch.uint8), Moments(40, 5.5, 2.25, -1.5, True, 0.25)
+SHARED = m.SharedModel("multilabel", ENCODER, ("art",), (0.25,), MOMENT, (1, 0), torch.eye(2), torch.ones(3, 1))
 MESSAGES = [
-    m.Hello(3),
-    m.Begin("run-7", 5, "0.6/0.2/0.2", "classification"),
-    m.Describe(11),
+    m.Hello(4),
+    m.Begin("run-7", 5, "0.6/0.2/0.2", "classification", True, m.PrivacyBudget(2.5, 1e-7)),
+    m.Describe(11, ("0123456789ab",)),
     m.Description(90, 40, 20, {"fraud": 12, "honest": 48}, COLUMNS, {"density": 0.25, "homophily": None}),
     m.Survey("tables"),
     m.Offer(("00000000ffffffff", "0123456789abcdef", "fedcba9876543210"), AGGREGATES),
@@ -73,8 +76,17 @@ MESSAGES = [
     m.Notice("left out"),
     m.Unprepared(),
     m.Failed("changed"),
+    m.Outline("regression", {"columns": [{"name": "age", "kind": "number", "width": 0}]}, "tables", True),
+    m.NewKey(),
+    KEY,
+    m.Group((KEY,)),
+    m.Sum("Decide", "result", BYTES, 120, 4, 7, 96, 48),
+    m.Masked(torch.tensor([-3, 2**31 - 1], dtype=torch.int32), BYTES),
+    m.NoKey(),
+    m.Release("gradient", 6.5, SHARED, 3, 1e-8),
+    m.Conclude(SHARED, "macro_f1", m.SearchAlone(13, 2.5, 40, True, False), True, False),
 ]
-MOMENTS = Moments(40, 5.5, 2.25, -1.5, True, 0.25), Moments(20, 6.5, 1.25, 0.5, False, 0.1)
+MOMENTS = MOMENT, Moments(20, 6.5, 1.25, 0.5, False, 0.1)
 SETS = LabelSets(("art", "law"), (0, 1), (12, 48), 60, (LabelRule(1.5, -0.25, 0.375), LabelRule(0.5, 0.125, 0.625)))
 SUMS = NumberSums(torch.arange(25.0).double().reshape(5, 5) / 4, torch.arange(145).int() % 3, 17, 6.5)
 OF_OTHER_TASKS = {
@@ -119,7 +131,7 @@ def as_sent(content):
 
 def test_every_kind_of_message_in_this_protocol_is_stored():
     kinds = {x.__name__ for x in (*m.Request.__args__, *m.Reply.__args__)}
-    assert m.PROTOCOL == 3
+    assert m.PROTOCOL == 4
     assert kinds == set(map(kind, MESSAGES))
     assert BY_NAME.keys() == {path.stem for path in STORED.iterdir()}
 

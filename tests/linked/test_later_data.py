@@ -58,6 +58,18 @@ def test_an_untimed_side_table_that_knows_the_future_gets_a_warning(rows, words)
     assert f"{words} has no time, and seems to know the future" in " ".join(result["warnings"])
 
 
+def test_a_time_for_the_predicted_rows_does_not_vouch_for_a_column_filled_in_later():
+    labels = LABELS.assign(label=(LABELS["customer_id"] % 4 == 0) & (np.random.default_rng(0).random(960) < 0.25))
+    customers = TABLES["customers"].assign(ordered=TABLES["orders"]["ordered"].min())
+    customers["status"] = np.where(
+        customers["customer_id"].isin(labels["customer_id"][labels["label"]]), "closed", "open"
+    )
+    graph = timed(TABLES | {"customers": customers}, labels)
+    assert graph.database.tables["customers"].times is not None
+    warnings = NodeClassifier("lightgbm", jobs=1).fit(graph, "split", log=quiet).result_["warnings"]
+    assert 'Column "status" of table "customers" has no time, and seems to know the future' in " ".join(warnings)
+
+
 @pytest.mark.parametrize("placeholder", ["1970-01-01", "1900-01-01", "9999-12-31", "0001-01-01"])
 def test_a_placeholder_is_no_time(placeholder):
     orders = TABLES["orders"].astype({"ordered": str})

@@ -64,7 +64,7 @@ def _through_aggregates(labels: Graph, rows: np.ndarray, aggregator: Aggregator,
 
 
 def _untimed_columns(database: Database, examples: ExampleRows, rows: np.ndarray) -> Iterator[str]:
-    """Test the columns of the main table, of its parents and of its children, where those have no times."""
+    """Test the columns of the main table and, where they have no times, of its parents and its children."""
     nodes, times, labels = examples.nodes[rows], examples.times[rows], examples.graph
     of_rows = {database.main: nodes} | {x.parent: x.rows[nodes] for x in database.links if x.table == database.main}
     for link in database.links:
@@ -82,7 +82,9 @@ def _untimed_columns(database: Database, examples: ExampleRows, rows: np.ndarray
     counts = [*_row_counts(database, nodes, times)] if database.tables[database.main].times is None else []
     for name, own in of_rows.items():
         table, linked = database.tables[name], own >= 0
-        for title in table.columns.columns[:_MOST_COLUMNS] if table.times is None and linked.any() else ():
+        # A row's time says when it was made. Its cells may have been filled in since.
+        may_change = table.times is None or (name == database.main and (times > times_of(table)[nodes]).any())
+        for title in table.columns.columns[:_MOST_COLUMNS] if may_change and linked.any() else ():
             cells = table.columns[title].take(own[linked]).reset_index(drop=True)
             column = Column(title, cells, table.schema.notation.get(title), table.schema.kinds.get(title))
             kind, sign = column.guess().kind, None
