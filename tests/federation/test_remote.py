@@ -309,7 +309,7 @@ def test_another_protocol_is_refused_at_the_start(tmp_path):
     lines = FakeLines(tmp_path)
     lines.meddle = lambda site, request, reply: messages.Hello(99) if site == "c" else reply
     with pytest.raises(
-        InputError, match="site c: it speaks protocol 99 and the coordinator 3: upgrade the coordinator"
+        InputError, match="site c: it speaks protocol 99 and the coordinator 4: upgrade the coordinator"
     ):
         run(lines, out=tmp_path / "run")
     assert not (tmp_path / "run" / "checkpoint.safetensors").exists()
