@@ -24,6 +24,7 @@ from graphwright.search.settings import AutoHegSettings
 from graphwright.search.trial import Recipe
 
 _PAPERS_WAY = {"direction": "as-given", "hop_limit": None}
+_SAME_FEATURES = {"scaling": "unit-sum"}  # as the searches read them, so a fixed network may not tune this
 _SECONDS = 120  # for a search with our defaults
 _SAMPLED, _SAMPLED_ON = 20, 3  # architectures from each space, and the splits that each trains on
 
@@ -36,20 +37,23 @@ class Row(NamedTuple):
         return " ".join([name, *self.changes.split(), "seed=0"])
 
 
-_SMALL = (*WEBKB, "cora")
 TABLES = {
     "accuracy": {
         "Auto-HeG": Row("", SEVEN),
         "Auto-HeG, our defaults": Row("method=autoheg", SEVEN),
-        "SANE": Row("method=sane", _SMALL),
-        "SANE-hete": Row("method=sane-hete", _SMALL),
-        "GraphNAS": Row("method=graphnas iterations=5", _SMALL),
-        "SNAG": Row("method=snag iterations=5", _SMALL),
-        "H2GCN": Row("method=h2gcn", HETEROPHILIC),
+        "SANE": Row("method=sane", SEVEN),
+        "SANE-hete": Row("method=sane-hete", SEVEN),
+        "GraphNAS": Row("method=graphnas iterations=5", SEVEN),
+        "SNAG": Row("method=snag iterations=5", SEVEN),
+        "H2GCN-1": Row("method=h2gcn layers=1", HETEROPHILIC),
+        "H2GCN-2": Row("method=h2gcn layers=2", HETEROPHILIC),
         "MixHop": Row("method=mixhop", HETEROPHILIC),
         "GPR-GNN": Row("method=gprgnn", HETEROPHILIC),
         "FAGCN": Row("method=fagcn", HETEROPHILIC),
-        "GCNII": Row("method=gcnii", (*WEBKB, *HOMOPHILIC)),
+        "GCNII": Row("method=gcnii", SEVEN),
+        "Geom-GCN-I": Row("method=geom_gcn_i", SEVEN),
+        "Geom-GCN-P": Row("method=geom_gcn_p", SEVEN),
+        "Geom-GCN-S": Row("method=geom_gcn_s", SEVEN),
         "GCN": Row("method=gcn", HOMOPHILIC),
         "GAT": Row("method=gat", HOMOPHILIC),
         "GraphSAGE": Row("method=sage", HOMOPHILIC),
@@ -57,9 +61,9 @@ TABLES = {
         "MLP": Row("method=mlp", SEVEN),
     },
     "selection": {
-        "Heterophily": Row("recheck=0", WEBKB),
-        "Validation loss": Row("recheck=0 selection=validation-loss", WEBKB),
-        "Argmax": Row("recheck=0 selection=argmax", WEBKB),
+        "Heterophily": Row("recheck=0", SEVEN),
+        "Validation loss": Row("recheck=0 selection=validation-loss", SEVEN),
+        "Argmax": Row("recheck=0 selection=argmax", SEVEN),
     },
     "shrinking": {
         "With shrinking": Row("recheck=0", WEBKB),
@@ -130,8 +134,8 @@ def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
     if "space" in changes:
         return sampled(graph, changes["space"], jobs)
     method, protocol = changes.pop("method", "autoheg-paper"), changes.pop("protocol", "search-once")
-    trials = 20 if name in WEBKB or (method == "autoheg-paper" and name != "pubmed") else 5
-    settings = {**({} if method in NETWORKS else _PAPERS_WAY), "trials": trials, **changes}
+    trials = 5 if name == "pubmed" else 20
+    settings = {**(_SAME_FEATURES if method in NETWORKS else _PAPERS_WAY), "trials": trials, **changes}
     settings, limit = (changes, _SECONDS) if method == "autoheg" else (settings, None)
 
     def search(split: int) -> NodeClassifier:

@@ -1,14 +1,14 @@
 """What a network, a model of boosted trees or a ridge regression is made of, as a frozen value."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from graphwright.base.records import record
 from graphwright.graph.hops import Direction
 from graphwright.graph.positions import POSITIONS
 from graphwright.nn.channels import MOST_RELATIONS
-from graphwright.nn.operators import OPERATORS
+from graphwright.nn.operators import CONSTANTS, OPERATORS
 
 
 def _known_operator(name: str) -> str:
@@ -28,6 +28,8 @@ Relations = Annotated[tuple[str, ...], Field(max_length=MOST_RELATIONS)]
 Aggregates = Annotated[int, Field(ge=0, le=2)]
 Positions = Annotated[int, Field(ge=0, le=POSITIONS)]
 Natural = Annotated[int, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Steps = Annotated[int, Field(ge=1, le=64)]
 
 
 @record
@@ -42,6 +44,27 @@ class Layer:
     skip: bool = True  # reaches the join
     residual: bool = False  # adds the layer's input to its output
     norm: Literal["none", "batch", "layer"] = "none"
+    # The constants in the operator's equation. None leaves its usual value.
+    alpha: Share | None = None
+    beta: Share | None = None
+    epsilon: Share | None = None
+    steps: Steps | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.constants:
+            if name not in CONSTANTS.get(self.operator, ()):
+                takers = [operator for operator, names in CONSTANTS.items() if name in names]
+                raise ValueError(f"the operator {self.operator} has no {name}, which is for {', '.join(takers)}")
+
+    @property
+    def constants(self) -> dict[str, float]:
+        values = {"alpha": self.alpha, "beta": self.beta, "epsilon": self.epsilon, "steps": self.steps}
+        return {name: value for name, value in values.items() if value is not None}
+
+    @model_serializer(mode="wrap")
+    def _without_unset_constants(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A site with an earlier release refuses keys that it does not know."""
+        return {name: value for name, value in serialise(self).items() if value is not None}
 
 
 @record
@@ -92,7 +115,7 @@ class Architecture:
         if not self.layers:
             is_linear = self.input_activation == "linear" and self.output_activation is None
             return f"{'linear model' if is_linear else 'MLP'}{_extras(self)}"
-        steps = [layer.operator + (f" ({layer.hop} hops)" if layer.hop > 1 else "") for layer in self.layers]
+        steps = [*map(_described, self.layers)]
         path = f"{len(steps)} layers of {steps[0]}" if len(steps) > 3 and len(set(steps)) == 1 else " → ".join(steps)
         joined = [str(number) for number, layer in enumerate(self.layers, 1) if layer.skip]
         if self.join != "last" and len(joined) > 1:
@@ -173,6 +196,12 @@ ModelConfig = Architecture | BoostingConfig | RidgeConfig
 def needs_known_nodes(config: ModelConfig) -> bool:
     """Say whether a model reads labels or positions, which it has only for the graph that it was trained on."""
     return config.labels != "none" or config.positions > 0
+
+
+def _described(layer: Layer) -> str:
+    details = [f"{layer.hop} hops"] * (layer.hop > 1)
+    details += [f"{name} {value:g}" for name, value in layer.constants.items() if name != "beta"]  # it follows depth
+    return layer.operator + (f" ({', '.join(details)})" if details else "")
 
 
 def _extras(config: ModelConfig) -> str:

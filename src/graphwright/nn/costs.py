@@ -50,8 +50,10 @@ _EFFORTS = {
 }
 
 
-def effort(operator: str) -> Effort:
-    return _EFFORTS.get(operator, Effort(1, 1, 3))
+def effort(operator: str, steps: int | None = None) -> Effort:
+    """``steps`` are those of a layer that sets them."""
+    usual = _EFFORTS.get(operator, Effort(1, 1, 3))
+    return usual if steps is None else Effort(usual.dense, steps, 1 + 2 * steps, steps)
 
 
 def _hop(operator: str, layer: Layer) -> int:
@@ -67,7 +69,7 @@ def reach(config: ModelConfig) -> int:
     """Return how many steps around a node hold everything that its prediction reads, degrees included."""
     if not config.layers:
         return 1 + DIFFUSION_STEPS if isinstance(config, RidgeConfig) and config.diffusion_weight else 2
-    steps = sum(effort(layer.operator).steps * _farthest_hop(layer) for layer in config.layers)
+    steps = sum(effort(layer.operator, layer.steps).steps * _farthest_hop(layer) for layer in config.layers)
     return steps + max(1 + config.degrees, *map(_farthest_hop, config.layers))
 
 
@@ -151,7 +153,7 @@ def epoch_seconds(config: ModelConfig, shape: Shape) -> float:
     if config.context:
         nanoseconds += width * (0.25 * shape.context + 0.08 * shape.labelled * config.tables + 2 * config.context)
     for layer in config.layers:
-        cost = effort(layer.operator)
+        cost = effort(layer.operator, layer.steps)
         nanoseconds += copies * (1e5 * (1 + cost.dense) + cells * (0.1 * width * cost.dense + 0.5 * cost.states))
         nanoseconds += cells * (0.1 * width * layer.own_state + 3 + 3 * (layer.norm != "none"))
         passes = cost.sparse + cost.per_feature * config.edge_features
@@ -184,7 +186,7 @@ def hop_set_seconds(config: ModelConfig, shape: Shape) -> float:
 def _layer_states(config: Architecture, operators: Sequence[Sequence[str]] | None) -> list[int]:
     operators = operators or [[layer.operator] for layer in config.layers]
     return [
-        len(flows(config.direction)) * sum(effort(name).states for name in names)
+        len(flows(config.direction)) * sum(effort(name, layer.steps).states for name in names)
         + 3
         + layer.residual
         + 2 * (layer.norm != "none")
@@ -219,7 +221,7 @@ def training_bytes(config: ModelConfig, shape: Shape, operators: Sequence[Sequen
     if shape.plain:
         names = operators or [[layer.operator] for layer in config.layers]
         passes = sum(
-            shape.entries(config, _hop(name, layer)) * effort(name).sparse
+            shape.entries(config, _hop(name, layer)) * effort(name, layer.steps).sparse
             for layer, options in zip(config.layers, names, strict=True)
             for name in options
         )

@@ -39,7 +39,7 @@ def goes_in_chunks(config: ModelConfig, n_nodes: int) -> bool:
     if not isinstance(config, Architecture) or not config.layers or config.labels == "masked":
         return False
     is_large = n_nodes * config.width >= _FEWEST_CHUNKS * _VALUES_AT_ONCE
-    return is_large and all(layer.operator in _ONE_PRODUCT for layer in config.layers)
+    return is_large and all(layer.operator in _ONE_PRODUCT and layer.steps in (None, 1) for layer in config.layers)
 
 
 def states_held(config: Architecture) -> int:

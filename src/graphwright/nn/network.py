@@ -37,8 +37,8 @@ class Blend(NamedTuple):
     weights: Tensor | None = None
 
 
-def _reach(operators: Sequence[str]) -> dict[AdjacencyKind, int]:
-    steps = [effort(name).steps for name in operators if name != "gine"]
+def _reach(layer: Layer, operators: Sequence[str]) -> dict[AdjacencyKind, int]:
+    steps = [effort(name, layer.steps).steps for name in operators if name != "gine"]
     reach: dict[AdjacencyKind, int] = {"hop set": max(steps)} if steps else {}
     return reach | {_OTHER_ADJACENCIES[name]: 1 for name in operators if name in _OTHER_ADJACENCIES}
 
@@ -52,8 +52,8 @@ class Block(nn.Module):
 
     def __init__(self, layer: Layer, operators: Sequence[str], width: int, apart: bool, edge_features: int = 0) -> None:
         super().__init__()
-        build = partial(build_operator, width=width, edge_features=edge_features)
-        self.activation, self.reach = layer.activation, _reach(operators)
+        build = partial(build_operator, width=width, edge_features=edge_features, **layer.constants)
+        self.activation, self.reach = layer.activation, _reach(layer, operators)
         self.operators = nn.ModuleDict({name: build(name) for name in operators})
         self.outgoing = nn.ModuleDict({name: build(name) for name in operators}) if apart else None
         self.norm = None if layer.norm == "none" else Norm(layer.norm, width)

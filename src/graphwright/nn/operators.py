@@ -4,7 +4,7 @@ In the equations h is the layer's input, A its hop set, Â = D^-1/2 A D^-1/2, an
 around an operator adds the bias, the node's own state and the activation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -50,9 +50,21 @@ def _smooth(signal: Signal, steps: int = 1) -> Matrix:
     return signal.smoothed_once() if steps == 1 else signal.smoothed(steps)[-1]
 
 
-def _halfway_to_initial(signal: Signal) -> Matrix:
-    """(Â h + h⁰) / 2 (GCNII; Chen et al. 2020)."""
-    return mix([_smooth(signal), signal.initial], weights=(0.5, 0.5))
+def _sgc(width: int, steps: int = 1) -> Convolution:
+    return Convolution(width, partial(_smooth, steps=steps))
+
+
+class Gcnii(nn.Module):
+    """((1 - α) Â h + α h⁰) ((1 - β) I + β W) (Chen et al. 2020)."""
+
+    def __init__(self, width: int, alpha: float = 0.5, beta: float = 1.0) -> None:
+        super().__init__()
+        self.alpha, self.beta, self.linear = alpha, beta, Dense(width, width)
+
+    def forward(self, signal: Signal) -> Matrix:
+        mixed = signal.trim(mix([_smooth(signal), signal.initial], weights=(1 - self.alpha, self.alpha)))
+        mapped = self.linear(mixed)
+        return mapped if self.beta == 1 else mix([mixed, mapped], weights=(1 - self.beta, self.beta))
 
 
 class Sage(Convolution):
@@ -105,15 +117,16 @@ class GeniePath(nn.Module):
 
 
 class Fagcn(nn.Module):
-    """0.1 h⁰_i + Σ_j tanh(s·h_j + t·h_i) Â_ij h_j (Bo et al. 2021). A negative gate subtracts a neighbour."""
+    """ε h⁰_i + Σ_j tanh(s·h_j + t·h_i) Â_ij h_j (Bo et al. 2021). A negative gate subtracts a neighbour."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, epsilon: float = 0.1) -> None:
         super().__init__()
+        self.epsilon = epsilon
         self.weight = nn.Parameter(torch.zeros(AttentionKind.GATE.vectors, width))
 
     def forward(self, signal: Signal) -> Matrix:
         gated = attend(signal.wanted.normalised, signal.state, self.weight, AttentionKind.GATE)
-        return mix([gated, signal.initial], weights=(1.0, 0.1))
+        return mix([gated, signal.initial], weights=(1.0, self.epsilon))
 
 
 class Chebyshev(nn.Module):
@@ -140,20 +153,19 @@ class Chebyshev(nn.Module):
 
 
 class Polynomial(nn.Module):
-    """Σ_k c_k Â^k h, with c fixed (APPNP; Gasteiger et al. 2019) or learned (GPR-GNN; Chien et al. 2021)."""
+    """Σ_k c_k Â^k h, with c fixed (APPNP; Gasteiger et al. 2019) or learned (GPR-GNN; Chien et al. 2021).
 
-    def __init__(self, width: int, start: Sequence[float], learned: bool) -> None:
+    c starts as that of a PageRank that returns to its origin with probability α.
+    """
+
+    def __init__(self, width: int, steps: int, alpha: float, learned: bool) -> None:
         super().__init__()
-        self.start = start
-        self.coefficients = nn.Parameter(torch.tensor(start)) if learned else None
+        self.start = (*(alpha * (1 - alpha) ** k for k in range(steps)), (1 - alpha) ** steps)
+        self.coefficients = nn.Parameter(torch.tensor(self.start)) if learned else None
 
     def forward(self, signal: Signal) -> Matrix:
         coefficients = self.start if self.coefficients is None else self.coefficients
         return mix(signal.smoothed(len(self.start) - 1), weights=coefficients)
-
-
-def _page_rank(steps: int, teleport: float) -> tuple[float, ...]:
-    return (*(teleport * (1 - teleport) ** k for k in range(steps)), (1 - teleport) ** steps)
 
 
 class Arma(nn.Module):
@@ -178,7 +190,8 @@ class Multiple(nn.Module):
         return mix([signal.state], weights=(self.factor,))
 
 
-Builder = Callable[[int], nn.Module]  # from a width to a module that maps a Signal to (n_nodes, width), trimmed or not
+# From a width and any constants to a module that maps a Signal to (n_nodes, width), trimmed or not.
+Builder = Callable[..., nn.Module]
 
 HOMOPHILIC: dict[str, Builder] = {
     "sage": Sage,
@@ -194,13 +207,13 @@ HOMOPHILIC: dict[str, Builder] = {
     "geniepath": GeniePath,
 }
 HETEROPHILIC: dict[str, Builder] = {
-    "gcnii": partial(Convolution, aggregate=_halfway_to_initial),
+    "gcnii": Gcnii,
     "fagcn": Fagcn,
-    "gprgnn": partial(Polynomial, start=(1.0, 0.0, 0.0), learned=True),
+    "gprgnn": partial(Polynomial, steps=2, alpha=1.0, learned=True),
     "supergat": partial(Attention, score=AttentionKind.MIXED),
     "cheb": Chebyshev,
-    "appnp": partial(Polynomial, start=_page_rank(2, 0.5), learned=False),
-    "sgc": partial(Convolution, aggregate=_smooth),
+    "appnp": partial(Polynomial, steps=2, alpha=0.5, learned=False),
+    "sgc": _sgc,
 }
 CHANNELLED: dict[str, Builder] = {
     "high_pass": partial(Convolution, aggregate=high_pass),
@@ -215,15 +228,22 @@ OPERATORS: dict[str, Builder] = {
     **CHANNELLED,
     "gine": Gine,
     "sage_mean": partial(Convolution, aggregate=Signal.averaged),
-    "sgc_2": partial(Convolution, aggregate=partial(_smooth, steps=2)),
-    "appnp_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=False),
-    "gprgnn_10": partial(Polynomial, start=_page_rank(10, 0.1), learned=True),
+    "sgc_2": partial(_sgc, steps=2),
+    "appnp_10": partial(Polynomial, steps=10, alpha=0.1, learned=False),
+    "gprgnn_10": partial(Polynomial, steps=10, alpha=0.1, learned=True),
     "arma": Arma,
     "fc": partial(Convolution, aggregate=_own),
     "identity": partial(Multiple, factor=1.0),
     "zero": partial(Multiple, factor=0.0),
 }
+CONSTANTS = {  # that a layer may set, for each operator that has any
+    "appnp": ("alpha", "steps"),
+    "gprgnn": ("alpha", "steps"),
+    "sgc": ("steps",),
+    "gcnii": ("alpha", "beta"),
+    "fagcn": ("epsilon",),
+}
 
 
-def build_operator(name: str, width: int, edge_features: int) -> nn.Module:
-    return Gine(width, edge_features) if name == "gine" else OPERATORS[name](width)
+def build_operator(name: str, width: int, edge_features: int, **constants: float) -> nn.Module:
+    return Gine(width, edge_features) if name == "gine" else OPERATORS[name](width, **constants)

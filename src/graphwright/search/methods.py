@@ -24,17 +24,23 @@ from graphwright.search.autoheg import autoheg
 from graphwright.search.controlled import controlled
 from graphwright.search.controllers import connect
 from graphwright.search.executors import Executor
-from graphwright.search.fixed import NETWORKS, fixed_architecture
+from graphwright.search.fixed import NETWORKS
+from graphwright.search.own_settings import own_architecture
+from graphwright.search.own_tuning import OwnTuning
 from graphwright.search.positions import may_read_positions
 from graphwright.search.result import SearchResult
 from graphwright.search.settings import (
     AutoHegSettings,
     AutoSettings,
     ControllerSettings,
+    FagcnSettings,
     FixedSettings,
+    GcniiSettings,
     LinearSettings,
     Natural,
+    PageRankSettings,
     Settings,
+    SgcSettings,
     TextModel,
     TreeSettings,
 )
@@ -59,6 +65,10 @@ _DEFAULTS: dict[str, Any] = {
     "snag": ControllerSettings(),
     **dict.fromkeys(("llm", "random", "evolution"), _WHOLE_SPACE),
     **dict.fromkeys(NETWORKS, FixedSettings()),
+    **dict.fromkeys(("appnp", "gprgnn"), PageRankSettings()),
+    "sgc": SgcSettings(),
+    "gcnii": GcniiSettings(),
+    "fagcn": FagcnSettings(),
     "deep_gcn": FixedSettings(dropout=0.2, weight_decay=0.0, epochs=2000, patience=400),
     "linear": LinearSettings(),
     "lightgbm": TreeSettings(),
@@ -112,7 +122,11 @@ class Method:
             raise InputError(f"unknown method {name!r}.\nThe methods are: {', '.join(METHODS)}.")
         if (name == "llm") != (llm is not None):
             raise InputError("--method llm and --llm MODEL go together. Pass both, or neither.")
-        return cls(name, with_settings(_DEFAULTS[name], changes), None, llm)
+        settings = with_settings(_DEFAULTS[name], changes)
+        # Without trials it stays as in the requests of earlier releases, so that their runs still resume.
+        if name in NETWORKS and name != "linear" and settings.trials and "tuning" not in changes:
+            settings = replace(settings, tuning="own")
+        return cls(name, settings, None, llm)
 
     @classmethod
     def _of_members(cls, members: tuple[Recipe, ...], changes: Mapping[str, Any]) -> Self:
@@ -148,7 +162,7 @@ class Method:
         if isinstance(settings, AutoSettings | LinearSettings | TreeSettings):
             return Architecture((), direction="apart", aggregates=1)
         if isinstance(settings, FixedSettings):
-            return fixed_architecture(self.name, replace(settings, scaling="as-given"), settings.layers)
+            return own_architecture(self.name, replace(settings, scaling="as-given"))
         return replace(settings, scaling="as-given").template()
 
     def task_from(self, task: Task, may_cross_validate: bool, seed: int) -> Task:
@@ -199,6 +213,8 @@ class Method:
             train_and_tune(study, [recipe], 0, context)
         elif wide:
             wide.run(study, [recipe.architecture], context)
+        elif isinstance(settings, FixedSettings) and settings.tuning == "own" and settings.trials:
+            OwnTuning.of(self.name, settings, recipe, MetaFeatures.of(task, encoder)).run(study, context)
         else:
             train_and_tune(study, [recipe], settings.trials, context)
         return {}
@@ -216,7 +232,7 @@ class Method:
             aggregates["positions"] = POSITIONS * meta_features.has_positions
             if isinstance(settings, TreeSettings):
                 return _for_many_trees(boosting_recipe(meta_features, **aggregates), task.shape)
-        architecture = fixed_architecture(self.name, settings.suited_to(encoder), settings.layers)
+        architecture = own_architecture(self.name, settings.suited_to(encoder))
         return Recipe(replace(architecture, **aggregates), settings.training)
 
 

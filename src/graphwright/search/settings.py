@@ -9,7 +9,7 @@ from graphwright.base.records import record
 from graphwright.features.encoding import Encoder
 from graphwright.graph.hops import Direction
 from graphwright.graph.positions import POSITIONS
-from graphwright.nn.architecture import Architecture, HopLimit, Layer, OperatorName, Rate, Scaling, Width
+from graphwright.nn.architecture import Architecture, HopLimit, Layer, OperatorName, Rate, Scaling, Share, Steps, Width
 from graphwright.nn.operators import HETEROPHILIC, HOMOPHILIC
 from graphwright.training.config import Count, Decay, LearningRate, TrainConfig
 
@@ -97,6 +97,38 @@ class FixedSettings(Settings):
     learning_rate: LearningRate = 0.01
     weight_decay: Decay = 5e-4
     trials: Natural = 0
+    tuning: Literal["own", "wide", "paper"] = "paper"  # type: ignore[assignment]  # see `Method.choose`
+
+
+# In these, None stands for the usual value until tuning changes it. See `search.own_settings`.
+@record
+class SgcSettings(FixedSettings):
+    """The settings of ``sgc``."""
+
+    steps: Steps | None = None
+
+
+@record
+class PageRankSettings(FixedSettings):
+    """The settings of ``appnp`` and ``gprgnn``."""
+
+    alpha: Share | None = None
+    steps: Steps | None = None
+
+
+@record
+class GcniiSettings(FixedSettings):
+    """The settings of ``gcnii``."""
+
+    alpha: Share | None = None
+    theta: Annotated[float, Field(gt=0, le=1.7)] | None = None  # the paper's λ: layer k has β = log(λ / k + 1)
+
+
+@record
+class FagcnSettings(FixedSettings):
+    """The settings of ``fagcn``."""
+
+    epsilon: Share | None = None
 
 
 @record

@@ -36,6 +36,9 @@ class Choice:
             others = [x for x in others if x < value][-1:] + [x for x in others if x > value][:1]
         return chance.choice(others or [value])
 
+    def nearest(self, value: Any) -> Any:
+        return min(self.options, key=lambda option: abs(option - value) if self.ordered else option != value)
+
     def encode(self, values: Sequence[Any]) -> np.ndarray:
         if self.ordered:
             return _ramp(np.interp(values, self.options, np.linspace(0, 1, len(self.options))))
@@ -56,11 +59,14 @@ class Range:
     def change(self, value: float, chance: random.Random) -> float:
         return self._at(min(1.0, max(0.0, self._position(value) + chance.gauss(0, _STEP))))
 
+    def nearest(self, value: float) -> float:
+        return min(self.high, max(self.low, value))
+
     def encode(self, values: Sequence[float]) -> np.ndarray:
         return _ramp(np.array([*map(self._position, values)]))
 
     def _position(self, value: float) -> float:
-        value = min(self.high, max(self.low, value))
+        value = self.nearest(value)
         if self.log:
             return math.log(value / self.low) / math.log(self.high / self.low)
         return (value - self.low) / (self.high - self.low)
@@ -79,6 +85,10 @@ class Space:
 
     def draw(self, chance: random.Random) -> Point:
         return {name: values.draw(chance) for name, values in self.parameters.items()}
+
+    def nearest(self, point: Point) -> Point:
+        """Return the point of the space that is nearest to one that may lie outside it."""
+        return {name: self.parameters[name].nearest(value) for name, value in point.items()}
 
     def changes(self, point: Point, names: Sequence[str], chance: random.Random) -> Point:
         """Return other values for some parameters: near ones where there is an order."""
