@@ -68,6 +68,8 @@ def test_each_fixed_network_learns(method):
     assert accuracy == model.result_["scores"]["test"]["accuracy"] > 0.5
     if method == "mlp":
         assert np.array_equal(model.predict_proba(rewired), model.predict_proba(graph))
+    elif method in ("geom_gcn_i", "geom_gcn_p"):  # the points that the model keeps still tell of the true edges
+        assert accuracy > 0.9 and without_true_edges < accuracy - 0.05
     else:
         assert accuracy > 0.9 and without_true_edges < 0.75  # the features alone give about 0.67
 

@@ -1,20 +1,23 @@
+import math
 import tracemalloc
 
 import numpy as np
 import pytest
 import torch
 from torch.func import functional_call
+from torch_geometric.nn import APPNP, FAConv, GCN2Conv, SGConv
 
 from benchmarks.stock import apply_operator, stock_operator, stock_weights
 from graphwright.graph.store import GraphStore
 from graphwright.kernels.elementwise import NO_DROPOUT
 from graphwright.kernels.tape import Tape
+from graphwright.nn.geometry.embedding import EMBEDDING_OF
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.operators import CHANNELLED, HETEROPHILIC, HOMOPHILIC, OPERATORS
 from graphwright.nn.signal import Signal
 
 NODES, WIDTH = 40, 16
-IN_PYG = [name for name in OPERATORS if name not in (*CHANNELLED, "gine")]  # those have tests of their own
+IN_PYG = [name for name in OPERATORS if name not in (*CHANNELLED, *EMBEDDING_OF, "gine")]  # those have their own tests
 _random = np.random.default_rng(0).integers(0, NODES, (2, 150))
 GRAPHS = {
     "undirected": (_random, "undirected"),
@@ -39,9 +42,9 @@ class Stock(torch.nn.Module):
         return apply_operator(self.layer, *arguments)
 
 
-def compare(name, edges, direction, dtype, loops=False):
+def compare(name, edges, direction, dtype, loops=False, stock=None, **constants):
     generator = torch.Generator().manual_seed(0)
-    inputs, ours = inputs_of(edges), OPERATORS[name](WIDTH).to(dtype)
+    inputs, ours = inputs_of(edges), OPERATORS[name](WIDTH, **constants).to(dtype)
     for parameter in ours.parameters():
         torch.nn.init.normal_(parameter, std=0.4, generator=generator)
     state, initial, pull = torch.randn(3, NODES, WIDTH, generator=generator, dtype=dtype)
@@ -53,7 +56,7 @@ def compare(name, edges, direction, dtype, loops=False):
         ours(Signal(tape.start(state), tape.start(initial), neighbours, neighbours, lambda: NO_DROPOUT))
     )
     weights = {f"layer.{key}": x for key, x in stock_weights(name, dict(ours.named_parameters())).items()}
-    stock = Stock(stock_operator(name, WIDTH, 0.0, loops)).to(dtype)
+    stock = Stock(stock or stock_operator(name, WIDTH, 0.0, loops)).to(dtype)
     assert set(weights) <= set(stock.state_dict())
     expected = functional_call(stock, weights, (state, initial, torch.tensor(inputs.links(direction))))
 
@@ -73,6 +76,20 @@ def test_output_and_gradients_equal_pyg(name, graph, dtype):
 @pytest.mark.parametrize("graph", ["directed", "isolated nodes"])
 def test_self_loops_equal_pyg(name, graph):
     compare(name, *GRAPHS[graph], torch.float32, loops=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernels", "plain torch"])
+@pytest.mark.parametrize(
+    ("name", "constants", "stock"),
+    [
+        ("appnp", {"steps": 5, "alpha": 0.3}, APPNP(5, 0.3)),
+        ("sgc", {"steps": 3}, SGConv(WIDTH, WIDTH, 3, bias=False)),
+        ("fagcn", {"epsilon": 0.7}, FAConv(WIDTH, eps=0.7)),
+        ("gcnii", {"alpha": 0.2, "beta": math.log(1.5 / 3 + 1)}, GCN2Conv(WIDTH, 0.2, theta=1.5, layer=3)),
+    ],
+)
+def test_constants_equal_pyg(name, constants, stock, dtype):
+    compare(name, *GRAPHS["undirected"], dtype, True, stock, **constants)
 
 
 def test_the_space_has_the_papers_operators():

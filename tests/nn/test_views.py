@@ -32,6 +32,15 @@ def test_a_sample_of_every_neighbour_gives_the_full_batch_result(name, labels):
         torch.testing.assert_close(a, b, rtol=1e-3, atol=1e-4 * max(1.0, float(b.detach().abs().max())))
 
 
+@pytest.mark.parametrize("name", ["sgc", "appnp", "gprgnn"])
+def test_a_sample_reaches_as_far_as_a_layers_steps(name):
+    network = Network(Architecture((Layer(name, steps=4, self_loops=True),)), 16, 4).eval()
+    rows = TASK.tensor(TASK.train.nodes)[3:6]
+    torch.testing.assert_close(
+        network(sample(network, TASK.inputs, rows, 200, fan_out=200)), network(TASK.inputs, rows)
+    )
+
+
 @pytest.mark.parametrize("name", ["sage_sum", "sage_mean", "gcn"])
 def test_a_sampled_hub_is_right_on_average(name):
     design = Architecture((Layer(name, activation="linear", self_loops=True),), output_activation=None)

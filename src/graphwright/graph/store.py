@@ -1,6 +1,7 @@
 """A graph as models read it: encoded features and edges, and no label."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -39,6 +40,7 @@ class GraphStore:
         is_typed: Whether the graph was made from a database. Its examples come first, and any other nodes are rows
             of tables, whose features are in ``context``.
         is_timed: Whether it is typed and its examples have times. Its edges may then be read only as they are given.
+        points: Where a saved Geom-GCN has the nodes, by the name of its embedding. See `nn.geometry`.
     """
 
     features: Any
@@ -55,6 +57,7 @@ class GraphStore:
     is_timed: bool = False
     context: scipy.sparse.csr_array | None = None
     label_paths: LabelPaths | None = None
+    points: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         features, n_edges = self.edge_features, self.edges.shape[1]

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
 from graphwright.kernels.blocks import Block, blocks_for, sum_of_blocks, zeros
 from graphwright.kernels.compiling import Floats, Int32s, Int64s, Kernel, Table
 from graphwright.kernels.lanes import lanes_for, vectors_of
+from graphwright.kernels.sparse import Sparse
 from graphwright.kernels.staging import span
 from graphwright.kernels.tape import M, Value, is_tuned, run
 
@@ -25,6 +27,7 @@ class Typed:
         self.columns, self.types = columns[order].astype(np.int32), types[order].astype(np.int32)
         self.values = values[order].astype(np.float32)
         self.n_types = int(types.max(initial=-1)) + 1
+        self._of_type: dict[int, Sparse] = {}
 
     @property
     def rows(self) -> np.ndarray:
@@ -37,6 +40,14 @@ class Typed:
     @cached_property
     def transposed(self) -> Typed:
         return Typed(self.size, self.columns, self.rows, self.values, self.types)
+
+    def of_type(self, kind: int) -> Sparse:
+        """Return the entries of one type."""
+        if kind not in self._of_type:
+            chosen = self.types == kind
+            entries = self.values[chosen], (self.rows[chosen], self.columns[chosen])
+            self._of_type[kind] = Sparse(scipy.sparse.csr_array(entries, shape=(self.size, self.size)))
+        return self._of_type[kind]
 
 
 def typed_product(matrix: Typed, x: M, gates: Tensor) -> M:

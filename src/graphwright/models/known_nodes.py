@@ -1,11 +1,13 @@
-"""The training labels and the positions that a saved model reads, and how it finds their nodes in another graph."""
+"""The training labels, positions and points that a saved model reads, and how it finds their nodes in another graph."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from graphwright.graph.examples import Examples
 from graphwright.graph.positions import with_new_nodes
+from graphwright.nn.geometry import embedding
 from graphwright.nn.inputs import History, Inputs
 from graphwright.relational.label_paths import LabelPaths
 
@@ -125,3 +127,25 @@ class KnownPositions(NamedTuple):
         )
         positions[rows], is_known[rows] = self.positions[places], True
         return inputs.with_positions(with_new_nodes(positions, is_known, inputs.near("undirected").members))
+
+
+class KnownPoints(NamedTuple):
+    """A new embedding could turn or mirror Geom-GCN's quadrants, so nodes get the points that they had."""
+
+    keys: np.ndarray
+    points: np.ndarray  # (n_nodes, n_embeddings, 2)
+    marks: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: Inputs, names: Sequence[embedding.Embedding]) -> Self:
+        return cls(*_by_key(inputs, np.arange(inputs.n_nodes), np.stack([*map(inputs.points, names)], axis=1)))
+
+    def given_to(self, inputs: Inputs, names: Sequence[embedding.Embedding]) -> Inputs:
+        """A graph in which most nodes would have no point is left to be embedded anew."""
+        rows, places = _find(self.keys, self.marks, inputs)
+        known, links = np.full((len(names), inputs.n_nodes, 2), np.nan), inputs.near("undirected").members
+        known[:, rows] = self.points[places].swapaxes(0, 1)
+        points = [embedding.with_new_nodes(x, links, inputs.store.keys) for x in known]
+        if np.isnan(points[0]).mean() > 0.5:
+            return inputs
+        return inputs.with_points(dict(zip(names, points, strict=True)))

@@ -8,10 +8,12 @@ import numpy as np
 
 from graphwright.features.encoding import Encoder
 from graphwright.graph.graph import Graph
-from graphwright.models.known_nodes import KnownHistory, KnownLabels, KnownPositions
+from graphwright.models.known_nodes import KnownHistory, KnownLabels, KnownPoints, KnownPositions
 from graphwright.models.members import EnsembleMember, blend
 from graphwright.models.model import Encodings
 from graphwright.nn.aggregates import within_reach
+from graphwright.nn.architecture import embeddings_of
+from graphwright.nn.geometry.embedding import Embedding
 from graphwright.nn.inputs import Inputs
 from graphwright.relational.encoding import LinkedEncoder
 from graphwright.tables.schema import Schema
@@ -38,6 +40,7 @@ class Pipeline:
         spread: For numbers, what makes some intervals wider than others.
         fallback_spread: How many times as large the fallback members' errors are.
         linked: How it reads edge columns, linked tables and times, if it does.
+        known_points: The nodes in each of `embeddings`, if there are any.
     """
 
     encoder: Encoder
@@ -51,6 +54,11 @@ class Pipeline:
     spread: Spread | None = None
     fallback_spread: float = 1.0
     linked: LinkedEncoder | None = None
+    known_points: KnownPoints | None = None
+
+    @property
+    def embeddings(self) -> list[Embedding]:
+        return embeddings_of(*(member.predictor.architecture for member in (*self.members, *self.fallback_members)))
 
     @property
     def pipelines(self) -> tuple["Pipeline", ...]:
@@ -70,6 +78,7 @@ class Pipeline:
     def inputs(self, graph: Encodings) -> Inputs:
         inputs = graph.by(self.encoder, self.linked)
         inputs = inputs if self.known_labels is None else self.known_labels.given_to(inputs)
+        inputs = inputs if self.known_points is None else self.known_points.given_to(inputs, self.embeddings)
         return inputs if self.known_positions is None else self.known_positions.given_to(inputs)
 
     def predict_from(self, inputs: Inputs, nodes: np.ndarray | None = None) -> np.ndarray:
@@ -120,6 +129,11 @@ class Pipeline:
             and graph.n_edges
         ):
             found.append("The model reads edge types that this graph lacks. Name their column with --relation.")
+        if self.known_points is not None and not inputs.store.points:
+            found.append(
+                "Most of this graph's nodes are new to the model, so Geom-GCN embeds them anew. Its quadrants then "
+                "differ from those that it was trained on, and it may do worse than its score."
+            )
         positions = inputs.store.positions
         lacks_labels = self.known_labels is not None and not inputs.has_labels
         if lacks_labels or (self.known_positions is not None and positions is not None and not positions.any()):

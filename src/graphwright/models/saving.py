@@ -9,7 +9,7 @@ from torch import Tensor
 from graphwright.base.records import from_json, record, stored_as, to_json
 from graphwright.features.encoding import Encoder
 from graphwright.models.ensemble import Ensemble, Model
-from graphwright.models.known_nodes import KnownHistory, KnownLabels, KnownPositions
+from graphwright.models.known_nodes import KnownHistory, KnownLabels, KnownPoints, KnownPositions
 from graphwright.models.members import EnsembleMember, predictor_with
 from graphwright.models.pipeline import Pipeline
 from graphwright.nn.architecture import ModelConfig
@@ -127,6 +127,7 @@ def _pipeline_to_parts(model: Pipeline) -> tuple[dict[str, Any], dict[str, Tenso
     for prefix, known in (
         ("known", model.known_labels),
         ("positions", model.known_positions),
+        ("points", model.known_points),
         ("spread", model.spread),
     ):
         tensors |= {
@@ -150,7 +151,7 @@ def _pipeline_from_parts(described: Mapping[str, Any], tensors: Mapping[str, Ten
 
     known: Any = KnownHistory if "known.times" in tensors else KnownLabels
     labels, positions = named("known", known._fields), named("positions", KnownPositions._fields)
-    spread = named("spread", Spread._fields)
+    points, spread = named("points", KnownPoints._fields), named("spread", Spread._fields)
     return Pipeline(
         encoder=Encoder.from_json(saved.encoder),
         schema=Schema.of(saved.reading),
@@ -163,4 +164,5 @@ def _pipeline_from_parts(described: Mapping[str, Any], tensors: Mapping[str, Ten
         spread=Spread(*spread) if spread else None,
         fallback_spread=saved.fallback_spread,
         linked=None if saved.linked is None else LinkedEncoder.from_json(saved.linked),
+        known_points=KnownPoints(*(x.numpy() for x in points)) if points else None,
     )

@@ -8,6 +8,7 @@ from graphwright.base.records import record
 from graphwright.graph.hops import Direction
 from graphwright.graph.positions import POSITIONS
 from graphwright.nn.channels import MOST_RELATIONS
+from graphwright.nn.geometry.embedding import EMBEDDING_OF, Embedding
 from graphwright.nn.operators import CONSTANTS, OPERATORS
 
 
@@ -196,6 +197,12 @@ ModelConfig = Architecture | BoostingConfig | RidgeConfig
 def needs_known_nodes(config: ModelConfig) -> bool:
     """Say whether a model reads labels or positions, which it has only for the graph that it was trained on."""
     return config.labels != "none" or config.positions > 0
+
+
+def embeddings_of(*configs: ModelConfig) -> list[Embedding]:
+    """Return the embeddings that any layers of Geom-GCN read."""
+    operators = {layer.operator for config in configs for layer in config.layers}
+    return [embedding for operator, embedding in EMBEDDING_OF.items() if operator in operators]
 
 
 def _described(layer: Layer) -> str:

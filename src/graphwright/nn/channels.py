@@ -1,4 +1,4 @@
-"""Operators that keep several channels apart: frequencies, distances or edge types. The notation is `operators`'."""
+"""Operators that keep several channels apart: frequencies, places or edge types. The notation is `operators`'."""
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,8 @@ from graphwright.kernels.rows import row_scores, weighted_rows
 from graphwright.kernels.sparse import product
 from graphwright.kernels.tape import Matrix, in_torch
 from graphwright.kernels.typed import typed_product
+from graphwright.nn.geometry.embedding import Embedding
+from graphwright.nn.geometry.relations import RELATIONS
 from graphwright.nn.parameters import Dense
 from graphwright.nn.signal import Signal
 
@@ -69,6 +71,19 @@ class H2gcn(nn.Module):
     def forward(self, signal: Signal) -> Matrix:
         farther = product(signal.adjacency("beyond").normalised, signal.state)
         return linear(signal.trim(farther), self.far.weight, self.near(signal.trim(signal.smoothed_once())))
+
+
+class Geom(nn.Module):
+    """[h, Â_1 h, ..., Â_8 h] W over the relations of an embedding (Geom-GCN; Pei et al. 2020)."""
+
+    def __init__(self, width: int, embedding: Embedding) -> None:
+        super().__init__()
+        self.embedding, self.linear = embedding, Dense((1 + RELATIONS) * width, width)
+
+    def forward(self, signal: Signal) -> Matrix:
+        related = signal.adjacency(self.embedding)
+        parts = [signal.state, *(product(related.of_type(k), signal.state) for k in range(RELATIONS))]
+        return self.linear([*map(signal.trim, parts)])
 
 
 class Relational(nn.Module):

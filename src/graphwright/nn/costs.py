@@ -13,6 +13,7 @@ from graphwright.graph.hops import flows
 from graphwright.nn.aggregates import degrees_width, n_means, summary_width
 from graphwright.nn.architecture import Architecture, BoostingConfig, Layer, ModelConfig, RidgeConfig
 from graphwright.nn.components import DIFFUSION_STEPS
+from graphwright.nn.geometry.embedding import EMBEDDING_OF
 from graphwright.nn.inputs import Inputs
 from graphwright.targets.target import Target
 
@@ -45,6 +46,7 @@ _EFFORTS = {
     "acm": Effort(4, 1, 16),
     "mixhop": Effort(3, 2, 10, 2),
     "h2gcn": Effort(2, 4, 5),
+    **dict.fromkeys(EMBEDDING_OF, Effort(9, 4, 20)),
     "relational": Effort(1, 3, 3),
     "gine": Effort(1, 2, 4, per_feature=0.35),
 }
@@ -58,7 +60,7 @@ def effort(operator: str, steps: int | None = None) -> Effort:
 
 def _hop(operator: str, layer: Layer) -> int:
     """Return the hop that an operator reads in a layer."""
-    return 1 if operator == "gine" else layer.hop
+    return 1 if operator == "gine" or operator in EMBEDDING_OF else layer.hop
 
 
 def _farthest_hop(layer: Layer) -> int:

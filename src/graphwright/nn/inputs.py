@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ from graphwright.kernels.messages import EdgeRows
 from graphwright.kernels.sparse import Sparse
 from graphwright.kernels.typed import Typed
 from graphwright.nn.cache import Cache
+from graphwright.nn.geometry.embedding import Embedding, embed
+from graphwright.nn.geometry.relations import relations as geometric_relations
 from graphwright.nn.messages import edge_rows
 from graphwright.nn.neighbourhood import Neighbourhood, inverse, scaled
 
@@ -203,6 +205,26 @@ class Inputs:
             return Typed(self.n_nodes, *map(np.concatenate, zip(*parts, strict=True)))
 
         return self.cache.kept(("typed", flow, tuple(relations)), build)
+
+    def with_points(self, points: Mapping[str, np.ndarray]) -> Inputs:
+        """Return the same graph with these embeddings in place of its own."""
+        return Inputs(replace(self.store, points=points), self.cache, self.visible_labels, self.history)
+
+    def points(self, embedding: Embedding) -> np.ndarray:
+        """Return each node's point in the plane."""
+        if embedding in self.store.points:
+            return self.store.points[embedding]
+        return self.cache.kept(
+            ("points", embedding), lambda: embed(embedding, self.near("undirected").members, self.store.keys)
+        )
+
+    def geometric(self, embedding: Embedding, flow: Flow) -> Typed:
+        """Return Geom-GCN's relations. Models that share a cache may have brought different points."""
+        points = self.points(embedding)
+        return self.cache.kept(
+            ("geometric", embedding, flow, points.tobytes()),
+            lambda: geometric_relations(points, self.near(flow).members, hyperbolic=embedding == "poincare"),
+        )
 
     def edge_rows(self, flow: Flow, n_features: int) -> EdgeRows:
         """Return each node's edges, repeats and self-loops included, for a network that reads so many features."""

@@ -17,6 +17,7 @@ from graphwright.kernels.tape import Matrix, Tape, beside
 from graphwright.nn.aggregates import degrees, degrees_width, n_means, summary_width
 from graphwright.nn.architecture import Architecture, Layer
 from graphwright.nn.costs import effort
+from graphwright.nn.geometry.embedding import EMBEDDING_OF
 from graphwright.nn.inputs import Inputs
 from graphwright.nn.joins import Joiner
 from graphwright.nn.norms import Norm
@@ -27,7 +28,12 @@ from graphwright.nn.views import AdjacencyKind, Rows, View
 
 _PASSES = 4  # to predict the known nodes with masked labels; it divides the number of folds
 _WORTH_TRIMMING = 16_000  # values; computing fewer takes less time than leaving them out
-_OTHER_ADJACENCIES: dict[str, AdjacencyKind] = {"h2gcn": "beyond", "relational": "typed", "gine": "edges"}
+_OTHER_ADJACENCIES: dict[str, AdjacencyKind] = {
+    "h2gcn": "beyond",
+    "relational": "typed",
+    "gine": "edges",
+    **EMBEDDING_OF,
+}
 
 
 class Blend(NamedTuple):
@@ -38,7 +44,7 @@ class Blend(NamedTuple):
 
 
 def _reach(layer: Layer, operators: Sequence[str]) -> dict[AdjacencyKind, int]:
-    steps = [effort(name, layer.steps).steps for name in operators if name != "gine"]
+    steps = [effort(name, layer.steps).steps for name in operators if name != "gine" and name not in EMBEDDING_OF]
     reach: dict[AdjacencyKind, int] = {"hop set": max(steps)} if steps else {}
     return reach | {_OTHER_ADJACENCIES[name]: 1 for name in operators if name in _OTHER_ADJACENCIES}
 
@@ -52,7 +58,7 @@ class Block(nn.Module):
 
     def __init__(self, layer: Layer, operators: Sequence[str], width: int, apart: bool, edge_features: int = 0) -> None:
         super().__init__()
-        build = partial(build_operator, width=width, edge_features=edge_features, **layer.constants)
+        build = partial(build_operator, width=width, edge_features=edge_features, constants=layer.constants)
         self.activation, self.reach = layer.activation, _reach(layer, operators)
         self.operators = nn.ModuleDict({name: build(name) for name in operators})
         self.outgoing = nn.ModuleDict({name: build(name) for name in operators}) if apart else None

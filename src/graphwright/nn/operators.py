@@ -4,7 +4,7 @@ In the equations h is the layer's input, A its hop set, Â = D^-1/2 A D^-1/2, an
 around an operator adds the bias, the node's own state and the activation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,8 @@ from graphwright.kernels.lstm import lstm_step
 from graphwright.kernels.rows import unit_rows
 from graphwright.kernels.sparse import maximum
 from graphwright.kernels.tape import Matrix
-from graphwright.nn.channels import Acm, H2gcn, MixHop, Relational, high_pass
+from graphwright.nn.channels import Acm, Geom, H2gcn, MixHop, Relational, high_pass
+from graphwright.nn.geometry.embedding import EMBEDDING_OF
 from graphwright.nn.messages import Gine
 from graphwright.nn.parameters import Dense
 from graphwright.nn.signal import Signal
@@ -226,6 +227,7 @@ OPERATORS: dict[str, Builder] = {
     **HOMOPHILIC,
     **HETEROPHILIC,
     **CHANNELLED,
+    **{name: partial(Geom, embedding=embedding) for name, embedding in EMBEDDING_OF.items()},
     "gine": Gine,
     "sage_mean": partial(Convolution, aggregate=Signal.averaged),
     "sgc_2": partial(_sgc, steps=2),
@@ -245,5 +247,7 @@ CONSTANTS = {  # that a layer may set, for each operator that has any
 }
 
 
-def build_operator(name: str, width: int, edge_features: int, **constants: float) -> nn.Module:
-    return Gine(width, edge_features) if name == "gine" else OPERATORS[name](width, **constants)
+def build_operator(
+    name: str, width: int, edge_features: int, constants: Mapping[str, float] | None = None
+) -> nn.Module:
+    return Gine(width, edge_features) if name == "gine" else OPERATORS[name](width, **(constants or {}))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from graphwright.base.errors import InputError
 from graphwright.graph.store import GraphStore
-from graphwright.nn.architecture import Architecture, ModelConfig, RidgeConfig
+from graphwright.nn.architecture import Architecture, ModelConfig, RidgeConfig, embeddings_of
 
 # These read a node's incoming edges and nothing else, such as how many examples a row is linked to.
 TIMED_OPERATORS = ("gine", "sage_mean", "sage_max")
@@ -57,6 +57,8 @@ class LinkedWidths(NamedTuple):
     def _check_layers(self, config: Architecture) -> None:
         if not self.context:
             raise InputError("the linked tables are too large for a network with graph layers.\nUse --method auto.")
+        if embeddings_of(config):
+            raise InputError("Geom-GCN cannot embed the rows of linked tables.\nUse --method auto.")
         is_safe = all(x.operator in TIMED_OPERATORS and x.hop == 1 and x.norm != "batch" for x in config.layers)
         if self.is_timed and not (is_safe and len(config.layers) <= MOST_TIMED_LAYERS):
             raise InputError(

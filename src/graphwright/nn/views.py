@@ -17,10 +17,11 @@ from graphwright.kernels.tape import Matrix
 from graphwright.kernels.typed import Typed
 from graphwright.nn.aggregates import label_summary, neighbour_means, side_by_side
 from graphwright.nn.architecture import Architecture
+from graphwright.nn.geometry.embedding import Embedding
 from graphwright.nn.inputs import Inputs, as_operand
 from graphwright.nn.neighbourhood import Neighbourhood
 
-AdjacencyKind = Literal["hop set", "beyond", "typed", "edges"]  # the kinds of matrix that operators read
+AdjacencyKind = Literal["hop set", "beyond", "typed", "edges"] | Embedding  # the kinds of matrix that operators read
 Adjacency = Neighbourhood | Typed | EdgeRows
 Narrowable = TypeVar("Narrowable", Neighbourhood, EdgeRows)
 
@@ -101,7 +102,9 @@ class View:
             return inputs.neighbourhood(config.layers[k].hop, flow, config.hop_limit, self_loops, config.weighted)
         if kind == "edges":
             return inputs.edge_rows(flow, config.edge_features)
-        return inputs.beyond(flow, config.hop_limit) if kind == "beyond" else inputs.typed(flow, config.relations)
+        if kind == "beyond":
+            return inputs.beyond(flow, config.hop_limit)
+        return inputs.typed(flow, config.relations) if kind == "typed" else inputs.geometric(kind, flow)
 
     def wanted(self, k: int, neighbours: Narrowable) -> Narrowable:
         """Return a matrix that is right in the rows that are read after layer ``k``."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from graphwright.base.errors import InputError
 from graphwright.graph.database import Database
 from graphwright.graph.graph import Graph
 from graphwright.graph.hops import id_keys
@@ -64,6 +65,11 @@ class Prepared:
 
     @cached_property
     def nearby(self) -> NearbyNodes:
+        if self.pipeline.embeddings:
+            raise InputError(
+                "Geom-GCN reads nodes anywhere in the graph, so it can neither explain a node nor score a new one "
+                "alone.\nPredict on a graph that holds the node, or fit another method."
+            )
         return NearbyNodes(self.store)
 
     @cached_property

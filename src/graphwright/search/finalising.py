@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphwright.models.known_nodes import KnownPositions, known_labels_of
+from graphwright.models.known_nodes import KnownPoints, KnownPositions, known_labels_of
 from graphwright.models.members import EnsembleMember
 from graphwright.models.pipeline import Pipeline, Predicted
 from graphwright.nn.aggregates import within_reach
+from graphwright.nn.architecture import embeddings_of
 from graphwright.nn.costs import prediction_seconds
 from graphwright.nn.inputs import Inputs
 from graphwright.search.result import Mixture, SearchResult
@@ -22,10 +23,11 @@ def members_of(mixture: Mixture, target: Target) -> tuple[EnsembleMember, ...]:
 
 
 def with_members(model: Pipeline, result: SearchResult, task: Task) -> Pipeline:
-    """Return the model with a search's members, and with the task's labels and positions if they read those."""
+    """Return the model with a search's members, and with the task's labels, positions and points if they read those."""
     reads_labels = any(output.trial.architecture.labels != "none" for _, output in result.members)
     positions = max(output.trial.architecture.positions for _, output in result.members)
-    has_layers = any(output.trial.architecture.layers for _, output in (*result.members, *result.fallback_members))
+    configs = [output.trial.architecture for _, output in (*result.members, *result.fallback_members)]
+    has_layers, embeddings = any(config.layers for config in configs), embeddings_of(*configs)
     return replace(
         model,
         linked=model.linked if has_layers or model.linked is None else model.linked.without_layers(),
@@ -33,6 +35,7 @@ def with_members(model: Pipeline, result: SearchResult, task: Task) -> Pipeline:
         fallback_members=members_of(result.fallback_members, task.target),
         known_labels=known_labels_of(task.inputs) if reads_labels else None,
         known_positions=KnownPositions.of(task.inputs, positions) if positions else None,
+        known_points=KnownPoints.of(task.inputs, embeddings) if embeddings else None,
     )
 
 

@@ -35,6 +35,7 @@ NETWORKS = {
     # Its layers have no activation, so with the own state's map they span what concatenating every round does.
     "h2gcn": _Fixed(Layer("h2gcn", activation="linear"), 2, "relu"),
     "acm": _Fixed(Layer("acm", activation="linear", own_state=False), 1, "relu"),
+    **{f"geom_gcn_{x}": _Fixed(Layer(f"geom_{x}", activation="relu", own_state=False)) for x in "ips"},
     # The tuned GCN of Luo et al. 2024.
     "deep_gcn": _Fixed(Layer("gcn", activation="relu", self_loops=True, norm="batch"), 12),
     "linear": _Fixed(_usual("gcn"), 0),

@@ -13,6 +13,7 @@ from graphwright.features.encoding import Encoder
 from graphwright.graph.positions import POSITIONS
 from graphwright.nn.architecture import Architecture, ModelConfig
 from graphwright.nn.costs import Shape
+from graphwright.nn.geometry.embedding import EMBEDDING_OF, check_size
 from graphwright.nn.operators import HOMOPHILIC
 from graphwright.nn.suiting import LinkedWidths
 from graphwright.runtime.context import RunContext
@@ -167,6 +168,10 @@ class Method:
 
     def task_from(self, task: Task, may_cross_validate: bool, seed: int) -> Task:
         """Return the task as this method takes it."""
+        configs = self.smallest_config(), *(member.architecture for member in self.members)
+        operators = {layer.operator for config in configs for layer in config.layers}
+        if EMBEDDING_OF.keys() & {*operators, *getattr(self.settings, "operators", ())}:
+            check_size(task.inputs.near("undirected").members)
         if isinstance(self.settings, AutoSettings):
             return task_for_auto(task, may_cross_validate, seed)
         return replace(task, batch=getattr(self.settings, "batch", None))

@@ -17,7 +17,7 @@ OWN_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
     "gprgnn": _PAGE_RANK,
     "gcnii": {"alpha": (0.5, 0.8, 0.1), "theta": (None, 0.5, 1.5), "layers": (2, 4, 8)},
     "fagcn": {"epsilon": (0.5, 1.0, 0.2), "layers": (2, 1, 4)},
-    "h2gcn": {"layers": (2, 1)},
+    **{name: {"layers": (2, 1)} for name in ("h2gcn", "geom_gcn_i", "geom_gcn_p", "geom_gcn_s")},
     "acm": {"layers": (1, 2)},
 }
 
