@@ -2,7 +2,8 @@
 
 python -m benchmarks.autoheg FOLDER TABLE... [--sets NAME...] [--rows TITLE...]
 
-FOLDER holds npz/cornell_2020.npz. Finished cells are skipped, and an unfinished search resumes.
+FOLDER holds npz/cornell_2020.npz. Finished cells are skipped unless they are marked as stale, and an unfinished
+search resumes.
 """
 
 import argparse
@@ -146,10 +147,8 @@ def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
     if protocol == "per-split":
         return result | _summary([search(split).result_["scores"] for split in range(10)])
     found = search(0)
-    seconds = found.result_["seconds"]
     return result | {
         "architecture": found.result_["architecture"],
-        "search_seconds": round(seconds.get("supernet") or seconds.get("search", 0), 1),
         **_summary(_retrained(graph, found.architecture_, 10, jobs)),
         "recipe": found.architecture_,
     }
@@ -166,7 +165,8 @@ def main() -> None:
     rows = [pair for table in arguments.tables for pair in TABLES[table].items()]
     for row in (row for title, row in rows if title in (arguments.rows or [title])):
         for name in arguments.sets or row.sets:
-            if row.key(name) not in results.read("autoheg"):
+            stored = results.read("autoheg").get(row.key(name))
+            if stored is None or stored.get("stale"):
                 results.add("autoheg", row.key(name), measure(load(arguments.folder, name), name, row, arguments.jobs))
                 print(row.key(name), flush=True)
 

@@ -10,7 +10,7 @@ from benchmarks.tables.markdown import NOT_RUN, spread, table
 
 
 def _accuracy(found: dict) -> str:
-    return spread(found["test"]["splits"])
+    return spread(found["test"]["splits"]) + " †" * found.get("stale", False)
 
 
 def _grid(planned: dict[str, Row], sets: Sequence[str], cell: Callable[[dict], object] = _accuracy) -> str:
@@ -46,6 +46,10 @@ def selection() -> str:
         "The same, on the released program's nine": shrinking["The released program's nine"],
     }
     return _grid(rows, WEBKB)
+
+
+def selection_on_larger_graphs() -> str:
+    return _grid(TABLES["selection"], [name for name in SEVEN if name not in WEBKB])
 
 
 def spaces() -> str:
