@@ -33,6 +33,7 @@ _NEW_DEFAULTS = (
     ("final_epochs", 1000, 100),
     ("tuning", None, "wide"),
     ("tuning", None, "paper"),
+    ("tuning", None, "own"),
     ("labels", None, True),
     ("proposals", None, 1),
     ("proposals", None, 4),
