@@ -45,12 +45,7 @@ from graphwright.targets.transform import Moments
 BUDGET = messages.PrivacyBudget(4, 1e-6)
 ONLY_SHARED = {"baselines": "none"}
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def _patient(monkeypatch):
-    monkeypatch.setattr(remote, "_PATIENCE", 300)
+pytestmark = [pytest.mark.usefixtures("patient"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from graphwright.targets.pooled_classes import PooledClasses
 BRIEF = 5  # seconds to wait for a dead site. A live one must answer within them, on a busy machine too
 
 # The run in one process also compiles the kernels, for which no site has time.
-pytestmark = pytest.mark.usefixtures("alone")
+pytestmark = pytest.mark.usefixtures("alone", "patient")
 
 
 class Killed(BaseException):
@@ -52,12 +52,6 @@ def is_round(request, job, number=0):
 def outcome(model):
     history = [{**entry, "seconds": 0} for entry in model._run.search["candidates"]]
     return json.dumps([history, *(model.result_[key] for key in ("scores", "baselines", "chosen", "sites"))])
-
-
-@pytest.fixture(autouse=True)
-def _patient(monkeypatch):
-    """Time-outs are short here, and a run must not give up while all its sites wait for a kernel to compile."""
-    monkeypatch.setattr(remote, "_PATIENCE", 300)
 
 
 @pytest.fixture(scope="module")

@@ -26,12 +26,7 @@ from graphwright.runtime import checkpoint
 SEARCH = {"trials": 2}
 BRIEF = 4  # seconds to wait for a dead site
 
-pytestmark = [pytest.mark.usefixtures("in_one_process"), pytest.mark.filterwarnings("ignore:Site ")]
-
-
-@pytest.fixture(autouse=True)
-def _patient(monkeypatch):
-    monkeypatch.setattr(remote, "_PATIENCE", 300)
+pytestmark = [pytest.mark.usefixtures("in_one_process", "patient"), pytest.mark.filterwarnings("ignore:Site ")]
 
 
 @pytest.fixture(scope="module")

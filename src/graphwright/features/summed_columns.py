@@ -8,6 +8,7 @@ from typing import Any
 
 from graphwright.features.agreement import Summary, agree_columns
 from graphwright.features.columns import EMPTY, IGNORED
+from graphwright.features.encoding import Encoder
 from graphwright.tables.names import name_key
 
 MATRIX = "(matrix)"
@@ -29,6 +30,11 @@ def outline(summary: Summary) -> dict[str, Any]:
         for column in summary["columns"]
     ]
     return {"columns": columns}
+
+
+def unscaled_encoder(outlines: Sequence[Summary]) -> Encoder:
+    """Return the encoding that suits sites of which no figure is known, or refuse columns that do not go together."""
+    return Encoder.agree([with_figures(own, {}) for own in outlines])
 
 
 def check_kinds(outlines: Sequence[Summary]) -> None:

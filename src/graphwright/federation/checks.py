@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from graphwright.features.encoding import Encoder
-from graphwright.features.summed_columns import with_figures
+from graphwright.features.summed_columns import unscaled_encoder
 from graphwright.federation import flagnns, messages
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.relational.aggregator import MAX_WIDTH
@@ -171,7 +171,7 @@ def _is_offer(offer: messages.Offer) -> bool:
 
 def _is_outline(site: messages.Outline) -> bool:
     try:
-        Encoder.agree([with_figures(site.columns, {})])
+        unscaled_encoder([site.columns])
     except Exception:  # as for a description
         return False
     return True

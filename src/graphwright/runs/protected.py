@@ -22,7 +22,6 @@ from graphwright.targets.metrics import MetricName
 
 PRIVATE_METHOD = "dp-sgd"
 NO_SEARCH: dict[str, Any] = {"candidates": [], "finalists": [], "transcript": []}
-NO_SCORES: ScoresByPart = {"validation": None, "test": None}
 _USUAL_METRICS: dict[str, MetricName] = {
     "classification": "accuracy",
     "multilabel": "average_precision",
@@ -115,4 +114,4 @@ def _mean_scores(sites: Sequence[tuple[Mapping[str, int], ScoresByPart]]) -> Sco
             means[name] = float(np.average(values, weights=sizes))
         return means or None
 
-    return {part: mean(part) for part in NO_SCORES}
+    return {part: mean(part) for part in ("validation", "test")}

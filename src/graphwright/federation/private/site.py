@@ -95,19 +95,18 @@ class PrivateSite:
         site.split = site.data.split = with_some_validation(site.data.rows, site.split, search.seed)
         if (agreement := self._agreement(request)) is None:
             return None
-        seconds = math.inf if search.seconds is None else search.seconds
         context = site.context.lasting(search.seconds)
         self._handle(agreement)
         parts = (network_for(request.model, site.task),)
         if request.searches:
             searching = _SEARCH_SHARE if request.refit else 1.0
-            self._handle(replace(search, seconds=search.seconds and searching * seconds))
+            self._handle(replace(search, seconds=search.seconds and searching * search.seconds))
         self._handle(messages.Adapt(parts, 0, search.seed))
         self._handle(messages.Decide("result", site.models.weigh_alone()))
         baselines = ("local",) if request.searches else ()
         self._handle(messages.Score(("result", *baselines, "majority")))
         if request.refit:
-            self._handle(messages.Refit(parts, search.seconds and max(0.0, context.deadline.remaining), search.seed))
+            self._handle(messages.Refit(parts, search.seconds and context.deadline.remaining, search.seed))
         return messages.Finish(str(parts[0].architecture), baselines, request.refit, False)
 
     def _agreement(self, request: messages.Conclude) -> messages.Agree | None:

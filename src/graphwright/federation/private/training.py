@@ -16,7 +16,7 @@ import torch
 from graphwright.base.records import from_json, to_plain
 from graphwright.features import blocks, scales
 from graphwright.features.encoding import Encoder
-from graphwright.features.summed_columns import check_kinds, with_figures
+from graphwright.features.summed_columns import check_kinds, unscaled_encoder
 from graphwright.federation.messages import PrivacyBudget, Release, SharedModel, Statistic
 from graphwright.federation.private.accounting import multiplier_for
 from graphwright.federation.private.features import check_reads_columns, wide_scales
@@ -65,9 +65,9 @@ class PrivateTraining:
     def __init__(self, summing: Summing, budget: PrivacyBudget) -> None:
         self._summing, self._budget, self.rounds = summing, budget, 0
         check_kinds([site.columns for site in summing.outlines])
-        encoder = Encoder.agree([with_figures(site.columns, {}) for site in summing.outlines])
-        check_reads_columns(encoder)
-        self.encoder, self.model = _with_flags(encoder), SharedModel(task_of(summing), _with_flags(encoder).to_json())
+        self.encoder = _with_flags(unscaled_encoder([site.columns for site in summing.outlines]))
+        check_reads_columns(self.encoder)
+        self.model = SharedModel(task_of(summing), self.encoder.to_json())
         self._size, self._left = 0.0, 1.0
 
     def run(self, context: RunContext) -> None:

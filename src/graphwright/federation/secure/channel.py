@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphwright.base.wording import quote_list
-from graphwright.features.encoding import Encoder
-from graphwright.features.summed_columns import filled, with_figures, without
+from graphwright.features.summed_columns import filled, unscaled_encoder, without
 from graphwright.federation import messages
 from graphwright.federation.channel import Channel, empty_reply
 from graphwright.federation.checks import BadReply, check
@@ -28,7 +27,7 @@ def task_of(summing: Summing) -> TaskName:
     """Return the sites' task, and refuse columns that do not go together while it is still known whose they are."""
     sites = summing.outlines
     task = common_task([LabelSummary(x.task, int(has), {}) for x, has in zip(sites, summing.labelled, strict=True)])
-    Encoder.agree([with_figures(site.columns, {}) for site in sites])
+    unscaled_encoder([site.columns for site in sites])
     return task
 
 

@@ -10,11 +10,9 @@ from fractions import Fraction
 
 import numpy as np
 
-MOST_TERMS = 127  # of a sum of wide numbers
-
 WIDE_BYTES = 160
 _UNIT = 2**512
-_OFFSET = 2 ** (8 * WIDE_BYTES - 8)  # makes each term positive, so that nothing carries into the next number
+_OFFSET = 2 ** (8 * WIDE_BYTES - 8)  # makes each term positive, and a sum of up to 127 carries into no other number
 _LARGEST_WORD = 2**30
 
 
