@@ -7,6 +7,7 @@ search resumes.
 """
 
 import argparse
+import json
 import random
 import statistics
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import results
+from benchmarks.criteria import noting_selections
 from benchmarks.graphs import HETEROPHILIC, HOMOPHILIC, SEVEN, WEBKB, load
 from graphwright import Graph, NodeClassifier
 from graphwright.base.records import to_json
@@ -27,6 +29,7 @@ from graphwright.search.trial import Recipe
 _PAPERS_WAY = {"direction": "as-given", "hop_limit": None}
 _SAME_FEATURES = {"scaling": "unit-sum"}  # as the searches read them, so a fixed network may not tune this
 _SECONDS = 120  # for a search with our defaults
+_RUNS = Path("runs/benchmarks/autoheg")
 _SAMPLED, _SAMPLED_ON = 20, 3  # architectures from each space, and the splits that each trains on
 
 
@@ -37,10 +40,15 @@ class Row(NamedTuple):
     def key(self, name: str) -> str:
         return " ".join([name, *self.changes.split(), "seed=0"])
 
+    @property
+    def settings(self) -> dict[str, str]:
+        return dict(change.split("=") for change in self.changes.split())
 
+
+_AUTO_HEG = Row("", SEVEN)
 TABLES = {
     "accuracy": {
-        "Auto-HeG": Row("", SEVEN),
+        "Auto-HeG": _AUTO_HEG,
         "Auto-HeG, our defaults": Row("method=autoheg", SEVEN),
         "SANE": Row("method=sane", SEVEN),
         "SANE-hete": Row("method=sane-hete", SEVEN),
@@ -128,26 +136,54 @@ def five_epochs(graph: Graph, jobs: int) -> dict:
     return {"protocol": "split 0, in turn in one process", "seeds": [0, 1, 2], "jobs": jobs, "seconds": medians}
 
 
+def _trials(name: str) -> int:
+    return 5 if name == "pubmed" else 20
+
+
+def _searched(graph: Graph, name: str, row: Row, split: int, jobs: int) -> tuple[NodeClassifier, dict]:
+    """Return a row's fitted search and its settings."""
+    changes = row.settings
+    method = changes.pop("method", "autoheg-paper")
+    changes.pop("protocol", None)
+    settings = {**(_SAME_FEATURES if method in NETWORKS else _PAPERS_WAY), "trials": _trials(name), **changes}
+    settings, limit = (changes, _SECONDS) if method == "autoheg" else (settings, None)
+    model = NodeClassifier(method, time_limit=limit, metric="accuracy", seed=split, jobs=jobs, settings=settings)
+    return model.fit(graph, split, out=_RUNS / row.key(name) / str(split), resume=True), settings
+
+
+def _auto_heg(graph: Graph, name: str, jobs: int) -> tuple[NodeClassifier, dict, dict]:
+    """Return Auto-HeG's search on split 0, its settings, and the recipe that each criterion takes from its supernet."""
+    path = _RUNS / _AUTO_HEG.key(name) / "selections.json"
+    with noting_selections(path):
+        found, settings = _searched(graph, name, _AUTO_HEG, 0, jobs)
+    return found, settings, json.loads(path.read_text())
+
+
+def _selected(graph: Graph, name: str, row: Row, jobs: int) -> tuple[NodeClassifier, dict]:
+    """Table 4: tune what a criterion selects. That equals a search of its own with the row's settings."""
+    _, settings, recipes = _auto_heg(graph, name, jobs)
+    recipe, tuning = recipes[row.settings.get("selection", "heterophily")], {"trials": _trials(name)}
+    model = NodeClassifier(architecture=recipe, metric="accuracy", seed=0, jobs=jobs, settings=tuning)
+    return model.fit(graph, 0, out=_RUNS / row.key(name) / "0", resume=True), settings | row.settings
+
+
 def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
     if row.changes == "times":
         return five_epochs(graph, jobs)
-    changes = dict(change.split("=") for change in row.changes.split())
-    if "space" in changes:
-        return sampled(graph, changes["space"], jobs)
-    method, protocol = changes.pop("method", "autoheg-paper"), changes.pop("protocol", "search-once")
-    trials = 5 if name == "pubmed" else 20
-    settings = {**(_SAME_FEATURES if method in NETWORKS else _PAPERS_WAY), "trials": trials, **changes}
-    settings, limit = (changes, _SECONDS) if method == "autoheg" else (settings, None)
-
-    def search(split: int) -> NodeClassifier:
-        model = NodeClassifier(method, time_limit=limit, metric="accuracy", seed=split, jobs=jobs, settings=settings)
-        return model.fit(graph, split, out=Path("runs/benchmarks/autoheg") / row.key(name) / str(split), resume=True)
-
-    result = {"protocol": protocol, "seed": 0, "settings": settings, "jobs": jobs}
-    if protocol == "per-split":
-        return result | _summary([search(split).result_["scores"] for split in range(10)])
-    found = search(0)
+    if "space" in row.settings:
+        return sampled(graph, row.settings["space"], jobs)
+    result = {"protocol": row.settings.get("protocol", "search-once"), "seed": 0, "jobs": jobs}
+    if result["protocol"] == "per-split":
+        searches = [_searched(graph, name, row, split, jobs) for split in range(10)]
+        return result | {"settings": searches[0][1], **_summary([found.result_["scores"] for found, _ in searches])}
+    if row.changes == _AUTO_HEG.changes:
+        found, settings, _ = _auto_heg(graph, name, jobs)
+    elif row.changes in (x.changes for x in TABLES["selection"].values()):
+        found, settings = _selected(graph, name, row, jobs)
+    else:
+        found, settings = _searched(graph, name, row, 0, jobs)
     return result | {
+        "settings": settings,
         "architecture": found.result_["architecture"],
         **_summary(_retrained(graph, found.architecture_, 10, jobs)),
         "recipe": found.architecture_,

@@ -1,0 +1,23 @@
+from builders import with_split
+
+from benchmarks import autoheg
+from graphwright.readers.synthetic import planted_classes
+
+SHORT = {"shrink_epochs": 3, "final_epochs": 10, "operators": "gcn,sage,fagcn,gat,sgc"}
+
+
+def test_table_4_from_one_supernet_equals_a_search_for_each_criterion(tmp_path, monkeypatch):
+    graph = with_split(planted_classes(120, 0.3, 0))
+    monkeypatch.setattr(autoheg, "_trials", lambda name: 2)
+    monkeypatch.setattr(autoheg, "_PAPERS_WAY", autoheg._PAPERS_WAY | SHORT)
+    found = []
+    for row in autoheg.TABLES["selection"].values():
+        monkeypatch.setattr(autoheg, "_RUNS", tmp_path / "shared")
+        shared, settings = autoheg._selected(graph, "planted", row, 1)
+        monkeypatch.setattr(autoheg, "_RUNS", tmp_path / "apart")
+        apart, its_settings = autoheg._searched(graph, "planted", row, 0, 1)
+        assert settings == its_settings
+        assert shared.architecture_ == apart.architecture_
+        assert shared.result_["scores"] == apart.result_["scores"]
+        found.append(shared.result_["architecture"])
+    assert len(set(found)) > 1
