@@ -35,9 +35,9 @@ ROOT = Path(__file__).parent.parent
 
 
 def example_tables(page, name, seed):
-    if page == "README.md":
+    if name == "bank" or page == "README.md":
         return dict(zip(("nodes", "edges", "labels"), dated_payments(300, 6, seed), strict=True))
-    if page == "docs/linked.md" or name.startswith("store"):
+    if name.startswith(("shop", "store")):
         tables, labels = shop(40, seed)
         return tables | {"labels": labels[["customer_id", "time", "label"]]}
     nodes, edges = payment_network(200, seed)
@@ -61,18 +61,18 @@ def run_command(line, monkeypatch):
         "docs/after-training.md",
         "docs/federation.md",
         "docs/privacy.md",
+        "docs/serving.md",
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate(
-        ["shop", "shop-next-week", "bank", "bank-a", "bank-b", "north", "south", "store-a", "store-b", "bank-c"]
-    ):
+    folders = "accounts accounts-next-week bank bank-a bank-b north south store-a store-b bank-c shop"
+    for seed, name in enumerate(folders.split()):
         (tmp_path / name).mkdir()
         for file, table in example_tables(page, name, seed).items():
             table.to_csv(tmp_path / name / f"{file}.csv", index=False)
     text = re.sub(r"(time.limit.)\d+", r"\g<1>1", (ROOT / page).read_text())
-    for line in re.findall(r"^graphwright (?!warm-up).*", text, re.MULTILINE):  # which has its own test
+    for line in re.findall(r"^graphwright (?!warm-up|serve).*", text, re.MULTILINE):  # those have their own tests
         run_command(line, monkeypatch)
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {})

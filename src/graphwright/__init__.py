@@ -1,4 +1,4 @@
-"""Designs and trains the graph neural network that suits a graph, and labels its nodes.
+"""Predicts from graphs and linked tables: it designs, trains and explains the model.
 
 The names here and in `graphwright.consortium` are the public interface. Everything else may change.
 """

@@ -40,7 +40,7 @@ def _graphwright(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Design and train the graph neural network that suits your graph, and label its nodes."""
+    """Predict from graphs and linked tables: design, train and explain the model."""
 
 
 @app.command()
