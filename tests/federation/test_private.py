@@ -374,6 +374,12 @@ def test_a_release_whose_error_or_length_would_tell_of_the_nodes_is_refused(afte
         reading("label", encoder.columns["region"]),
         reading("tags", blocks.Terms("tokens", ["w1"], [])),
         reading("amount", blocks.Vectors([0.0], [1.0])),
+        # These could ask for any amount of memory for each node.
+        reading("remark", blocks.Vectors([0.0] * 5000, [1.0] * 5000)),
+        replace(model, features=model.features[:1] * len(model.features)),
+        replace(model, features=tuple(range(600)), basis=torch.zeros(600, len(model.weights) - 1)),
+        replace(model, basis=torch.zeros(len(model.features), 999), weights=torch.zeros(1000, model.weights.shape[1])),
+        replace(model, names=tuple(map(str, range(2000))), weights=torch.zeros(len(model.weights), 2001)),
     ]
     assert [answer(messages.Release("gradient", 1e6, x)) for x in unsound] == [refused] * len(unsound)
     assert answer(messages.Release("numbers", 1e6, model)) == refused
@@ -387,13 +393,65 @@ def test_a_site_keeps_its_task_and_takes_no_blank_column_for_a_split(tmp_path):
     nodes = table(50, 0).assign(remark=None, label=[0, 1] * 25)
     site = lines_to({"a": graph_of(nodes)}, tmp_path).members["a"]
 
-    def answer(**changes):
-        return messages.decode(site.reply_to(messages.encode(replace(messages.Begin("run", 0, None), **changes))))
+    def answer(run, **changes):
+        return messages.decode(site.reply_to(messages.encode(replace(messages.Begin(run, 0, None), **changes))))
 
     for changes in ({"task": "regression"}, {"split": "remark"}):
-        assert answer(**changes) == messages.Done()
-        assert answer(**changes, privacy=BUDGET) == messages.Failed("input")
-    assert answer(task="classification", privacy=BUDGET) == messages.Done()
+        assert answer("clear", **changes) == messages.Done()
+        assert answer("private", **changes, privacy=BUDGET) == messages.Failed("input")
+    assert answer("private", task="classification", privacy=BUDGET) == messages.Done()
+
+
+def test_a_run_goes_on_only_under_the_protection_that_it_began_with(tmp_path):
+    lines = lines_to({"a": THREE["a"]}, tmp_path)
+
+    def answer(**protection):
+        lines.start("a")
+        return messages.decode(
+            lines.members["a"].reply_to(messages.encode(messages.Begin("run", 0, "0", **protection)))
+        )
+
+    assert answer(privacy=BUDGET) == answer(privacy=BUDGET) == messages.Done()
+    weaker = ({}, {"secure": True}, {"privacy": replace(BUDGET, epsilon=100)})
+    assert [answer(**protection) for protection in weaker] == [messages.Failed("input")] * 3
+
+
+def test_a_site_that_dies_before_the_last_message_still_gets_its_model(tmp_path):
+    lines = lines_to(THREE, tmp_path)
+    lines.before = lambda site, request: site == "a" and isinstance(request, messages.Finish) and lines.stop("a")
+    across(lines, ONLY_SHARED, timeout=4, epsilon=8)
+    lines.start("a")
+    lines.members["a"].conclude()
+    assert NodeClassifier.load(tmp_path / "run" / "a").result_["scores"]["test"]["accuracy"] > 0.5
+
+
+def test_a_new_run_that_is_killed_before_its_first_release_resumes_with_a_whole_budget(tmp_path, monkeypatch):
+    def killed(*_):
+        raise Killed
+
+    model = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8)
+    model.fit(THREE, 0, out=tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(training.PrivateTraining, "run", killed)
+        model.fit(THREE, 0, out=tmp_path, overwrite=True)
+    assert model.fit(THREE, 0, out=tmp_path, resume=True).result_["notes"] == []
+    assert len({charge["run"] for charge in ledger_of(tmp_path / "sites" / "a")}) == 2
+
+
+def test_a_site_whose_labels_do_not_suit_the_metric_takes_another():
+    tables = [table(300, draw, "regression").assign(part=["train", "train", "validation"] * 100) for draw in range(3)]
+    tables[0].loc[tables[0]["part"] == "validation", "label"] = 500.0
+    model = FederatedRegressor(jobs=1, metric="r2", settings=ONLY_SHARED, epsilon=8)
+    model.fit([graph_of(nodes, "regression") for nodes in tables], "part")
+    assert [site.result_["metric"] for site in model.sites_.values()] == ["rmse", "r2", "r2"]
+    assert "Site 1 is scored by rmse, as r2 does not suit its labels." in model.result_["notes"]
+
+
+def test_a_class_that_the_sites_spell_differently_is_noted():
+    tables = [table(300, draw) for draw in range(3)]
+    tables[0]["label"] = tables[0]["label"].replace("high", "High")
+    notes = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8).fit([*map(graph_of, tables)]).result_["notes"]
+    assert any(note.startswith("Site 1 ") and '"High"' in note and '"high"' in note for note in notes)
 
 
 def test_a_site_builds_its_model_only_when_it_has_left_and_goes_on_alone_after_a_kill(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Whole runs under secure aggregation, in one process and with sites that die, restart and refuse."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +9,15 @@ import pytest
 import torch
 from builders import QUICK_FEDERATION, with_other_test_labels
 from federation import linked_sites
-from federation.other_tasks import sites_for
+from federation.other_tasks import graph_for, sites_for
 from federation.secure_sites import GRAPHS, THREE, Killed, across, assert_only_masked, estimator, is_round, lines_to
 
-from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier
+from graphwright import FederatedClassifier, FederatedRegressor, Graph, InputError, NodeClassifier, TableOptions
 from graphwright.cli.federation_summary import federated, joined
 from graphwright.features.summed_columns import key_of
 from graphwright.federation import coordinator, messages, remote
 from graphwright.federation.channel import InProcessChannel
+from graphwright.federation.secure import descriptions
 from graphwright.federation.secure.channel import SecureChannel
 from graphwright.federation.secure.summing import Summing
 from graphwright.federation.site import Site
@@ -115,7 +117,8 @@ def test_tables_are_encoded_as_in_the_clear(monkeypatch):
         estimator(secure=True).fit(sites)
 
 
-def test_a_column_that_few_sites_fill_is_in_no_sum(monkeypatch):
+@pytest.mark.parametrize("kinds", [{}, {"two": "number"}])
+def test_a_column_that_few_sites_fill_is_in_no_sum(monkeypatch, kinds):
     keys, totals = set(), Summing.totals
 
     def recorded(*arguments, **keywords):
@@ -128,12 +131,37 @@ def test_a_column_that_few_sites_fill_is_in_no_sum(monkeypatch):
     for seed in range(4):
         nodes, edges = payment_network(100, seed)
         figures = np.arange(100.0) ** 1.5
-        sites.append(
-            Graph.from_tables(nodes.assign(two=figures if seed < 2 else None, three=figures if seed else None), edges)
-        )
+        nodes = nodes.assign(two=figures if seed < 2 else None, three=figures if seed else None)
+        sites.append(Graph.from_tables(nodes, edges, options=TableOptions(kinds=kinds)))
     model = estimator({"iterations": 0}, secure=True).fit(sites)
     assert key_of("three") in keys and key_of("two") not in keys
     assert 'own models read them: "two".' in model.result_["notes"][0]
+
+
+def test_an_edge_type_that_few_sites_have_gets_no_weights():
+    site = messages.Measurements(9, 1.0, 1.0, 0.5, True, False, ("pays",))
+    sites = [site, *[replace(site, relations=("pays", "owns"))] * 2]
+    totals = sum((Counter(descriptions.of_measurements(x, 10)) for x in sites), Counter())
+    assert descriptions.measurements_from(totals, 3).relations == ("pays",)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
+def test_the_sums_before_and_after_the_pooled_rule_do_not_differ_by_a_small_sites_counts(task, monkeypatch):
+    sums, exchange = [], SecureChannel.exchange
+
+    def recorded(channel, requests):
+        replies = exchange(channel, requests)
+        if isinstance(requests, list) and isinstance(requests[0], messages.Decide):
+            sums.append(messages.encode(replies[0]))
+        return replies
+
+    monkeypatch.setattr(SecureChannel, "exchange", recorded)
+    sites = [graph_for("regression" if task == "classification" else task, n, n) for n in (32, 200, 240)]
+    if task == "classification":
+        sites = [replace(x, labels=(x.labels > 170) * 1, classes=("no", "yes"), reading={}) for x in sites]
+    kind, metric = (FederatedRegressor, None) if task == "regression" else (FederatedClassifier, "roc_auc")
+    kind("random", jobs=1, metric=metric, settings=QUICK_FEDERATION | {"baselines": "none"}, secure=True).fit(sites, 0)
+    assert len(sums) == 2 and sums[0] == sums[1]
 
 
 @pytest.mark.parametrize(("task", "metric", "least"), [("regression", "r2", 0.5), ("multilabel", "roc_auc", 0.8)])

@@ -29,6 +29,16 @@ def write_atomically(path: Path, content: bytes) -> None:
         ) from error
 
 
+def sync_folder(folder: Path) -> None:
+    """Make a file's replacement in this folder last through a loss of power. Windows has no call for that."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def cache_folder() -> Path | None:
     try:
         return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graphwright"

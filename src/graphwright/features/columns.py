@@ -119,6 +119,11 @@ class Column:
         """Decide the column's kind from its cells alone."""
         return Guess(self.name, *((self.given, "as you set it") if self.given else self._guess()))
 
+    @property
+    def is_blank_with_a_kind(self) -> bool:
+        """Whether it would be empty if its kind were not set."""
+        return self.given not in (None, IGNORED) and self._guess()[0] == EMPTY
+
     def _guess(self) -> tuple[str, str]:
         if is_typed_number(self.cells):
             return self._guess_number()

@@ -78,7 +78,7 @@ def federate(
         allot = partial(for_a_site, options.memory_limit, len(labellings), placement)
         plan = partial(resources_at_a_site, options, placement)
         sites = [Site(name, graph, split, context, allot, plan) for name, (graph, split) in labellings.items()]
-        doors = doors_in_one_process(sites, protection, session) if protection.secure else []
+        doors = doors_in_one_process(sites, protection, session, context.checkpoint) if protection.secure else []
         channel = InProcessChannel([door.handle for door in doors] or [site.handle for site in sites])
         federation = _Federation(sites, doors, channel, whole, refit, settings, options, session, protection)
         return federation.completed(
@@ -150,6 +150,8 @@ class _Federation:
         settings, options, channel = self.settings, self.options, self.channel
         summing, training = agree_privately(channel, self.names, settings, options, self.session, self.protection)
         context.phases.end("agreement")
+        context.checkpoint.put("run", self.doors[0].run)
+        context.checkpoint.write(even_if_frozen=True)  # before any ledger has a charge under that name
         conduct(summing, training, settings, options, self.refit, context)
         ended = []
         with context.phases.timed("search"):

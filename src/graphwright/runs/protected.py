@@ -18,6 +18,7 @@ from graphwright.federation.secure.identities import LocalIdentity
 from graphwright.federation.secure.masking import Masking
 from graphwright.federation.site import Site
 from graphwright.runs.session import Session
+from graphwright.runtime.checkpoint import Checkpoint
 from graphwright.targets.metrics import MetricName
 
 PRIVATE_METHOD = "dp-sgd"
@@ -29,12 +30,15 @@ _USUAL_METRICS: dict[str, MetricName] = {
 }
 
 
-def doors_in_one_process(sites: Sequence[Site], protection: Protection, session: Session) -> list[Masking]:
-    """Each site's ledger is in its own folder. A resumed run goes on with the last one that any of them has."""
+def doors_in_one_process(
+    sites: Sequence[Site], protection: Protection, session: Session, checkpoint: Checkpoint
+) -> list[Masking]:
+    """Each site's ledger is in its own folder. A resumed run goes on under its name in the ledgers."""
     folder = session.out / "sites" if protection.privacy and session.out else None
     ledgers = [Ledger(folder and folder / site.name / LEDGER) for site in sites]
-    earlier = [ledger.charges[-1].run for ledger in ledgers if ledger.charges and session.resume]
-    run, keys = next(iter(earlier), secrets.token_hex(16)), dict[str, Any]()
+    # A checkpoint that has releases and no name belongs to the last run in the ledgers.
+    last = [ledger.charges[-1].run for ledger in ledgers if ledger.charges and checkpoint.get("private")]
+    run, keys = checkpoint.get("run") or next(iter(last), secrets.token_hex(16)), dict[str, Any]()
     return [
         protection.door(site, site.handle, LocalIdentity(site.name, keys), run, ledger)
         for site, ledger in zip(sites, ledgers, strict=True)

@@ -158,6 +158,9 @@ class SiteClient:
         if self._door is None:
             return self._answer(request)
         had_group, reply = bool(self._door.group), self._door.handle(request)
+        if isinstance(request, messages.Conclude):  # from here on, a site that is started again needs no coordinator
+            self._context.checkpoint.put("ending", {"begin": to_plain(self._begun), "conclude": to_plain(request)})
+            self._context.checkpoint.write()
         if self._door.group and not had_group:
             self._tell(f"All that this site sends is summed over {', '.join(key.site for key in self._door.group)}.")
         return reply
@@ -201,6 +204,8 @@ class SiteClient:
         if not again:
             checkpoint = Checkpoint(file, resume=False)
             checkpoint.put("purpose", purpose)
+        if checkpoint.remember("protection", lambda: protection.request) != protection.request:
+            raise InputError("the coordinator went on with a run under other protection.\nTell its operator.")
         checkpoint.write()
         earlier = checkpoint.earlier_seconds
         seconds = {"before_resuming": earlier} if earlier else {}
@@ -218,14 +223,14 @@ class SiteClient:
         return messages.Done()
 
     def _leave(self, private: PrivateSite, request: messages.Finish) -> messages.Done:
-        """Keep what `conclude` needs, and end the connection."""
+        """End the connection, unless the run may still be resumed."""
+        checkpoint = self._context.checkpoint
         if request.interrupted or private.last_request is None:
+            checkpoint.drop("ending")
+            checkpoint.write()
             self._tell("The coordinator was interrupted, and this site waits for more.")
         else:
-            self._ending = {"begin": to_plain(self._begun), "conclude": to_plain(private.last_request)}
-            self._context.checkpoint.put("ending", self._ending)
-            self._context.checkpoint.write()
-            self._leave_at = time.monotonic() + _LINGER
+            self._ending, self._leave_at = checkpoint.get("ending"), time.monotonic() + _LINGER
         return messages.Done()
 
     def conclude(self) -> None:

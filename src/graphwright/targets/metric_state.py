@@ -69,6 +69,12 @@ class ClassCounts:
         least = min(int(self.confusion.min()), int(self.histogram.min()))
         return least >= 0 and bool((self.histogram.sum((1, 2)) == self.nodes).all())
 
+    def undecided(self) -> Self:
+        """Return the counts without what depends on the decision rule: as if the first class were always predicted."""
+        counts = torch.zeros_like(self.confusion)
+        counts[:, 0] = self.confusion.sum(1)
+        return replace(self, confusion=counts)
+
     @property
     def micro_auc(self) -> float | None:
         misses, hits = self.histogram.numpy().sum(0).cumsum(1)
@@ -110,6 +116,12 @@ class LabelCounts:
             and bool((self.decisions.sum((1, 2)) == self.nodes).all())
             and torch.equal(self.histogram.sum(2), self.decisions.sum(2))
         )
+
+    def undecided(self) -> Self:
+        """As for classes: as if no label were ever predicted."""
+        counts = torch.zeros_like(self.decisions)
+        counts[:, :, 0] = self.decisions.sum(2)
+        return replace(self, decisions=counts)
 
 
 @record
@@ -172,6 +184,10 @@ class NumberSums:
             and np.allclose(cosines, cosines.T)
             and np.linalg.eigvalsh(cosines).min() > -1e-6
         )
+
+    def undecided(self) -> Self:
+        """As for classes: as if no interval held its label."""
+        return replace(self, covered=0)
 
     def error_sums(self, deviation: float) -> ErrorSums:
         """Return the sums in the labels' own unit."""

@@ -23,5 +23,7 @@ def conduct(
     channel.keep_traffic(context.checkpoint)
     with context.phases.timed("shared_model"):
         training.run(context)
+    if channel.apart and context.deadline.interrupted:  # the sites wait for the run to be resumed
+        return
     search = baselines.own_search(channel, settings, options.seed, refit, context.share(_BEFORE_SCORING))
     channel.exchange(messages.Conclude(training.model, options.metric, search, "local" in settings.baselines, refit))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphwright.base.errors import InputError
-from graphwright.base.files import write_atomically
+from graphwright.base.files import sync_folder, write_atomically
 from graphwright.base.records import from_json, record, to_json
 from graphwright.federation.messages import PrivacyBudget
 from graphwright.federation.private.accounting import epsilon_of
@@ -66,6 +66,7 @@ class Ledger:
         self.charges = (*self.charges, charge)
         if self._file is not None:
             write_atomically(self._file, json.dumps(to_json(_Saved(FORMAT, self.charges)), indent=1).encode())
+            sync_folder(self._file.resolve().parent)
         return True
 
 

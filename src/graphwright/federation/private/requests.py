@@ -14,6 +14,8 @@ from graphwright.tables.names import name_key
 
 _HASHED = (blocks.Category([], LEVEL_BUCKETS), *(blocks.Terms(x, [], [], TERM_BUCKETS) for x in ("text", "tokens")))
 _READS = {blocks.Number: ("number", "boolean"), blocks.Boolean: ("boolean",), blocks.Date: ("date",)}
+# Without bounds, a coordinator could count a site's nodes by the size of request at which its memory runs out.
+_MOST_WIDE_FEATURES, MOST_NAMES, _WIDEST_BLANK = 512, 1_000, 4_096
 
 
 def n_values(request: Release) -> int:
@@ -36,11 +38,18 @@ def is_sound(request: Release, outline: Outline) -> bool:
     model, encoder = request.model, Encoder.from_json(request.model.encoder)
     if model.task != outline.task or not _reads_as_they_are(encoder, outline.columns):
         return False
-    if not all(0 <= feature < encoder.n_features for feature in model.features):
+    if not _has_few_features(model, encoder) or len(model.names) > MOST_NAMES:
         return False
     if request.statistic in ("names", "numbers"):
         return (request.statistic == "numbers") == (model.task == "regression")
     return request.statistic != "gradient" or _has_fitting_weights(model)
+
+
+def _has_few_features(model: SharedModel, encoder: Encoder) -> bool:
+    features = list(model.features)
+    if len(set(features)) < len(features) or not all(0 <= feature < encoder.n_features for feature in features):
+        return False
+    return (wide_scales(encoder)[features] > 0).sum() <= _MOST_WIDE_FEATURES
 
 
 def _has_fitting_weights(model: SharedModel) -> bool:
@@ -50,7 +59,7 @@ def _has_fitting_weights(model: SharedModel) -> bool:
     if model.task == "regression" and not (model.moments and model.moments.variance > 0):
         return False
     features, inputs = model.basis.shape
-    return features == len(model.features) and model.weights.shape == (inputs + 1, n_outputs(model))
+    return inputs <= features == len(model.features) and model.weights.shape == (inputs + 1, n_outputs(model))
 
 
 def _reads_as_they_are(encoder: Encoder, outline: Summary) -> bool:
@@ -68,7 +77,7 @@ def _may_read(block: Any, column: Summary | None) -> bool:
     if column is None:
         return False
     if isinstance(block, blocks.Vectors):
-        width = {"embedding": column["width"], EMPTY: block.width}.get(column["kind"])
+        width = {"embedding": column["width"], EMPTY: min(block.width, _WIDEST_BLANK)}.get(column["kind"])
         return _scales(block, width)
     return block in _HASHED or (type(block) in _READS and column["kind"] in (*_READS[type(block)], EMPTY))
 

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.special
 
 from graphwright.base.errors import InputError
+from graphwright.base.wording import quote_list
 from graphwright.federation import messages
 from graphwright.federation.private.adapting import network_for
 from graphwright.federation.private.ledger import Charge, Ledger
@@ -21,6 +22,7 @@ from graphwright.federation.secure.site import outline_of
 from graphwright.federation.secure.summands import Summand
 from graphwright.federation.site import Site
 from graphwright.graph.example_splits import with_some_validation
+from graphwright.graph.labels import lookalikes
 from graphwright.targets.agreement import SCORERS
 from graphwright.targets.pooling import LabelSummary
 from graphwright.targets.transform import Moments
@@ -123,11 +125,21 @@ class PrivateSite:
             shares = zip(model.names, model.shares, strict=True)
             others = {name: 1 if own.nodes else math.ceil(share * size) for name, share in shares}
             summary = LabelSummary(model.task, size, others | own.counts)
+            for spellings in lookalikes(summary.counts):
+                if not own.counts.keys() >= set(spellings):
+                    self._note(f"has these as different names, as the sites spell them so: {quote_list(spellings)}")
+        try:
+            scorer = scorers.agree([summary], None)
+        except InputError:
+            return None
         try:
             scorer = scorers.agree([summary], request.metric)
         except InputError:
-            return None
+            self._note(f"is scored by {scorer.metric.name}, as {request.metric} does not suit its labels")
         return messages.Agree(model.encoder, scorer.terms, scorer.metric.name, data.own_form)
+
+    def _note(self, text: str) -> None:
+        self._site.context.notes.append(f"Site {self._site.name} {text}.")
 
 
 def _common_names(statistics: Statistics, request: messages.Release) -> dict[str, float]:

@@ -23,7 +23,7 @@ from graphwright.federation.private.features import check_reads_columns, wide_sc
 from graphwright.federation.private.histograms import BINS, sample_of
 from graphwright.federation.private.ledger import Charge
 from graphwright.federation.private.noise import GRID
-from graphwright.federation.private.requests import n_values
+from graphwright.federation.private.requests import MOST_NAMES, n_values
 from graphwright.federation.private.statistics import DATE_ORIGIN, n_histograms, n_outputs
 from graphwright.federation.secure.channel import task_of
 from graphwright.federation.secure.summing import Summing, invalid_sum
@@ -131,7 +131,7 @@ class PrivateTraining:
                 self.model = replace(self.model, moments=replace(Moments.of(labels), count=round(self._size)))
         else:
             _, named, _ = self._ask("names")
-            names = tuple(natural_order(named))
+            names = tuple(natural_order(sorted(named, key=named.__getitem__)[-MOST_NAMES:]))
             shares = tuple(float(min(1, named[name] / self._size)) for name in names)
             self.model, is_known = replace(self.model, names=names, shares=shares), bool(names)
         if not is_known:

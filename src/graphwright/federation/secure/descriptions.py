@@ -12,6 +12,7 @@ from fractions import Fraction
 from graphwright.features import summed_columns
 from graphwright.features.summed_columns import Dither
 from graphwright.federation import messages
+from graphwright.federation.secure.groups import FEWEST
 from graphwright.nn.channels import MOST_RELATIONS
 from graphwright.relational.aggregator import MAX_WIDTH
 from graphwright.relational.sharing import HashedAggregate
@@ -115,6 +116,7 @@ def of_measurements(site: messages.Measurements, training_nodes: int) -> dict[st
 
 
 def measurements_from(totals: Totals, sites: int) -> messages.Measurements:
+    """The weights of an edge type that one or two sites have would show those sites' gradients, so it is left out."""
     relations = Counter(_under("relation ", totals)).most_common(MOST_RELATIONS)
     return messages.Measurements(
         edges=int(totals["edges"]),
@@ -123,5 +125,5 @@ def measurements_from(totals: Totals, sites: int) -> messages.Measurements:
         homophily=float(totals["homophily"] / (totals["labels"] or 1)),
         directed=not totals["undirected"],
         weighted=not totals["unweighted"],
-        relations=tuple(name for name, _ in relations),
+        relations=tuple(name for name, holders in relations if holders >= FEWEST),
     )

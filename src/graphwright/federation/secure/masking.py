@@ -57,7 +57,7 @@ class Masking:
     """
 
     def __init__(self, name: str, identity: Identity, run: str, contributor: Contributor) -> None:
-        self._name, self.identity, self._run, self.contributor = name, identity, run, contributor
+        self._name, self.identity, self.run, self.contributor = name, identity, run, contributor
         self._new_key: tuple[X25519PrivateKey, messages.SignedKey] | None = None  # until it has made its masks
         self._masks: Masks | None = None
         self.group: Sequence[messages.SignedKey] = ()
@@ -78,7 +78,7 @@ class Masking:
         return messages.Done()
 
     def _signed_part(self, key: messages.SignedKey) -> bytes:
-        return json.dumps(["graphwright key", self._run, key.site, key.key, key.parts]).encode()
+        return json.dumps(["graphwright key", self.run, key.site, key.key, key.parts]).encode()
 
     def _make_key(self) -> messages.SignedKey:
         private_key = X25519PrivateKey.generate()

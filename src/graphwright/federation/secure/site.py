@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from graphwright.features import summed_columns
+from graphwright.features.columns import feature_columns
 from graphwright.federation import messages
 from graphwright.federation.secure import descriptions, summands
 from graphwright.federation.secure.groups import FEWEST, holders
@@ -43,7 +44,15 @@ class SecureSite:
         return tuple(name for name in names if len(getattr(self._site.split, name)))
 
     def outline(self) -> messages.Outline:
-        return outline_of(self._site)
+        """A column without values is told as empty even if its kind is set, or it would count as one that is filled."""
+        outline = outline_of(self._site)
+        return replace(outline, columns=summed_columns.without(outline.columns, self._blank_columns))
+
+    @cached_property
+    def _blank_columns(self) -> list[str]:
+        nodes = self._site.unagreed_data.known_nodes
+        columns = feature_columns(nodes, ()) if "columns" in self._site.columns else []
+        return [summed_columns.key_of(column.name) for column in columns if column.is_blank_with_a_kind]
 
     def follow(self, request: messages.Request) -> None:
         match request:
@@ -75,7 +84,10 @@ class SecureSite:
                 return summands.of_weighed(request, self._handle(self._with_own_parts(request)), len(split.validation))
             case messages.Decide():
                 weight = local_weight(request.local_weight, len(split.train), asked.training_nodes / asked.sites)
-                return summands.of_tallies(self._handle(replace(request, local_weight=weight)))
+                reply = self._handle(replace(request, local_weight=weight))
+                # This is asked again with the pooled rule, which perhaps only one site takes.
+                undecided = {name: state.undecided() for name, state in reply.validation.items()}
+                return summands.of_tallies(replace(reply, validation=undecided))
             case messages.Score():
                 reply = self._handle(request)
                 if holders(group, "test") < FEWEST:
