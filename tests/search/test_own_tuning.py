@@ -36,11 +36,19 @@ def test_settings_reach_the_layers_and_the_saved_model(tmp_path):
         ("gprgnn", "alpha", {0.1, 0.2, 0.5, 0.9}),
         ("appnp", "steps", {2, 5, 10}),
         ("sgc", "steps", {1, 2, 3, 4}),
-        ("gcnii", "alpha", {0.1, 0.5, 0.8}),
+        ("gcnii", "alpha", {0.2, 0.5, 0.8}),
     ],
 )
 def test_trials_sweep_a_networks_constants(method, key, values):
     assert {config["layers"][0][key] for config in tried(fitted(method, trials=6))} == values
+
+
+def test_gcnii_is_tried_deep_early_unless_its_depth_is_set():
+    def depths_and_dropouts(**settings):
+        return {(len(x["layers"]), x["input_dropout"]) for x in tried(fitted("gcnii", trials=2, **settings))}
+
+    assert depths_and_dropouts() == {(2, 0.0), (16, 0.6)}
+    assert depths_and_dropouts(layers=3) == {(3, 0.0), (3, 0.6)}
 
 
 def test_tuning_varies_depth_and_direction_unless_the_settings_fix_them():

@@ -15,7 +15,7 @@ OWN_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
     "sgc": {"steps": (2, 1, 3, 4)},
     "appnp": _PAGE_RANK,
     "gprgnn": _PAGE_RANK,
-    "gcnii": {"alpha": (0.5, 0.8, 0.1), "theta": (None, 0.5, 1.5), "layers": (2, 4, 8)},
+    "gcnii": {"alpha": (0.5, 0.8, 0.2), "theta": (None, 0.5, 1.5), "layers": (2, 4, 8, 16)},
     "fagcn": {"epsilon": (0.5, 1.0, 0.2), "layers": (2, 1, 4)},
     **{name: {"layers": (2, 1)} for name in ("h2gcn", "geom_gcn_i", "geom_gcn_p", "geom_gcn_s")},
     "acm": {"layers": (1, 2)},

@@ -25,6 +25,15 @@ _TRAINING: dict[str, Choice | Range] = {
 }
 _FIRST: Point = {"learning_rate": 0.05}  # features that sum to 1 are small, and often need it
 _LAST: tuple[Point, ...] = ({"weight_decay": 5e-5}, {"input_dropout": 0.6}, {"dropout": 0.2})
+# GCNII gains from depth only with all of these, so no change of one setting would find it.
+_DEEP_GCNII: Point = {
+    "layers": 16,
+    "alpha": 0.2,
+    "theta": 0.5,
+    "learning_rate": 0.01,
+    "weight_decay": 1e-4,
+    "input_dropout": 0.6,
+}
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,10 @@ class OwnTuning:
 
     @property
     def sweep(self) -> list[Point]:
-        return [_FIRST, *({key: value} for key, options in self.free.items() for value in options[1:]), *_LAST]
+        steps = [{key: value} for key, options in self.free.items() for value in options[1:]]
+        if self.name == "gcnii":
+            steps.insert(0, {key: value for key, value in _DEEP_GCNII.items() if key in self.space.parameters})
+        return [_FIRST, *steps, *_LAST]
 
     def recipe_of(self, point: Point) -> Recipe:
         settings, start = replace(self.settings, **point), self.start.architecture
