@@ -95,7 +95,8 @@ def check(install: Install, tests: list[Path]) -> None:
         ", ".join(f"{name} {versions[name]}" for name in map(name_of, [*PROJECT["dependencies"], *EXTRAS])), flush=True
     )
     if tests:
-        install.run(install.venv / "bin" / "pytest", "--quiet", *(test.absolute() for test in tests))
+        on_loopback = [sys.executable, ROOT / "scripts" / "loopback_only.py", "--if-possible"]  # for Dask's tests
+        install.run(*on_loopback, install.venv / "bin" / "pytest", "--quiet", *(test.absolute() for test in tests))
 
 
 def main() -> None:
