@@ -132,6 +132,7 @@ def test_demo(cli, tmp_path, monkeypatch):
         len(read("runs/demo/run/predictions.csv")) == len(read("runs/demo/data/labels.csv"))
         and "Learned from" in output
     )
+    assert errors.index("Compiling the kernels") < errors.index("Now running")
     assert cli("demo", "--out", "runs/demo")[0] == 2
 
 

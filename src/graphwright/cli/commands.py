@@ -48,7 +48,6 @@ def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="By default a new folder under runs/.")] = None,
 ) -> None:
     """Generate synthetic dated payments with rare fraud, as three CSV files, and fit them."""
-    started = time.monotonic()
     import_library()
     from graphwright import NodeClassifier
     from graphwright.readers.synthetic_payments import dated_payments
@@ -59,6 +58,8 @@ def demo(
         raise InputError(f"{out} is not empty.\nChoose a new folder for --out.")
     for name, rows in zip(("nodes.csv", "edges.csv", "labels.csv"), dated_payments(), strict=True):
         write_atomically(out / "data" / name, rows.to_csv(index=False).encode())
+    warm_up()  # on a slow machine, compiling would take all of the demo's time
+    started = time.monotonic()
     say(f"Wrote dated payments to {out / 'data'}. The accounts and their fraud are made up. Now running:")
     say(f"  graphwright fit {out / 'data'} --time time --out {out / 'run'} --time-limit {_DEMO_SECONDS}\n")
     load = partial(load_graph, str(out / "data"), None, None, TableOptions(time=["time"]))
