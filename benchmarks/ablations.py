@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import results
-from benchmarks.checkouts import Checkout
+from benchmarks.fitting import cross_entropy, fit
 from benchmarks.graphs import load, split_of, with_parts
 from graphwright import Graph
 
@@ -24,16 +24,16 @@ POSITIONS = ("positions=auto", "positions=false")
 _SECONDS = 20
 
 
-def measure(checkout: Checkout, graph: Graph, number: int, change: str) -> dict:
+def measure(graph: Graph, number: int, change: str) -> dict:
     split = split_of(graph, number)
     shuffled = np.random.default_rng(number).permutation(split.validation)
     seen, unseen = shuffled[::2], shuffled[1::2]
     halved, settings = with_parts(graph, split.train, seen, unseen), dict([change.split("=")])
-    fitted = checkout.fit(halved, 0, time_limit=_SECONDS, metric="accuracy", seed=number, settings=settings)
+    model = fit(halved, 0, time_limit=_SECONDS, metric="accuracy", seed=number, settings=settings)
     return {
-        "accuracy": round(100 * fitted.result["scores"]["test"]["accuracy"], 2),
-        "loss": fitted.loss(graph, unseen),
-        "trials": fitted.result["trials"],
+        "accuracy": round(100 * model.result_["scores"]["test"]["accuracy"], 2),
+        "loss": cross_entropy(model.predict_proba(halved), graph.labels, unseen),
+        "trials": model.result_["trials"],
     }
 
 
@@ -42,11 +42,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--splits", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--positions", action="store_true")
-    asked, checkout = parser.parse_args(), Checkout()
+    asked = parser.parse_args()
     file, changes = ("auto_positions", POSITIONS) if asked.positions else ("auto_ablations", CHANGES)
     for number, name, change in product(asked.splits, SETS, changes):
         if (key := f"{name} {number} {change}") not in results.read(file):
-            results.add(file, key, measure(checkout, load(asked.folder, name), number, change))
+            results.add(file, key, measure(load(asked.folder, name), number, change))
             print(key, flush=True)
 
 

@@ -1,10 +1,8 @@
 """The default search within a time limit, under the protocol `per-split`.
 
-python -m benchmarks.auto FOLDER [SET]... [--splits 0 1 2] [--released CHECKOUT]
-python -m benchmarks.auto FOLDER [SET]... --sooner
+python -m benchmarks.auto FOLDER [SET]... [--splits 0 1 2]
 
-FOLDER holds npz/ and tables/, with the sets that PyG does not have. With --sooner, the limit is doubled until this
-checkout reaches the validation loss that is stored for the release. Finished runs are skipped.
+FOLDER holds npz/ and tables/, with the sets that PyG does not have. Finished runs are skipped.
 """
 
 import argparse
@@ -12,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import results
-from benchmarks.checkouts import HERE, Checkout
+from benchmarks.fitting import cross_entropy, fit
 from benchmarks.graphs import load, split_of, with_parts
 from graphwright import Graph
 
@@ -38,25 +36,18 @@ CASES = {
     "twitch_engb": Case(60, 3),
     "wordnet": Case(300, 1),
 }
-SOONER_ON = ("cora", "actor", "pubmed", "chameleon_filtered", "airports")
-_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # of the release's time
 
 
-def measure(checkout: Checkout, graph: Graph, case: Case, number: int) -> dict:
+def measure(graph: Graph, case: Case, number: int) -> dict:
     split = split_of(graph, number)
-    fitted = checkout.fit(
-        with_parts(graph, split.train, split.validation, split.test),
-        0,
-        time_limit=case.seconds,
-        metric=case.metric,
-        seed=number,
-    )
-    result, board = fitted.result, fitted.leaderboard
+    graph = with_parts(graph, split.train, split.validation, split.test)
+    model = fit(graph, 0, time_limit=case.seconds, metric=case.metric, seed=number)
+    result, board, probabilities = model.result_, model.leaderboard(), model.predict_proba(graph)
     alone = result["baselines"].get("without_graph")
     return {
         **{part: round(100 * scores[case.metric], 2) for part, scores in result["scores"].items()},
-        "validation_loss": fitted.loss(graph, split.validation),
-        "test_loss": fitted.loss(graph, split.test),
+        "validation_loss": cross_entropy(probabilities, graph.labels, split.validation),
+        "test_loss": cross_entropy(probabilities, graph.labels, split.test),
         "without_graph": alone and round(100 * alone["test"][case.metric], 2),
         "trials": result["trials"],
         "stopped_early": int((board["status"] == "stopped early").sum()),
@@ -65,34 +56,17 @@ def measure(checkout: Checkout, graph: Graph, case: Case, number: int) -> dict:
     }
 
 
-def sooner(checkout: Checkout, graph: Graph, name: str, number: int) -> dict:
-    """Return the first run that is as good as the release's, or else the last."""
-    case, released = CASES[name], results.read("auto_released")[f"{name} {number}"]
-    for share in _SHARES:
-        found = measure(checkout, graph, case._replace(seconds=share * case.seconds), number)
-        if reached := found["validation_loss"] <= released["validation_loss"]:
-            break
-    return found | {"reached": reached}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--splits", type=int, nargs="+")
-    parser.add_argument("--released", type=Path)
-    parser.add_argument("--sooner", action="store_true")
     asked = parser.parse_intermixed_args()
-    file = "auto_sooner" if asked.sooner else "auto_released" if asked.released else "auto"
-    checkout = Checkout(asked.released or HERE)
-    for name in asked.sets or (SOONER_ON if asked.sooner else CASES):
-        for number in asked.splits or range(3 if asked.sooner else CASES[name].splits):
-            if (key := f"{name} {number}") not in results.read(file):
-                graph, case = load(asked.folder, name), CASES[name]
-                found = (
-                    sooner(checkout, graph, name, number) if asked.sooner else measure(checkout, graph, case, number)
-                )
-                results.add(file, key, found)
+    for name in asked.sets or CASES:
+        for number in asked.splits or range(CASES[name].splits):
+            if (key := f"{name} {number}") not in results.read("auto"):
+                found = measure(load(asked.folder, name), CASES[name], number)
+                results.add("auto", key, found)
                 print(key, found["validation"], found["validation_loss"], found["seconds"], flush=True)
 
 

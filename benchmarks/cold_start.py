@@ -1,9 +1,8 @@
 """Time what a first ``graphwright fit`` in a fresh install spends on imports and on compiling, on one core.
 
-    python -m benchmarks.cold_start RELEASED [--graph cora] [--time-limit 60]
+    python -m benchmarks.cold_start [--graph cora] [--time-limit 60]
 
-RELEASED is a checkout of the released code, which is timed in the same way. This checkout is timed twice: with no
-compiled kernels, as after ``pip install .``, and after ``graphwright warm-up``.
+It is timed twice: with no compiled kernels, as after ``pip install .``, and after ``graphwright warm-up``.
 """
 
 import argparse
@@ -52,10 +51,10 @@ main()
 """
 
 
-def first_fit(checkout: Path, graph: str, limit: int, warmed: bool) -> dict[str, float]:
+def first_fit(graph: str, limit: int, warmed: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        shutil.copytree(checkout / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(Path(__file__).parents[1] / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
         compileall.compile_dir(folder / "src", quiet=1)  # as pip does
         environment = os.environ | {"PYTHONPATH": str(folder / "src"), "NUMBA_CACHE_DIR": str(folder / "kernels")}
 
@@ -72,14 +71,11 @@ def first_fit(checkout: Path, graph: str, limit: int, warmed: bool) -> dict[str,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("released", type=Path)
     parser.add_argument("--graph", default="cora")
     parser.add_argument("--time-limit", type=int, default=60)
     arguments = parser.parse_args()
-    here = Path(__file__).parents[1]
-    cases = {"released": (arguments.released, False), "fresh": (here, False), "warmed": (here, True)}
-    for name, (checkout, warmed) in cases.items():
-        result = first_fit(checkout, arguments.graph, arguments.time_limit, warmed)
+    for name, warmed in {"fresh": False, "warmed": True}.items():
+        result = first_fit(arguments.graph, arguments.time_limit, warmed)
         print(name, result)
         results.add("cold_start", f"{arguments.graph} {name}", result)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import results
 from benchmarks.auto import CASES
-from benchmarks.checkouts import Checkout
+from benchmarks.fitting import cross_entropy, fit
 from benchmarks.graphs import load, split_of, with_parts
 from graphwright import Graph
 
@@ -21,14 +21,14 @@ _SECONDS = 120
 _SETTINGS = {"tuning": "wide", "trials": 10_000}  # so that only the time ends a search
 
 
-def measure(checkout: Checkout, graph: Graph, metric: str, method: str, number: int) -> dict:
+def measure(graph: Graph, metric: str, method: str, number: int) -> dict:
     split = split_of(graph, number)
     graph = with_parts(graph, split.train, split.validation, split.test)
-    fitted = checkout.fit(graph, 0, method=method, time_limit=_SECONDS, metric=metric, seed=number, settings=_SETTINGS)
-    result = fitted.result
+    model = fit(graph, 0, method=method, time_limit=_SECONDS, metric=metric, seed=number, settings=_SETTINGS)
+    result = model.result_
     return {
         **{part: round(100 * scores[metric], 2) for part, scores in result["scores"].items()},
-        "validation_loss": fitted.loss(graph, split.validation),
+        "validation_loss": cross_entropy(model.predict_proba(graph), graph.labels, split.validation),
         "architecture": result["architecture"],
         "trials": result["trials"],
         "supernet_seconds": round(result["seconds"].get("supernet", 0), 1),
@@ -41,10 +41,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--splits", type=int, nargs="+", default=[0, 1])
-    asked, checkout = parser.parse_intermixed_args(), Checkout()
+    asked = parser.parse_intermixed_args()
     for number, name, method in product(asked.splits, asked.sets or SETS, METHODS):
         if (key := f"{name} {number} {method}") not in results.read("equal_seconds"):
-            found = measure(checkout, load(asked.folder, name), CASES[name].metric, method, number)
+            found = measure(load(asked.folder, name), CASES[name].metric, method, number)
             results.add("equal_seconds", key, found)
             print(key, found["validation"], found["validation_loss"], found["trials"], flush=True)
 

@@ -15,7 +15,7 @@ SMOL = "hf:HuggingFaceTB/SmolLM2-{}-Instruct"
 SCREENED = ("iterations=4", "candidates=5", "warm_start=false", "finalists=1", "baselines=none")
 SHORT = (*SCREENED, "proposals=1")  # without the surrogate, as in the paper
 _FULL = ("warm_start=false", "baselines=none", "proposals=1")  # the released program's budget, and three finalists
-_NO_SEARCH = ("iterations=1", "candidates=1", "candidate_rounds=1", "warm_start=false", "finalists=1", "fine_tune=0")
+_NO_SEARCH = ("iterations=0", "warm_start=false", "fine_tune=0")
 
 
 class Row(NamedTuple):
@@ -51,12 +51,11 @@ TABLES = {
         ("cora-3", "cora-5", "citeseer-3", "citeseer-5"),
         {title: row for title, row in _ROWS.items() if title not in ("PFGNAS-O", "PFGNAS-R")},
     ),
-    "skewed": Table(["pubmed-3"], {title: _ROWS[title] for title in ("FL+GCN", "FL+GraphNAS", *_VARIANTS)}, [0]),
+    "skewed": Table(["pubmed-3"], {title: _ROWS[title] for title in ("FL+GCN", "FL+GraphNAS", *_VARIANTS)}),
     "variants": Table(["pubmed-3", "pubmed-3-even"], {title: _ROWS[title] for title in _VARIANTS}, [0]),
     "llms": Table(
         ["citeseer-3", "pubmed-3"],
         {f"SmolLM2-{size}": Row(Plan(SMOL.format(size), SHORT)) for size in ("135M", "360M", "1.7B")},
-        [0],
     ),
     "controllers": Table(
         ["cora-3", "citeseer-3"],

@@ -4,8 +4,9 @@ import statistics
 
 from benchmarks import results
 from benchmarks.ablations import CHANGES, POSITIONS
-from benchmarks.auto import CASES, SOONER_ON
+from benchmarks.auto import CASES
 from benchmarks.few_labels import SETS as FEW_LABELS_ON
+from benchmarks.few_labels import WAYS
 from benchmarks.graphs import SEVEN
 from benchmarks.tables.markdown import spread, table
 from benchmarks.tables.runs import average, by_graph, with_error
@@ -47,48 +48,17 @@ def accuracy() -> str:
     return table(["Graph", "Splits", "Test", "Beside", "Without the graph", "Most seconds", "Trials"], rows)
 
 
-def beside_release() -> str:
-    present, released, rows = by_graph("auto"), by_graph("auto_released"), []
-    for name in CASES:
-        if splits := sorted(present[name].keys() & released[name].keys()):
-            sides = [[side[name][split] for split in splits] for side in (released, present)]
-            figures = {"test": ".2f", "test_loss": ".3f", "trials": ".0f"}
-            cells = [format(average(runs, figure), form) for figure, form in figures.items() for runs in sides]
-            rows.append([name, len(splits), *cells])
-    header = ["Accuracy, `ca6723b`", "Now", "Test loss, `ca6723b`", "Now", "Trials, `ca6723b`", "Now"]
-    return table(["Graph", "Splits", *header], rows)
-
-
-def sooner() -> str:
-    present, released, rows, every_share = by_graph("auto_sooner"), by_graph("auto_released"), [], []
-
-    def shown(share: float) -> str:
-        return f"{share:.2f}" if share < float("inf") else "over 1"
-
-    for name in filter(present.__contains__, SOONER_ON):
-        shares = [
-            run["seconds"] / released[name][split]["seconds"] if run["reached"] else float("inf")
-            for split, run in present[name].items()
-        ]
-        rows.append([name, CASES[name].seconds, ", ".join(map(shown, shares))])
-        every_share += shares
-    rows.append(["Median", "", f"**{shown(statistics.median(every_share))}**"])
-    return table(["Graph", "T, seconds", "Share of T that each split needs"], rows)
-
-
 def few_labels() -> str:
-    released, present = by_graph("few_labels", "released"), by_graph("few_labels", "present")
-    rows, gains, changes_in_loss = [], [], []
+    searched, by_hand, commonest = (by_graph("few_labels", way) for way in WAYS)
+    rows = []
     for name in FEW_LABELS_ON:
-        seeds = sorted(present[name].keys() & released[name].keys())
-        before, now = ([side[name][seed] for seed in seeds] for side in (released, present))
-        accuracies = [f"{average(runs, 'accuracy'):.2f}" for runs in (before, now)]
-        losses = [f"{average(runs, 'loss'):.3f}" for runs in (before, now)]
-        rows.append([name, len(seeds), *accuracies, *losses])
-        gains += [new["accuracy"] - old["accuracy"] for old, new in zip(before, now, strict=True)]
-        changes_in_loss += [new["loss"] - old["loss"] for old, new in zip(before, now, strict=True)]
-    rows.append(["Difference", len(gains), "", f"**{with_error(gains)}**", "", with_error(changes_in_loss, 3)])
-    return table(["Graph", "Seeds", "Accuracy, `ca6723b`", "Now", "Loss, `ca6723b`", "Now"], rows)
+        accuracies = [f"{average(way[name].values(), 'accuracy'):.2f}" for way in (searched, by_hand, commonest)]
+        losses = [f"{average(way[name].values(), 'loss'):.3f}" for way in (searched, by_hand)]
+        rows.append([name, *accuracies, *losses])
+    pairs = [(run, by_hand[name][seed]) for name in FEW_LABELS_ON for seed, run in searched[name].items()]
+    accuracy, loss = ([ours[figure] - theirs[figure] for ours, theirs in pairs] for figure in ("accuracy", "loss"))
+    rows.append(["Against by hand", f"**{with_error(accuracy)}**", "", "", with_error(loss, 3), ""])
+    return table(["Graph", "Accuracy", "By hand", "The commonest class", "Loss", "By hand"], rows)
 
 
 def positions() -> str:

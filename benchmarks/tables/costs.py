@@ -113,7 +113,7 @@ def text() -> str:
 
 
 def cold_start() -> str:
-    titles = {"released": "`ca6723b`", "fresh": "After `pip install`", "warmed": "After `graphwright warm-up`"}
+    titles = {"fresh": "After `pip install`", "warmed": "After `graphwright warm-up`"}
     found, rows = results.read("cold_start"), []
     for name, title in titles.items():
         run = found[f"cora {name}"]

@@ -1,10 +1,11 @@
 """The tables of the PFGNAS paper, as measured."""
 
+import statistics
 from collections.abc import Sequence
 
 from benchmarks import results
 from benchmarks.pfgnas import TABLES, Row, Table
-from benchmarks.tables.markdown import NOT_RUN, spread, table
+from benchmarks.tables.markdown import spread, table
 
 
 def _runs(planned: Table, row: Row, setting: str) -> list[dict]:
@@ -31,12 +32,22 @@ def uniform() -> str:
 
 
 def skewed() -> str:
+    """Each seed draws other sites, so they are put in order. The last column is the paper's "Avg"."""
     planned, rows = TABLES["skewed"], []
+    plain = _runs(planned, planned.rows["FL+GCN"], planned.settings[0])
     for title, row in planned.rows.items():
         runs = _runs(planned, row, planned.settings[0])
-        figures = [*runs[0]["sites"], runs[0]["pooled"], runs[0]["whole_graph"]] if runs else []
-        rows.append([title, *([f"{x:.2f}" for x in figures] or [NOT_RUN] * 5)])
-    return table(["", "Site 1", "Site 2", "Site 3", "Pooled", "Whole graph"], rows)
+        sites = [spread([choose(run["sites"]) for run in runs]) for choose in (min, statistics.median, max)]
+        overall = [spread([run[score] for run in runs]) for score in ("pooled", "whole_graph")]
+        gains = [_relative_gain(*pair) for pair in zip(runs, plain, strict=True)]
+        rows.append([title, *sites, *overall, "" if title == "FL+GCN" else f"{statistics.mean(gains):+.1%}"])
+    return table(["", "Worst site", "Middle site", "Best site", "Pooled", "Whole graph", "Against FL+GCN"], rows)
+
+
+def _relative_gain(run: dict, baseline: dict) -> float:
+    """Return the mean over the sites and the whole graph."""
+    ours, theirs = ([*x["sites"], x["whole_graph"]] for x in (run, baseline))
+    return statistics.mean(a / b - 1 for a, b in zip(ours, theirs, strict=True))
 
 
 def variants() -> str:
