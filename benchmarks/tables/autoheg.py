@@ -35,7 +35,7 @@ def found() -> str:
     runs, titles = results.read("autoheg"), ("Auto-HeG", "Auto-HeG, our defaults")
     keys = {name: [TABLES["accuracy"][title].key(name) for title in titles] for name in SEVEN}
     rows = [[name, *(runs[key]["architecture"] if key in runs else NOT_RUN for key in keys[name])] for name in SEVEN]
-    return table(["Graph", "Auto-HeG's find", "With our defaults"], rows, 3)
+    return table(["Graph", "Auto-HeG's selected architecture", "With our defaults"], rows, 3)
 
 
 def selection() -> str:
