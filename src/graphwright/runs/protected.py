@@ -36,13 +36,19 @@ def doors_in_one_process(
     """Each site's ledger is in its own folder. A resumed run goes on under its name in the ledgers."""
     folder = session.out / "sites" if protection.privacy and session.out else None
     ledgers = [Ledger(folder and folder / site.name / LEDGER) for site in sites]
-    # A checkpoint that has releases and no name belongs to the last run in the ledgers.
-    last = [ledger.charges[-1].run for ledger in ledgers if ledger.charges and checkpoint.get("private")]
-    run, keys = checkpoint.get("run") or next(iter(last), secrets.token_hex(16)), dict[str, Any]()
+    run, keys = _name_of_run(checkpoint, ledgers), dict[str, Any]()
     return [
         protection.door(site, site.handle, LocalIdentity(site.name, keys), run, ledger)
         for site, ledger in zip(sites, ledgers, strict=True)
     ]
+
+
+def _name_of_run(checkpoint: Checkpoint, ledgers: Sequence[Ledger]) -> str:
+    """A checkpoint that has releases and no name belongs to the last run in the ledgers."""
+    if name := checkpoint.get("run"):
+        return name
+    last = [ledger.charges[-1].run for ledger in ledgers if ledger.charges]
+    return last[0] if last and checkpoint.get("private") else secrets.token_hex(16)
 
 
 def privacy_at(door: Masking) -> Privacy:

@@ -20,6 +20,12 @@ OWN_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
     **{name: {"layers": (2, 1)} for name in ("h2gcn", "geom_gcn_i", "geom_gcn_p", "geom_gcn_s")},
     "acm": {"layers": (1, 2)},
 }
+# Values that help only together, so that no change of one setting would find them. Tuning tries these earlier.
+JOINT_STEPS: dict[str, list[dict[str, Any]]] = {
+    "gcnii": [
+        {"layers": 16, "alpha": 0.2, "theta": 0.5, "learning_rate": 0.01, "weight_decay": 1e-4, "input_dropout": 0.6}
+    ],
+}
 
 
 def own_architecture(name: str, settings: FixedSettings) -> Architecture:

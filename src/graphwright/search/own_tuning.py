@@ -8,7 +8,7 @@ from typing import Any, Self
 from graphwright.runtime.context import RunContext
 from graphwright.search import tpe
 from graphwright.search.auto.meta_features import MetaFeatures
-from graphwright.search.own_settings import OWN_SETTINGS, own_architecture, own_values
+from graphwright.search.own_settings import JOINT_STEPS, OWN_SETTINGS, own_architecture, own_values
 from graphwright.search.samplers import Suggestion
 from graphwright.search.settings import FixedSettings
 from graphwright.search.space import Choice, Point, Range, Space
@@ -25,15 +25,6 @@ _TRAINING: dict[str, Choice | Range] = {
 }
 _FIRST: Point = {"learning_rate": 0.05}  # features that sum to 1 are small, and often need it
 _LAST: tuple[Point, ...] = ({"weight_decay": 5e-5}, {"input_dropout": 0.6}, {"dropout": 0.2})
-# GCNII gains from depth only with all of these, so no change of one setting would find it.
-_DEEP_GCNII: Point = {
-    "layers": 16,
-    "alpha": 0.2,
-    "theta": 0.5,
-    "learning_rate": 0.01,
-    "weight_decay": 1e-4,
-    "input_dropout": 0.6,
-}
 
 
 @dataclass(frozen=True)
@@ -71,10 +62,10 @@ class OwnTuning:
 
     @property
     def sweep(self) -> list[Point]:
-        steps = [{key: value} for key, options in self.free.items() for value in options[1:]]
-        if self.name == "gcnii":
-            steps.insert(0, {key: value for key, value in _DEEP_GCNII.items() if key in self.space.parameters})
-        return [_FIRST, *steps, *_LAST]
+        tuned = self.space.parameters
+        joint = [{key: step[key] for key in step if key in tuned} for step in JOINT_STEPS.get(self.name, ())]
+        single = [{key: value} for key, options in self.free.items() for value in options[1:]]
+        return [_FIRST, *joint, *single, *_LAST]
 
     def recipe_of(self, point: Point) -> Recipe:
         settings, start = replace(self.settings, **point), self.start.architecture
