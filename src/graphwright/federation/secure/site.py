@@ -51,7 +51,7 @@ class SecureSite:
     @cached_property
     def _blank_columns(self) -> list[str]:
         nodes = self._site.unagreed_data.known_nodes
-        columns = feature_columns(nodes, ()) if "columns" in self._site.columns else []
+        columns = feature_columns(nodes, [self._site.split.column]) if "columns" in self._site.columns else []
         return [summed_columns.key_of(column.name) for column in columns if column.is_blank_with_a_kind]
 
     def follow(self, request: messages.Request) -> None:
