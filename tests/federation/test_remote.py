@@ -242,9 +242,15 @@ def test_below_the_minimum_the_run_stops_and_can_be_resumed(alone, tmp_path):
 
 
 def test_the_wait_for_a_minimum_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "_PATIENCE", 2)
     lines = FakeLines(tmp_path)
-    lines.before = lambda site, request: isinstance(request, messages.Agree) and lines.members.clear()
+
+    def leave_after_agreeing(site, request, reply):
+        if isinstance(request, messages.Agree):
+            lines.stop(site)
+            monkeypatch.setattr(remote, "_PATIENCE", 2)  # only now, so that a slow start cannot end the run
+        return reply
+
+    lines.meddle = leave_after_agreeing
     with pytest.raises(InputError, match="site a: it was not connected"):
         run(lines, minimum=3, timeout=0.1)
 

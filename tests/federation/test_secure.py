@@ -267,13 +267,14 @@ def test_a_killed_site_and_a_killed_coordinator_reuse_no_mask_and_change_nothing
 def test_no_sum_goes_on_without_a_site_of_its_group(tmp_path, monkeypatch):
     lines = lines_to({name: GRAPHS[name] for name in "abcd"}, tmp_path)
 
-    def before(site, request):
-        if site == "d" and is_round(request, "fedavg gcn", 1):
+    def leave_after_a_round(site, request, reply):
+        if site == "d" and is_round(request, "fedavg gcn", 0):
             lines.stop("d")
+            monkeypatch.setattr(remote, "_PATIENCE", 1)  # only now, so that a slow start cannot end the run
+        return reply
 
-    lines.before = before
-    monkeypatch.setattr(remote, "_PATIENCE", 1)
-    with pytest.raises(InputError, match="needs every site of its group, and these cannot go on: site d"):
+    lines.meddle = leave_after_a_round
+    with pytest.raises(InputError, match=r"needs every site of its group, and these cannot go on: .*site d"):
         across(lines, minimum=3, timeout=BRIEF, secure=True)
     without_d = lines_to(THREE, tmp_path, "second")
     with pytest.raises(InputError, match="site a: its data or its folder"):

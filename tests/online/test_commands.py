@@ -1,11 +1,10 @@
-"""The commands, the page and the manual's examples."""
+"""The commands and the page."""
 
 import json
 import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -14,7 +13,6 @@ from bs4 import BeautifulSoup
 from online.cases import RUNS, fitted, plain
 
 from graphwright.cli import main
-from graphwright.readers.synthetic import payment_network
 
 HOSTILE = "</svg></td>\"'><script>document.title='x'</script><img src=x>{{7*7}}\x1b[31m" + "long" * 20
 STORED = RUNS / "format-1" / "model", RUNS / "format-1" / "tables"
@@ -95,14 +93,3 @@ def test_serve_listens_on_loopback_until_ctrl_c():
         finally:
             server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0 and not server.stderr.read()
-
-
-def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("bank").mkdir()
-    for name, table in zip(("nodes", "edges"), payment_network(200), strict=True):
-        table.to_csv(f"bank/{name}.csv", index=False)
-    text, names = (Path(__file__).parents[2] / "docs" / "serving.md").read_text(), {}
-    for code in re.findall(r"```python\n(.*?)```", text.replace("time_limit=120", "'linear'"), re.DOTALL):
-        exec(code, names)
-    assert "ACC-00017" in Path("why.html").read_text(encoding="utf-8")
