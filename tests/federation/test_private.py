@@ -495,6 +495,24 @@ def test_ctrl_c_wastes_no_budget(tmp_path, monkeypatch):
     assert model.fit(THREE, 0, out=tmp_path, resume=True).result_["notes"] == []
 
 
+def test_after_ctrl_c_at_the_coordinator_the_sites_wait_and_the_run_resumes(tmp_path):
+    lines, rounds = lines_to(THREE, tmp_path), itertools.count()
+
+    def before(site, request):
+        if site == "a" and getattr(inside(request), "statistic", None) == "gradient" and next(rounds) == 5:
+            signal.raise_signal(signal.SIGINT)
+
+    lines.before = before
+    assert across(lines, ONLY_SHARED, out=tmp_path / "hub", epsilon=8).result_["interrupted"]
+    assert not any(isinstance(request, messages.Conclude) for _, request, _ in lines.replies)
+    assert not list(tmp_path.glob("run/*/run.json"))
+
+    resumed = across(lines, ONLY_SHARED, out=tmp_path / "hub", resume=True, epsilon=8).result_
+    assert not resumed["interrupted"] and resumed["notes"] == []
+    at_site = NodeClassifier.load(tmp_path / "run" / "a").result_
+    assert 7.9 < at_site["privacy"]["spent"] <= 8 and at_site["scores"]["test"]["accuracy"] > 0.5
+
+
 def test_only_the_site_that_has_nothing_to_learn_from_ends_without_a_model(tmp_path):
     sites = {"none": replace(THREE["a"], labels=np.full(240, -1))} | THREE
     FederatedClassifier(jobs=1, settings={"local_trials": 1}, epsilon=0.01, delta=0.005).fit(sites, 0, out=tmp_path)
