@@ -44,6 +44,10 @@ class Row(NamedTuple):
     def settings(self) -> dict[str, str]:
         return dict(change.split("=") for change in self.changes.split())
 
+    @property
+    def criterion(self) -> str:
+        return self.settings.get("selection", "heterophily")
+
 
 _AUTO_HEG = Row("", SEVEN)
 TABLES = {
@@ -159,12 +163,33 @@ def _auto_heg(graph: Graph, name: str, jobs: int) -> tuple[NodeClassifier, dict,
     return found, settings, json.loads(path.read_text())
 
 
+def _finished(name: str, row: Row) -> dict | None:
+    cell = results.read("autoheg").get(row.key(name))
+    return None if cell is None or cell.get("stale") else cell
+
+
+def _selections(graph: Graph, name: str, jobs: int) -> tuple[dict, dict]:
+    """Return Auto-HeG's settings and each criterion's recipe. A stored cell saves training its supernet again."""
+    if cell := _finished(name, _AUTO_HEG):
+        return cell["settings"], cell["selections"]
+    return _auto_heg(graph, name, jobs)[1:]
+
+
 def _selected(graph: Graph, name: str, row: Row, jobs: int) -> tuple[NodeClassifier, dict]:
     """Table 4: tune what a criterion selects. That equals a search of its own with the row's settings."""
-    _, settings, recipes = _auto_heg(graph, name, jobs)
-    recipe, tuning = recipes[row.settings.get("selection", "heterophily")], {"trials": _trials(name)}
+    settings, recipes = _selections(graph, name, jobs)
+    recipe, tuning = recipes[row.criterion], {"trials": _trials(name)}
     model = NodeClassifier(architecture=recipe, metric="accuracy", seed=0, jobs=jobs, settings=tuning)
     return model.fit(graph, 0, out=_RUNS / row.key(name) / "0", resume=True), settings | row.settings
+
+
+def _of_same_selection(graph: Graph, name: str, row: Row, jobs: int) -> dict | None:
+    """Return the finished cell of a criterion that selects the same recipe, as the seeded runs would be the same."""
+    settings, recipes = _selections(graph, name, jobs)
+    for other in TABLES["selection"].values():
+        if recipes[other.criterion] == recipes[row.criterion] and (cell := _finished(name, other)):
+            return cell | {"settings": settings | row.settings}
+    return None
 
 
 def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
@@ -177,8 +202,10 @@ def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
         searches = [_searched(graph, name, row, split, jobs) for split in range(10)]
         return result | {"settings": searches[0][1], **_summary([found.result_["scores"] for found, _ in searches])}
     if row.changes == _AUTO_HEG.changes:
-        found, settings, _ = _auto_heg(graph, name, jobs)
+        found, settings, result["selections"] = _auto_heg(graph, name, jobs)
     elif row.changes in (x.changes for x in TABLES["selection"].values()):
+        if cell := _of_same_selection(graph, name, row, jobs):
+            return cell
         found, settings = _selected(graph, name, row, jobs)
     else:
         found, settings = _searched(graph, name, row, 0, jobs)
@@ -201,8 +228,7 @@ def main() -> None:
     rows = [pair for table in arguments.tables for pair in TABLES[table].items()]
     for row in (row for title, row in rows if title in (arguments.rows or [title])):
         for name in arguments.sets or row.sets:
-            stored = results.read("autoheg").get(row.key(name))
-            if stored is None or stored.get("stale"):
+            if not _finished(name, row):
                 results.add("autoheg", row.key(name), measure(load(arguments.folder, name), name, row, arguments.jobs))
                 print(row.key(name), flush=True)
 

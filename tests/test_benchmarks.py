@@ -1,6 +1,6 @@
 from builders import with_split
 
-from benchmarks import autoheg
+from benchmarks import autoheg, results
 from graphwright.readers.synthetic import planted_classes
 
 SHORT = {"shrink_epochs": 3, "final_epochs": 10, "operators": "gcn,sage,fagcn,gat,sgc"}
@@ -21,3 +21,14 @@ def test_table_4_from_one_supernet_equals_a_search_for_each_criterion(tmp_path, 
         assert shared.result_["scores"] == apart.result_["scores"]
         found.append(shared.result_["architecture"])
     assert len(set(found)) > 1
+
+
+def test_criteria_share_a_cell_only_if_they_select_the_same_recipe(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "FOLDER", tmp_path)
+    heterophily, loss, argmax = autoheg.TABLES["selection"].values()
+    selections = {"heterophily": "one recipe", "validation-loss": "one recipe", "argmax": "another"}
+    results.add("autoheg", "planted seed=0", {"settings": {"trials": 2}, "selections": selections})
+    results.add("autoheg", heterophily.key("planted"), {"settings": heterophily.settings, "test": 80})
+    settings = {"trials": 2, "recheck": "0", "selection": "validation-loss"}
+    assert autoheg.measure(None, "planted", loss, 1) == {"settings": settings, "test": 80}
+    assert autoheg._of_same_selection(None, "planted", argmax, 1) is None
