@@ -77,6 +77,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {})
     assert list(tmp_path.rglob("predictions.csv"))
+    if page == "docs/serving.md":
+        assert "ACC-00017" in (tmp_path / "why.html").read_text(encoding="utf-8")
 
 
 class Terminal:

@@ -274,7 +274,7 @@ def test_no_sum_goes_on_without_a_site_of_its_group(tmp_path, monkeypatch):
         return reply
 
     lines.meddle = leave_after_a_round
-    with pytest.raises(InputError, match=r"needs every site of its group, and these cannot go on: .*site d"):
+    with pytest.raises(InputError, match="needs every site of its group, and these cannot go on: site d"):
         across(lines, minimum=3, timeout=BRIEF, secure=True)
     without_d = lines_to(THREE, tmp_path, "second")
     with pytest.raises(InputError, match="site a: its data or its folder"):
