@@ -10,8 +10,9 @@ import argparse
 import json
 import random
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ _PAPERS_WAY = {"direction": "as-given", "hop_limit": None}
 _SAME_FEATURES = {"scaling": "unit-sum"}  # as the searches read them, so a fixed network may not tune this
 _SECONDS = 120  # for a search with our defaults
 _RUNS = Path("runs/benchmarks/autoheg")
+_COLLAPSED = 2 / 3  # of a trial's validation accuracy, under which a retraining has failed
 _SAMPLED, _SAMPLED_ON = 20, 3  # architectures from each space, and the splits that each trains on
 
 
@@ -94,18 +96,40 @@ TABLES = {
 }
 
 
-def _summary(scores: list[dict]) -> dict:
+def _summary(runs: list[dict]) -> dict:
     found = {}
     for part in ("validation", "test"):
-        percent = [round(100 * score[part]["accuracy"], 2) for score in scores]
+        percent = [round(100 * run["scores"][part]["accuracy"], 2) for run in runs]
         spread = {"mean": round(statistics.mean(percent), 2), "deviation": round(statistics.pstdev(percent), 2)}
         found[part] = spread | {"splits": percent}
     return found
 
 
-def _retrained(graph: Graph, recipe: dict, splits: int, jobs: int) -> list[dict]:
-    models = (NodeClassifier(architecture=recipe, metric="accuracy", seed=k, jobs=jobs) for k in range(splits))
-    return [model.fit(graph, split).result_["scores"] for split, model in enumerate(models)]
+def _retrained(graph: Graph, recipe: dict, splits: int, jobs: int) -> Iterator[dict]:
+    for split in range(splits):
+        model = NodeClassifier(architecture=recipe, metric="accuracy", seed=split, jobs=jobs)
+        yield model.fit(graph, split).result_
+
+
+def reliably_retrained(graph: Graph, trials: list[dict], jobs: int) -> dict:
+    """Return the cell of a fixed network's best trial that never collapses when it is trained again.
+
+    Tuning judges a trial on one seed, and a high learning rate may suit only some seeds.
+    """
+    ranked = sorted((trial for trial in trials if trial["standing"]), key=itemgetter("standing"), reverse=True)
+    for passed_over, trial in enumerate(ranked):
+        recipe, runs = {part: trial[part] for part in ("architecture", "training")}, []
+        for run in _retrained(graph, recipe, 10, jobs):
+            if run["scores"]["validation"]["accuracy"] < _COLLAPSED * trial["standing"][0]:
+                break
+            runs.append(run)
+        else:
+            return _cell(recipe, runs) | {"passed_over": passed_over}
+    raise RuntimeError("Every trial collapses when it is trained again.")
+
+
+def _cell(recipe: dict, runs: list[dict]) -> dict:
+    return {"architecture": runs[0]["architecture"], **_summary(runs), "recipe": recipe}
 
 
 def sampled(graph: Graph, space: str, jobs: int) -> dict:
@@ -119,7 +143,7 @@ def sampled(graph: Graph, space: str, jobs: int) -> dict:
         chosen = {place: chance.choice(names) for place, names in options.items()}
         chosen[f"skip_{chance.randint(1, settings.searched_layers)}"] = "skip"
         recipe = Recipe(fill_in(settings.template(), chosen), replace(settings.training, patience=50))
-        means.append(_summary(_retrained(graph, to_json(recipe), _SAMPLED_ON, jobs))["test"]["mean"])
+        means.append(_summary([*_retrained(graph, to_json(recipe), _SAMPLED_ON, jobs)])["test"]["mean"])
     return {"protocol": f"splits 0 to {_SAMPLED_ON - 1}", "seed": 0, "operators": settings.operators, "test": means}
 
 
@@ -200,7 +224,7 @@ def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
     result = {"protocol": row.settings.get("protocol", "search-once"), "seed": 0, "jobs": jobs}
     if result["protocol"] == "per-split":
         searches = [_searched(graph, name, row, split, jobs) for split in range(10)]
-        return result | {"settings": searches[0][1], **_summary([found.result_["scores"] for found, _ in searches])}
+        return result | {"settings": searches[0][1], **_summary([found.result_ for found, _ in searches])}
     if row.changes == _AUTO_HEG.changes:
         found, settings, result["selections"] = _auto_heg(graph, name, jobs)
     elif row.changes in (x.changes for x in TABLES["selection"].values()):
@@ -209,12 +233,11 @@ def measure(graph: Graph, name: str, row: Row, jobs: int) -> dict:
         found, settings = _selected(graph, name, row, jobs)
     else:
         found, settings = _searched(graph, name, row, 0, jobs)
-    return result | {
-        "settings": settings,
-        "architecture": found.result_["architecture"],
-        **_summary(_retrained(graph, found.architecture_, 10, jobs)),
-        "recipe": found.architecture_,
-    }
+    result["settings"] = settings
+    if row.settings.get("method") in NETWORKS:
+        search = json.loads((_RUNS / row.key(name) / "0" / "search.json").read_text())
+        return result | reliably_retrained(graph, search["trials"], jobs)
+    return result | _cell(found.architecture_, [*_retrained(graph, found.architecture_, 10, jobs)])
 
 
 def main() -> None:

@@ -32,3 +32,18 @@ def test_criteria_share_a_cell_only_if_they_select_the_same_recipe(tmp_path, mon
     settings = {"trials": 2, "recheck": "0", "selection": "validation-loss"}
     assert autoheg.measure(None, "planted", loss, 1) == {"settings": settings, "test": 80}
     assert autoheg._of_same_selection(None, "planted", argmax, 1) is None
+
+
+def test_a_fixed_networks_best_trial_gives_way_if_it_collapses_when_trained_again(monkeypatch):
+    accuracies = {0.05: [0.9, 0.3], 0.02: [0.7] * 10, 0.01: [0.8] * 10}  # on validation, by learning rate
+
+    def retrained(graph, recipe, splits, jobs):
+        for accuracy in accuracies[recipe["training"]["learning_rate"]]:
+            yield {"architecture": "sage", "scores": {"validation": {"accuracy": accuracy}, "test": {"accuracy": 0.1}}}
+
+    monkeypatch.setattr(autoheg, "_retrained", retrained)
+    standings = {0.01: [0.8, -0.5], 0.1: None, 0.05: [0.9, -0.4], 0.02: [0.85, -0.6]}
+    trials = [{"architecture": {}, "training": {"learning_rate": k}, "standing": x} for k, x in standings.items()]
+    cell = autoheg.reliably_retrained(None, trials, jobs=1)
+    assert (cell["recipe"]["training"], cell["passed_over"]) == ({"learning_rate": 0.02}, 1)
+    assert cell["validation"]["splits"] == [70.0] * 10
