@@ -376,12 +376,14 @@ def test_a_release_whose_error_or_length_would_tell_of_the_nodes_is_refused(afte
         reading("amount", blocks.Vectors([0.0], [1.0])),
         # These could ask for any amount of memory for each node.
         reading("remark", blocks.Vectors([0.0] * 5000, [1.0] * 5000)),
+        reading("Amount_", encoder.columns["amount"]),
         replace(model, features=model.features[:1] * len(model.features)),
         replace(model, features=tuple(range(600)), basis=torch.zeros(600, len(model.weights) - 1)),
         replace(model, basis=torch.zeros(len(model.features), 999), weights=torch.zeros(1000, model.weights.shape[1])),
         replace(model, names=tuple(map(str, range(2000))), weights=torch.zeros(len(model.weights), 2001)),
     ]
-    assert [answer(messages.Release("gradient", 1e6, x)) for x in unsound] == [refused] * len(unsound)
+    for multiplier in (1e6, 1):  # the budget has no room for the second, so only the request can be its reason
+        assert [answer(messages.Release("gradient", multiplier, x)) for x in unsound] == [refused] * len(unsound)
     assert answer(messages.Release("numbers", 1e6, model)) == refused
     assert answer(replace(sent[messages.Conclude], model=replace(model, task="regression"))) == refused
     monkeypatch.setattr(Statistics, "of", None)  # with the budget spent, nothing is computed
@@ -451,7 +453,28 @@ def test_a_class_that_the_sites_spell_differently_is_noted():
     tables = [table(300, draw) for draw in range(3)]
     tables[0]["label"] = tables[0]["label"].replace("high", "High")
     notes = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8).fit([*map(graph_of, tables)]).result_["notes"]
-    assert any(note.startswith("Site 1 ") and '"High"' in note and '"high"' in note for note in notes)
+    assert sum('count as different: "High", "high". If' in note for note in notes) == 1
+
+
+def with_vectors(nodes, width, **options):
+    """Three sites, of which the last leaves the column of vectors blank."""
+    vectors = [json.dumps(row) for row in np.random.default_rng(0).normal(size=(nodes, width)).round(2).tolist()]
+    tables = [table(nodes, draw).assign(vector=vectors if draw < 2 else None) for draw in range(3)]
+    edges = [pd.DataFrame({"source": x["id"], "target": x["id"].to_numpy()[::-1]}) for x in tables]
+    return [Graph.from_tables(*pair, options=TableOptions(**options)) for pair in zip(tables, edges, strict=True)]
+
+
+@pytest.mark.usefixtures("seeded_noise")
+def test_a_site_may_leave_a_column_of_vectors_blank_though_its_kind_is_set():
+    sites = with_vectors(500, 8, kinds={"vector": "embedding"})
+    result = FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8).fit(sites).result_
+    assert result["scores"]["test"]["accuracy"] > 0.7
+
+
+def test_a_blank_column_of_long_vectors_is_refused_before_any_site_pays(monkeypatch):
+    monkeypatch.setattr(Ledger, "spend", None)
+    with pytest.raises(InputError, match='site 3 leaves the column "vector" blank'):
+        FederatedClassifier(jobs=1, settings=ONLY_SHARED, epsilon=8).fit(with_vectors(30, 4_100))
 
 
 def test_a_site_builds_its_model_only_when_it_has_left_and_goes_on_alone_after_a_kill(tmp_path, monkeypatch):

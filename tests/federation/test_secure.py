@@ -1,7 +1,6 @@
 """Whole runs under secure aggregation, in one process and with sites that die, restart and refuse."""
 
 import json
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +16,6 @@ from graphwright.cli.federation_summary import federated, joined
 from graphwright.features.summed_columns import key_of
 from graphwright.federation import coordinator, messages, remote
 from graphwright.federation.channel import InProcessChannel
-from graphwright.federation.secure import descriptions
 from graphwright.federation.secure.channel import SecureChannel
 from graphwright.federation.secure.summing import Summing
 from graphwright.federation.site import Site
@@ -138,11 +136,39 @@ def test_a_column_that_few_sites_fill_is_in_no_sum(monkeypatch, kinds):
     assert 'own models read them: "two".' in model.result_["notes"][0]
 
 
-def test_an_edge_type_that_few_sites_have_gets_no_weights():
-    site = messages.Measurements(9, 1.0, 1.0, 0.5, True, False, ("pays",))
-    sites = [site, *[replace(site, relations=("pays", "owns"))] * 2]
-    totals = sum((Counter(descriptions.of_measurements(x, 10)) for x in sites), Counter())
-    assert descriptions.measurements_from(totals, 3).relations == ("pays",)
+def with_edge_types(seed, types, is_labelled=True):
+    nodes, edges = payment_network(60, seed)
+    edges = edges[["source", "target"]].assign(type=np.resize(types, len(edges)))
+    return Graph.from_tables(nodes if is_labelled else nodes.assign(label=None), edges)
+
+
+@pytest.mark.parametrize(
+    ("holders", "unlabelled", "group_size", "is_weighed"),
+    [
+        ({0, 1, 2}, (), None, True),
+        ({0, 1}, (), None, False),
+        ({0, 4, 5}, (4, 5), None, False),
+        ({0, 2, 4, 1}, (), 3, False),  # the groups are the even sites and the odd ones
+    ],
+)
+def test_an_edge_type_gets_weights_only_if_three_sites_of_every_group_train_on_it(
+    monkeypatch, holders, unlabelled, group_size, is_weighed
+):
+    def stop(rounds, meta_features, *rest):
+        raise Killed(set(meta_features.relations))
+
+    monkeypatch.setattr(coordinator, "search_portfolio", stop)
+    types = [["pays", "owns", *["rare"] * (k in holders)] for k in range(6)]
+    sites = [with_edge_types(k, types[k], k not in unlabelled) for k in range(6)]
+    with pytest.raises(Killed) as stopped:
+        estimator(SEARCH | {"baselines": "none", "group_size": group_size}, secure=True).fit(sites)
+    assert stopped.value.args[0] == {"pays", "owns", *["rare"] * is_weighed}
+
+
+def test_a_class_that_the_sites_spell_differently_is_noted():
+    sites = [replace(GRAPHS[name], classes=(first, "b", "c", "d")) for name, first in zip("abc", "Aaa", strict=True)]
+    notes = estimator({"iterations": 0}, secure=True).fit(sites, 0).result_["notes"]
+    assert sum('count as different: "A", "a". If' in note for note in notes) == 1
 
 
 @pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
@@ -179,9 +205,11 @@ def test_timed_tables_share_aggregates():
     assert result["scores"]["test"]["accuracy"] > 0.75  # the accounts' own columns say nothing
 
 
-def test_the_aggregates_of_a_single_site_are_not_offered(monkeypatch):
+@pytest.mark.parametrize("unlabelled", [(), (3, 4)])
+def test_the_aggregates_of_a_single_site_with_labels_are_not_offered(monkeypatch, unlabelled):
     monkeypatch.setattr("graphwright.federation.secure.descriptions.of_offer", None)
     sites = [linked_sites.with_edge_columns(0), linked_sites.plain(1), linked_sites.plain(2)]
+    sites += [replace(x, labels=np.full(x.n_nodes, -1)) for x in map(linked_sites.with_edge_columns, unlabelled)]
     assert "no aggregate in common" in estimator({"iterations": 0}, secure=True).fit(sites).result_["notes"][0]
 
 

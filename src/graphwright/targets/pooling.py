@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -190,6 +190,14 @@ def totals_by_name(sites: Sequence[LabelSummary], noun: str) -> dict[str, int]:
                 f"the sites spell one {noun} in different ways: {quote_list(spellings)}.\nSpell it alike at all."
             )
     return {name: totals[name] for name in names}
+
+
+def notes_on_spelling(names: Iterable[str]) -> list[str]:
+    """Warn of names that look alike, where sums hide whether one site has both or two sites spell one differently."""
+    if not (groups := lookalikes(natural_order(set(names)))):
+        return []
+    listed = quote_list((name for group in groups for name in group), 20)
+    return [f"These labels count as different: {listed}. If some mean the same, spell them alike at all sites."]
 
 
 def skew_of_counts(sites: Sequence[Mapping[str, int]], names: Sequence[str]) -> float:

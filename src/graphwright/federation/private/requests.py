@@ -1,7 +1,10 @@
 """Which releases a site computes. Whether one is refused, and how long it is, must not depend on the site's nodes."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from graphwright.base.errors import InputError
+from graphwright.base.wording import quoted
 from graphwright.features import blocks
 from graphwright.features.agreement import LEVEL_BUCKETS, TERM_BUCKETS, Summary
 from graphwright.features.columns import EMPTY
@@ -31,6 +34,18 @@ def n_values(request: Release) -> int:
         case "gradient":
             return 0 if model.weights is None else model.weights.numel()
     return {"size": 1, "names": 0, "numbers": BINS}[request.statistic]
+
+
+def check_blank_vectors(encoder: Encoder, outlines: Sequence[Outline]) -> None:
+    """Refuse columns for which a site would refuse every release, before the others have paid for one."""
+    widths = {name_key(name): x.width for name, x in encoder.columns.items() if isinstance(x, blocks.Vectors)}
+    for site, outline in enumerate(outlines, 1):
+        for column in outline.columns.get("columns", ()):
+            if _is_blank_vector(column) and widths.get(name_key(column["name"]), 0) > _WIDEST_BLANK:
+                raise InputError(
+                    f"site {site} leaves the column {quoted(column['name'])} blank, which --epsilon allows only for "
+                    f"vectors of up to {_WIDEST_BLANK:,} numbers.\nFill it there, or remove it at all sites."
+                )
 
 
 def is_sound(request: Release, outline: Outline) -> bool:
@@ -70,6 +85,8 @@ def _reads_as_they_are(encoder: Encoder, outline: Summary) -> bool:
         width = outline["matrix"]["width"]
         return not encoder.columns and (encoder.matrix == blocks.Unscaled(width) or _scales(encoder.matrix, width))
     own = {name_key(column["name"]): column for column in outline["columns"]}
+    if len(set(map(name_key, encoder.columns))) < len(encoder.columns):  # one column, under many spellings
+        return False
     return not encoder.matrix and all(_may_read(x, own.get(name_key(name))) for name, x in encoder.columns.items())
 
 
@@ -77,9 +94,14 @@ def _may_read(block: Any, column: Summary | None) -> bool:
     if column is None:
         return False
     if isinstance(block, blocks.Vectors):
-        width = {"embedding": column["width"], EMPTY: min(block.width, _WIDEST_BLANK)}.get(column["kind"])
-        return _scales(block, width)
+        if _is_blank_vector(column):
+            return _scales(block, min(block.width, _WIDEST_BLANK))
+        return column["kind"] == "embedding" and _scales(block, column["width"])
     return block in _HASHED or (type(block) in _READS and column["kind"] in (*_READS[type(block)], EMPTY))
+
+
+def _is_blank_vector(column: Summary) -> bool:
+    return column["kind"] in ("embedding", EMPTY) and not column["width"]
 
 
 def _scales(block: Any, width: int | None) -> bool:

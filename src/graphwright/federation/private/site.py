@@ -9,7 +9,6 @@ import numpy as np
 import scipy.special
 
 from graphwright.base.errors import InputError
-from graphwright.base.wording import quote_list
 from graphwright.federation import messages
 from graphwright.federation.private.adapting import network_for
 from graphwright.federation.private.ledger import Charge, Ledger
@@ -22,9 +21,8 @@ from graphwright.federation.secure.site import outline_of
 from graphwright.federation.secure.summands import Summand
 from graphwright.federation.site import Site
 from graphwright.graph.example_splits import with_some_validation
-from graphwright.graph.labels import lookalikes
 from graphwright.targets.agreement import SCORERS
-from graphwright.targets.pooling import LabelSummary
+from graphwright.targets.pooling import LabelSummary, notes_on_spelling
 from graphwright.targets.transform import Moments
 
 _SEARCH_SHARE = 0.8  # of a site's time, if a refit follows
@@ -114,6 +112,7 @@ class PrivateSite:
     def _agreement(self, request: messages.Conclude) -> messages.Agree | None:
         """Return the site's own target and metric, with the others' classes, or None if there is nothing to learn."""
         model, data = request.model, self._site.data
+        notes = self._site.context.notes  # in one process, those of all sites
         scorers = SCORERS[model.task]
         own = scorers.summarise(data.example_graph, self._site.split)
         if model.task == "regression":
@@ -125,9 +124,7 @@ class PrivateSite:
             shares = zip(model.names, model.shares, strict=True)
             others = {name: 1 if own.nodes else math.ceil(share * size) for name, share in shares}
             summary = LabelSummary(model.task, size, others | own.counts)
-            for spellings in lookalikes(summary.counts):
-                if not own.counts.keys() >= set(spellings):
-                    self._note(f"has these as different names, as the sites spell them so: {quote_list(spellings)}")
+            notes += [note for note in notes_on_spelling(summary.counts) if note not in notes]
         try:
             scorer = scorers.agree([summary], None)
         except InputError:
@@ -135,11 +132,9 @@ class PrivateSite:
         try:
             scorer = scorers.agree([summary], request.metric)
         except InputError:
-            self._note(f"is scored by {scorer.metric.name}, as {request.metric} does not suit its labels")
+            reason = f"{request.metric} does not suit its labels"
+            notes.append(f"Site {self._site.name} is scored by {scorer.metric.name}, as {reason}.")
         return messages.Agree(model.encoder, scorer.terms, scorer.metric.name, data.own_form)
-
-    def _note(self, text: str) -> None:
-        self._site.context.notes.append(f"Site {self._site.name} {text}.")
 
 
 def _common_names(statistics: Statistics, request: messages.Release) -> dict[str, float]:

@@ -23,7 +23,7 @@ from graphwright.federation.private.features import check_reads_columns, wide_sc
 from graphwright.federation.private.histograms import BINS, sample_of
 from graphwright.federation.private.ledger import Charge
 from graphwright.federation.private.noise import GRID
-from graphwright.federation.private.requests import MOST_NAMES, n_values
+from graphwright.federation.private.requests import MOST_NAMES, check_blank_vectors, n_values
 from graphwright.federation.private.statistics import DATE_ORIGIN, n_histograms, n_outputs
 from graphwright.federation.secure.channel import task_of
 from graphwright.federation.secure.summing import Summing, invalid_sum
@@ -67,6 +67,7 @@ class PrivateTraining:
         check_kinds([site.columns for site in summing.outlines])
         self.encoder = _with_flags(unscaled_encoder([site.columns for site in summing.outlines]))
         check_reads_columns(self.encoder)
+        check_blank_vectors(self.encoder, summing.outlines)
         self.model = SharedModel(task_of(summing), self.encoder.to_json())
         self._size, self._left = 0.0, 1.0
 

@@ -17,7 +17,7 @@ from graphwright.federation.secure.summands import Total
 from graphwright.federation.secure.summing import Summing, invalid_sum
 from graphwright.tables.options import TaskName
 from graphwright.targets.agreement import common_task, scorer_of
-from graphwright.targets.pooling import LabelSummary
+from graphwright.targets.pooling import LabelSummary, notes_on_spelling
 
 _BY_NAME = messages.Describe | messages.Survey | messages.Agree
 _BY_POSITION = messages.Train | messages.TrainMany | messages.Weigh | messages.Adapt | messages.Decide | messages.Score
@@ -36,9 +36,15 @@ def _thinly_filled(summing: Summing) -> dict[str, str]:
     thin: dict[str, str] = {}
     for group in summing.groups:
         columns = {site: filled(summing.outlines[site].columns) for site in group}
-        labelled = Counter(key for site in group if summing.labelled[site] for key in columns[site])
-        thin |= {key: name for own in columns.values() for key, name in own.items() if labelled[key] < FEWEST}
+        holders = Counter(key for site in group if summing.trains[site] for key in columns[site])
+        thin |= {key: name for own in columns.values() for key, name in own.items() if holders[key] < FEWEST}
     return thin
+
+
+def _with_common_relations(groups: Sequence[messages.Measurements | None]) -> list[messages.Measurements | None]:
+    """All groups train one network, so an edge type gets weights only if enough sites of each group have it."""
+    common = set.intersection(*(set(group.relations if group else ()) for group in groups))
+    return [group and replace(group, relations=tuple(x for x in group.relations if x in common)) for group in groups]
 
 
 class SecureChannel(Channel):
@@ -77,6 +83,9 @@ class SecureChannel(Channel):
         replies = [self._reply(k, *pair) for k, pair in enumerate(zip(each, totals, strict=True))]
         if isinstance(first, messages.Describe):
             self._described = replies
+            self.notes += notes_on_spelling(name for group in replies for name in group.classes)
+        if isinstance(first, messages.Agree):
+            return _with_common_relations(replies)
         if isinstance(first, messages.Train | messages.TrainMany):
             away = [site for group, x in zip(self._summing.groups, totals, strict=True) if not x for site in group]
             for job in first.rounds if isinstance(first, messages.TrainMany) else [first]:
@@ -86,8 +95,9 @@ class SecureChannel(Channel):
     @property
     def _has_few_tables(self) -> bool:
         """Whether the aggregates that a group offers would be known to be those of one or two of its sites."""
-        outlines = self._summing.outlines
-        return any(sum(outlines[site].form is not None for site in group) < FEWEST for group in self._summing.groups)
+        outlines, trains = self._summing.outlines, self._summing.trains
+        holders = (sum(trains[k] and outlines[k].form is not None for k in group) for group in self._summing.groups)
+        return min(holders) < FEWEST
 
     def _reply(self, group: int, request: messages.Request, total: Total | None) -> Any:
         if total is None:

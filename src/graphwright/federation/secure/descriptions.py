@@ -111,7 +111,7 @@ def of_measurements(site: messages.Measurements, training_nodes: int) -> dict[st
         "labels": training_nodes,
         "undirected": int(linked and not site.directed),
         "unweighted": int(linked and not site.weighted),
-        **_prefixed("relation ", dict.fromkeys(site.relations, 1)),
+        **_prefixed("relation ", dict.fromkeys(site.relations if training_nodes else (), 1)),
     }
 
 

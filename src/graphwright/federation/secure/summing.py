@@ -32,6 +32,7 @@ class Summing:
     Attributes:
         outlines: What each site tells in the clear.
         labelled: Whether each site says that it has training or validation labels.
+        trains: Whether it says that it has training labels, and so a part in a gradient.
         groups: The sites' positions in each.
     """
 
@@ -42,6 +43,7 @@ class Summing:
         self.outlines: list[messages.Outline] = channel.exchange(messages.Describe(seed))
         keys = channel.exchange(messages.NewKey())
         self.labelled = [bool({"train", "validation"} & set(key.parts)) for key in keys]
+        self.trains = ["train" in key.parts for key in keys]
         self.groups = groups_of(keys, group_size)
         self._pass_on(keys)
         channel.groups = self.groups
