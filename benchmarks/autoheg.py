@@ -83,7 +83,7 @@ TABLES = {
     "shrinking": {
         "With shrinking": Row("recheck=0", WEBKB),
         "Without": Row("recheck=0 shrink_rounds=0 final_epochs=1600", WEBKB),
-        "The released program's nine": Row("recheck=0 operators=heterophilic,sage,sage_sum shrink_rounds=0", ["texas"]),
+        "The released program's nine": Row("recheck=0 operators=heterophilic,sage,sage_sum shrink_rounds=0", WEBKB),
     },
     "spaces": {
         name.capitalize(): Row(f"space={name}", WEBKB) for name in ("all", "homophilic", "heterophilic", "mixed")
