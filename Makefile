@@ -15,7 +15,8 @@ QUICK := base graph models report runtime targets training test_api.py test_surf
 # With those, the tests that call the libraries which the demo does not.
 RELEASE := $(QUICK) federation/test_masks.py federation/test_private.py \
 	features/test_sentences.py online/test_server.py readers/test_formats.py readers/test_objects.py \
-	search/test_tuning.py::test_the_papers_tuning_keeps_the_architecture search/controllers/test_served_model.py \
+	search/test_tuning.py::test_the_papers_tuning_keeps_the_architecture \
+	search/test_tuning.py::test_tpe_homes_in_on_the_best_point search/controllers/test_served_model.py \
 	search/executors/test_cluster.py::test_numbers_and_sets_give_the_same_model_on_a_cluster
 
 .PHONY: demo demo-sites test test-quick test-network lint docs figures release-check
