@@ -43,7 +43,7 @@ class Asker:
         """Return a new controller. An LLM's replies go into the checkpoint, and come from there after a resume."""
 
         def save(_: object) -> None:
-            context.checkpoint.put("transcript", list(controller.transcript))
+            context.checkpoint.put("transcript", list(transcript))
 
         controller = make_controller(
             self.controller,
@@ -57,6 +57,8 @@ class Asker:
             replay=context.checkpoint.get("transcript") or (),
             on_exchange=save,
         )
+        # If `save` held the controller, that cycle would keep a local model's weights in memory after the run.
+        transcript = controller.transcript
         return controller
 
 

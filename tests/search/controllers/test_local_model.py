@@ -1,16 +1,21 @@
+import gc
 import os
 import sys
+import weakref
 from collections import Counter
 
 import pytest
 import torch
+from builders import QUICK_FEDERATION, small_graph
 from search.controllers import toy
 
+from graphwright import FederatedClassifier, NodeClassifier
 from graphwright.base.errors import InputError
 from graphwright.search.controllers import FALLBACK, DesignSpace, connect
 from graphwright.search.controllers.base import never
 from graphwright.search.controllers.constrained import END
 from graphwright.search.controllers.decoders import TREE_MODELS, Reading, TreeDecoder, make_decoder
+from graphwright.search.controllers.local_model import LocalModel
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +42,8 @@ def untrained(transformers, model_type, sliding_window=None):
 
 
 @pytest.fixture(scope="module")
-def model(transformers, tmp_path_factory):
-    """An untrained model with one token per byte, loaded from a folder."""
+def folder(transformers, tmp_path_factory):
+    """An untrained model with one token per byte."""
     from tokenizers import Tokenizer, models, pre_tokenizers
 
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
@@ -47,7 +52,35 @@ def model(transformers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
     untrained(transformers, "llama").save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(folder):
     return connect(f"hf:{folder}", seed=0)
+
+
+@pytest.mark.parametrize("federated", [False, True])
+def test_the_models_weights_are_freed_when_a_fit_ends(folder, federated, monkeypatch):
+    """The garbage collector may come too late for the next fit, which loads them again."""
+    weights, build = [], LocalModel.__init__
+
+    def watched(self, name, network, *arguments, **options):
+        weights.extend(map(weakref.ref, network.parameters()))
+        build(self, name, network, *arguments, **options)
+
+    monkeypatch.setattr(LocalModel, "__init__", watched)
+    graph, settings = small_graph(), {"iterations": 1, "candidates": 2}
+    if federated:
+        fitted = FederatedClassifier(llm=f"hf:{folder}", clients=2, jobs=1, settings=QUICK_FEDERATION | settings)
+    else:
+        fitted = NodeClassifier("llm", llm=f"hf:{folder}", jobs=1, settings=settings | {"epochs": 2, "trials": 0})
+    gc.disable()
+    try:
+        fitted.fit(graph)
+        assert weights and not any(weight() is not None for weight in weights)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(
