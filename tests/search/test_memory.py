@@ -1,3 +1,5 @@
+import gc
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 from builders import QUICK, QUICK_FEDERATION, small_graph
 
 from graphwright import FederatedClassifier, InputError, NodeClassifier
-from graphwright.base.memory import rounded_up
+from graphwright.base.memory import check_room, memory_limited, rounded_up
 from graphwright.base.records import from_json
 from graphwright.search import memory
 from graphwright.search.options import Options
@@ -37,6 +39,35 @@ def test_a_job_that_cannot_fit_is_refused_with_its_estimate(tmp_path):
     with pytest.raises(InputError, match=r"needs about \d+\.\d GiB.*limit is 0\.1 GiB.*\n.*--memory-limit"):
         NodeClassifier(memory_limit=0.1).fit(small_graph(), out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture
+def garbage(monkeypatch):
+    """Count 9 GiB as in use until the garbage collector frees a cycle, as it does an earlier run's."""
+    gc.disable()
+    cycle = [np.zeros(1)]
+    cycle.append(cycle)
+    array = weakref.ref(cycle[0])
+    del cycle
+    monkeypatch.setattr(
+        "psutil.Process.memory_info", lambda self: SimpleNamespace(rss=9 * 2**30 * (array() is not None))
+    )
+    yield array
+    gc.enable()
+
+
+def test_an_earlier_runs_garbage_does_not_refuse_a_step(garbage):
+    with memory_limited(10 * 2**30):
+        check_room(2**20, "a small step")
+        assert garbage() is not None  # there is room, so no time goes on collecting
+        check_room(2 * 2**30, "a large step")
+    assert garbage() is None
+
+
+@pytest.mark.parametrize("limit", [4, 12])
+def test_an_earlier_runs_garbage_takes_no_memory_from_a_fit(garbage, limit):
+    NodeClassifier("sage", jobs=1, memory_limit=limit, settings={"epochs": 2}).fit(small_graph())
+    assert garbage() is None
 
 
 def test_a_need_is_rounded_up_to_a_limit_that_is_enough():

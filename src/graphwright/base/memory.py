@@ -1,5 +1,6 @@
 """The memory limit while a graph is loaded and encoded: each large step asks for room before it starts."""
 
+import gc
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,14 @@ _limit: ContextVar[float | None] = ContextVar("memory limit", default=math.inf) 
 
 def allowed_bytes(limit: float | None) -> float:
     return limit or _USABLE * usable_memory()
+
+
+def bytes_in_use(collect_above: float) -> int:
+    """Return the process's memory. An earlier run's arrays may await the garbage collector, which is slow to call."""
+    process = psutil.Process()
+    if process.memory_info().rss > collect_above:
+        gc.collect()
+    return process.memory_info().rss
 
 
 def rounded_up(needed: float) -> str:
@@ -46,7 +55,8 @@ def is_limited() -> bool:
 def check_room(more: float, step: str, remedy: str = "work on a part of the graph") -> None:
     """Refuse a step that takes ``more`` bytes than the process holds, if that passes the limit."""
     limit = _limit.get()
-    allowed, used = allowed_bytes(limit), psutil.Process().memory_info().rss
+    allowed = allowed_bytes(limit)
+    used = bytes_in_use(collect_above=allowed - more)
     if used + more > allowed:
         raise InputError(
             f"{step} needs about {rounded_up(used + more)} GiB of memory, of which {used / GIB:.1f} is in use "
