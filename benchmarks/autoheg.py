@@ -2,8 +2,7 @@
 
 python -m benchmarks.autoheg FOLDER TABLE... [--sets NAME...] [--rows TITLE...]
 
-FOLDER holds npz/cornell_2020.npz. Finished cells are skipped unless they are marked as stale, and an unfinished
-search resumes.
+FOLDER holds npz/cornell_2020.npz. Finished cells are skipped, and an unfinished search resumes.
 """
 
 import argparse
@@ -188,8 +187,7 @@ def _auto_heg(graph: Graph, name: str, jobs: int) -> tuple[NodeClassifier, dict,
 
 
 def _finished(name: str, row: Row) -> dict | None:
-    cell = results.read("autoheg").get(row.key(name))
-    return None if cell is None or cell.get("stale") else cell
+    return results.read("autoheg").get(row.key(name))
 
 
 def _selections(graph: Graph, name: str, jobs: int) -> tuple[dict, dict]:

@@ -10,7 +10,7 @@ from benchmarks.tables.markdown import NOT_RUN, spread, table
 
 
 def _accuracy(found: dict) -> str:
-    return spread(found["test"]["splits"]) + " †" * found.get("stale", False)
+    return spread(found["test"]["splits"])
 
 
 def _grid(planned: dict[str, Row], sets: Sequence[str], cell: Callable[[dict], object] = _accuracy) -> str:
