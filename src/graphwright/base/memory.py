@@ -21,12 +21,14 @@ def allowed_bytes(limit: float | None) -> float:
     return limit or _USABLE * usable_memory()
 
 
-def bytes_in_use(collect_above: float) -> int:
-    """Return the process's memory. An earlier run's arrays may await the garbage collector, which is slow to call."""
-    process = psutil.Process()
-    if process.memory_info().rss > collect_above:
+def bytes_in_use() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def collect_garbage(above: float) -> None:
+    """Free what an earlier run left in reference cycles. That is slow, so it waits for this many bytes in use."""
+    if bytes_in_use() > above:
         gc.collect()
-    return process.memory_info().rss
 
 
 def rounded_up(needed: float) -> str:
@@ -56,7 +58,8 @@ def check_room(more: float, step: str, remedy: str = "work on a part of the grap
     """Refuse a step that takes ``more`` bytes than the process holds, if that passes the limit."""
     limit = _limit.get()
     allowed = allowed_bytes(limit)
-    used = bytes_in_use(collect_above=allowed - more)
+    collect_garbage(above=allowed - more)
+    used = bytes_in_use()
     if used + more > allowed:
         raise InputError(
             f"{step} needs about {rounded_up(used + more)} GiB of memory, of which {used / GIB:.1f} is in use "

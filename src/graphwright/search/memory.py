@@ -7,7 +7,7 @@ import pyarrow
 from pydantic import BeforeValidator, ByteSize, Field
 
 from graphwright.base.errors import InputError
-from graphwright.base.memory import GIB, allowed_bytes, bytes_in_use, how_to_allow_more, rounded_up
+from graphwright.base.memory import GIB, allowed_bytes, bytes_in_use, collect_garbage, how_to_allow_more, rounded_up
 from graphwright.nn.architecture import Architecture, Layer, ModelConfig
 from graphwright.nn.costs import Shape, adjacency_bytes, least_bytes, prediction_bytes, training_bytes
 from graphwright.nn.views import FAN_OUT
@@ -44,14 +44,15 @@ class MemoryBudget:
         """Return what is free, or refuse a job that needs more even in mini-batches."""
         shape = shape._replace(plain=False)  # a GPU's rows are not in this memory
         allowed = allowed_bytes(limit)
-        pyarrow.default_memory_pool().release_unused()  # the columns of a graph that is no longer held
         working = max(max(prediction_bytes(x, shape), training * training_bytes(x, _sampled(shape))) for x in configs)
         adjacency = max(adjacency_bytes(x, shape) for x in configs)
         predictions = 40 * shape.examples * shape.outputs  # three tables of doubles, and predictions.csv
         job = adjacency + working + predictions
         room = allowed - _SLACK - job
         # Training is planned by what is free, so garbage matters to it well before a refusal.
-        used = bytes_in_use(collect_above=room / 4 if training else room) + _SLACK
+        collect_garbage(above=room / 4 if training else room)
+        pyarrow.default_memory_pool().release_unused()  # the columns of a graph that is no longer held
+        used = bytes_in_use() + _SLACK
         if (needed := used + job) > allowed:
             raise InputError(
                 f"this job needs about {rounded_up(needed)} GiB of memory, of which the loaded graph and the libraries "
