@@ -79,11 +79,13 @@ def test_wide_tuning_is_repeatable_and_blind_to_test_labels():
 
 def test_tpe_homes_in_on_the_best_point():
     """A single seed may settle on the wrong kind, and which seed does depends on Optuna's version."""
-    space, gains = Space({"rate": Range(1e-4, 1.0), "kind": Choice(("a", "b", "c"))}), []
+    space, gains, bests = Space({"rate": Range(1e-4, 1.0), "kind": Choice(("a", "b", "c"))}), [], []
     for seed in range(5):
         points, results, chance = [], [], random.Random(seed)
         for _ in range(45):
             points.append(tpe.suggest(space, points, results, chance))
             results.append((points[-1]["kind"] == "b") - abs(np.log10(points[-1]["rate"]) + 3))
         gains.append(np.mean(results[-15:]) - np.mean(results[:10]))
+        bests.append(max(results))
     assert np.median(gains) > 0.8  # random points gain nothing
+    assert np.median(bests) > 0.85

@@ -42,7 +42,7 @@ def untrained(transformers, model_type, sliding_window=None):
 
 
 @pytest.fixture(scope="module")
-def folder(transformers, tmp_path_factory):
+def model_folder(transformers, tmp_path_factory):
     """An untrained model with one token per byte."""
     from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -56,12 +56,12 @@ def folder(transformers, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def model(folder):
-    return connect(f"hf:{folder}", seed=0)
+def model(model_folder):
+    return connect(f"hf:{model_folder}", seed=0)
 
 
 @pytest.mark.parametrize("federated", [False, True])
-def test_the_models_weights_are_freed_when_a_fit_ends(folder, federated, monkeypatch):
+def test_the_models_weights_are_freed_when_a_fit_ends(model_folder, federated, monkeypatch):
     """The garbage collector may come too late for the next fit, which loads them again."""
     weights, build = [], LocalModel.__init__
 
@@ -70,11 +70,11 @@ def test_the_models_weights_are_freed_when_a_fit_ends(folder, federated, monkeyp
         build(self, name, network, *arguments, **options)
 
     monkeypatch.setattr(LocalModel, "__init__", watched)
-    graph, settings = small_graph(), {"iterations": 1, "candidates": 2}
+    graph, llm, settings = small_graph(), f"hf:{model_folder}", {"iterations": 1, "candidates": 2}
     if federated:
-        fitted = FederatedClassifier(llm=f"hf:{folder}", clients=2, jobs=1, settings=QUICK_FEDERATION | settings)
+        fitted = FederatedClassifier(llm=llm, clients=2, jobs=1, settings=QUICK_FEDERATION | settings)
     else:
-        fitted = NodeClassifier("llm", llm=f"hf:{folder}", jobs=1, settings=settings | {"epochs": 2, "trials": 0})
+        fitted = NodeClassifier("llm", llm=llm, jobs=1, settings=settings | {"epochs": 2, "trials": 0})
     gc.disable()
     try:
         fitted.fit(graph)
