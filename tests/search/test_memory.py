@@ -11,7 +11,9 @@ from graphwright.base.memory import check_room, memory_limited, rounded_up
 from graphwright.base.records import from_json
 from graphwright.search import memory
 from graphwright.search.options import Options
+from graphwright.search.store import TrialStore
 from graphwright.training.batching import Batching
+from graphwright.training.task import Task
 
 
 @pytest.fixture
@@ -117,6 +119,21 @@ def test_the_seed_decides_the_batches(monkeypatch):
     assert first == again and np.array_equal(likely, likely_again)
     assert len(first) == len(other) == 8  # two epochs of 60 training nodes
     assert len({frozenset(batch) for batch in first + other}) == 16
+
+
+@pytest.mark.parametrize(("method", "settings"), [("auto", {"trials": 4}), ("autoheg", QUICK)])
+def test_a_fit_frees_its_tasks_and_trials_without_the_garbage_collector(method, settings):
+    def held():
+        return sum(type(each) in (Task, TrialStore) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = held()
+        NodeClassifier(method, jobs=1, settings=settings).fit(small_graph())
+        assert held() == before
+    finally:
+        gc.enable()
 
 
 def test_a_federation_takes_mini_batches_or_is_refused(samples):

@@ -165,6 +165,7 @@ class Session:
         with cores(options.jobs), torch.enable_grad(), stop_on_ctrl_c(interrupt, partial(self.tell, _STOPPING)):
             run = work(context)
         checkpoint.write()
+        checkpoint.drop_all()  # what it watches refers back to it, and would keep the trials' weights in memory
         context.phases.end("saving")
         seconds = context.phases.with_total()
         used = seconds["total"] - seconds.get("waiting", 0.0)

@@ -95,11 +95,13 @@ class Task:
         examples = examples.take(np.concatenate([order[fold::folds] for fold in range(folds)]))
         return replace(self, train=examples, validation=examples, folds=folds).showing_labels()
 
-    @cached_property
+    @property
     def parts(self) -> list[Self]:
         """The task of each fold, whose validation examples follow one another. Without folds, the task itself."""
-        if self.folds == 1:
-            return [self]
+        return [self] if self.folds == 1 else self._fold_tasks  # a cached [self] would be a reference cycle
+
+    @cached_property
+    def _fold_tasks(self) -> list[Self]:
         positions = np.arange(len(self.train))
         return [
             replace(self.trained_on(self.train.take(np.delete(positions, held))), validation=self.train.take(held))
