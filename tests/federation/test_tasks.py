@@ -223,6 +223,7 @@ def test_a_controller_is_told_errors_without_their_unit(controller, monkeypatch)
     errors = model.leaderboard()["score"]
     assert errors.is_monotonic_increasing and all(feedback.figures.keys() == {"r2"} for feedback in told)
     assert sorted({x.score for x in told}, reverse=True) == pytest.approx(list(1 - errors / deviation))
+    assert ("predict a number for each node" in str(server.requests)) == (controller == "llm")
 
 
 def test_numbers_that_loaded_as_classes_are_read_anew_in_one_process():

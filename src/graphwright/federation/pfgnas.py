@@ -39,7 +39,8 @@ class Pfgnas:
         operators = [name for name in layers_of(settings) if name != "zero"] if warm_start else []
         first = [Proposal((uniform_design(name, settings),) * count, "warm start") for name in operators]
         profiles = [self._sites[k].profile for k in self._choosers]
-        controller = asker.start(space_of(settings, count), profiles, settings, context)
+        task = self._rounds.scorer.target.task
+        controller = asker.start(space_of(settings, count), profiles, task, settings, context)
         for iteration in range(settings.iterations + 1):
             if context.deadline.expired:
                 break

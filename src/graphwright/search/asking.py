@@ -12,6 +12,7 @@ from graphwright.search.controllers import (
     LanguageModel,
     make_controller,
 )
+from graphwright.tables.options import TaskName
 
 
 class SearchBudget(Protocol):
@@ -38,7 +39,12 @@ class Asker:
     seed: int
 
     def start(
-        self, space: DesignSpace, profiles: Sequence[Mapping[str, Any]], budget: SearchBudget, context: RunContext
+        self,
+        space: DesignSpace,
+        profiles: Sequence[Mapping[str, Any]],
+        task: TaskName,
+        budget: SearchBudget,
+        context: RunContext,
     ) -> Controller:
         """Return a new controller. An LLM's replies go into the checkpoint, and come from there after a resume."""
 
@@ -52,6 +58,7 @@ class Asker:
             proposals=budget.proposals,
             llm=self.llm,
             profiles=profiles,
+            task=task,
             prompt_parts=budget.prompt,
             temperature=budget.temperature,
             replay=context.checkpoint.get("transcript") or (),

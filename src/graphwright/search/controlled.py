@@ -86,7 +86,7 @@ def controlled(
 
     with context.phases.timed("search"):
         profile = profile_of(task.inputs.links("undirected"), task.inputs.n_nodes, task.train, study.seed)
-        controller = asker.start(DesignSpace(options), [profile], settings, searching)
+        controller = asker.start(DesignSpace(options), [profile], task.target.task, settings, searching)
         reward = partial(task.target.reward, task.metric)
         sampler = ControllerSampler(controller, recipe_of, settings.candidates, searching.deadline, reward)
         trials = study.run(sampler, planned, searching)

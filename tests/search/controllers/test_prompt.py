@@ -42,6 +42,16 @@ def test_a_single_graph_is_described_without_sites():
     assert not any(word in texts[-1] for word in ("site", "federated", "0.777"))
 
 
+@pytest.mark.parametrize("sites", [1, 2])
+@pytest.mark.parametrize(
+    ("task", "words"), [("classification", "classif"), ("regression", "a number"), ("multilabel", "a set of labels")]
+)
+def test_the_prompt_says_what_is_predicted(task, words, sites):
+    (text,), _ = prompts(toy.space(sites), 1, task=task, profiles=[toy.PROFILE] * sites)
+    described = text.partition("# Task")[2].partition("# Space")[0]
+    assert words in described and ("class" in described) == (task == "classification")
+
+
 def test_the_prompt_stays_bounded_and_keeps_the_best():
     texts, proposals = prompts(toy.space(20), 16, profiles=[toy.PROFILE] * 20)
     assert max(map(len, texts)) < 16_000

@@ -44,7 +44,7 @@ def test_the_surrogate_improves_on_its_proposer(sites):
 @pytest.mark.parametrize(("proposals", "asked"), [(1, [4, 4, 4]), (3, [4, 4, 12])])
 def test_more_are_asked_for_once_there_are_scores_to_learn_from(proposals, asked):
     model, budget = toy.FakeModel(), ControllerSettings(proposals=proposals)
-    controller = Asker("llm", model, 0).start(toy.space(), [toy.PROFILE], budget, RunContext())
+    controller = Asker("llm", model, 0).start(toy.space(), [toy.PROFILE], "classification", budget, RunContext())
     assert len(toy.search(controller, 3, count=4)) == 12
     assert [exchange["asked"] for exchange in controller.transcript] == asked
 

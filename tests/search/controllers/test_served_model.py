@@ -42,7 +42,7 @@ def search(server, sites=3, iterations=4):
     """Run a whole search, and return its transcript and its notes."""
     context, budget = RunContext(), ControllerSettings(iterations=iterations, candidates=10)
     controller = Asker("llm", connect(server.model, seed=0), 0).start(
-        toy.space(sites), [toy.PROFILE] * sites, budget, context
+        toy.space(sites), [toy.PROFILE] * sites, "classification", budget, context
     )
     origins = [proposal.origin for proposal in toy.search(controller, iterations, count=10)]
     transcript = close(controller, origins, len(origins), context)

@@ -13,6 +13,7 @@ from graphwright.search.controllers.random_search import RandomController
 from graphwright.search.controllers.reinforce import ReinforceController
 from graphwright.search.controllers.screening import ScreenedController
 from graphwright.search.controllers.space import DesignSpace
+from graphwright.tables.options import TaskName
 
 CONTROLLERS = ("llm", "random", "evolution", "rl")
 
@@ -25,6 +26,7 @@ def make_controller(
     proposals: int = 1,
     llm: LanguageModel | None = None,
     profiles: Sequence[GraphStats] = (),
+    task: TaskName = "classification",
     prompt_parts: Sequence[str] = PROMPT_PARTS,
     temperature: float = 0.5,
     replay: Sequence[Mapping[str, Any]] = (),
@@ -36,6 +38,7 @@ def make_controller(
         proposals: How many it makes for each candidate. Among several, a surrogate chooses.
         llm: The model to ask, from ``connect``.
         profiles: Each site's ``nodes``, ``edges``, ``density``, ``mean_shortest_path`` and ``homophily``.
+        task: What the networks are to predict.
         prompt_parts: The parts of the prompt to include.
         replay: The transcript of an earlier run, whose replies are used before the model is asked.
         on_exchange: Called with each new exchange, once it is in the controller's ``transcript``.
@@ -57,7 +60,7 @@ def make_controller(
                 space,
                 seed=seed,
                 model=llm,
-                prompt=Prompt(space, profiles, prompt_parts),
+                prompt=Prompt(space, profiles, prompt_parts, task),
                 temperature=temperature,
                 replay=replay,
                 on_exchange=on_exchange,

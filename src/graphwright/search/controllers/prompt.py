@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from graphwright.base.errors import InputError
 from graphwright.search.controllers import history
@@ -11,6 +12,7 @@ from graphwright.search.controllers.history import HISTORY_HEADING, SITE_BREAK, 
 from graphwright.search.controllers.language_model import Message
 from graphwright.search.controllers.replies import template
 from graphwright.search.controllers.space import Candidate, DesignSpace
+from graphwright.tables.options import TaskName
 
 PROMPT_PARTS = ("task", "space", "strategy", "history")
 EXPLORING_ITERATIONS = 2
@@ -27,6 +29,23 @@ STATISTICS = {
 GraphStats = Mapping[str, float | None]
 
 
+class _Wording(NamedTuple):
+    of_one_graph: str
+    of_sites: str
+    alike: str  # the nodes that homophily counts as alike
+
+
+_WORDINGS: dict[TaskName, _Wording] = {
+    "classification": _Wording("classifies the nodes", "classify its nodes", "of one class"),
+    "regression": _Wording(
+        "predicts a number for each node", "predict a number for each node", "whose numbers lie in one quantile bin"
+    ),
+    "multilabel": _Wording(
+        "predicts a set of labels for each node", "predict a set of labels for each node", "of one rarest label"
+    ),
+}
+
+
 @dataclass(frozen=True)
 class Prompt:
     """Writes the messages of a request. ``parts`` names the parts that are switched on."""
@@ -34,6 +53,7 @@ class Prompt:
     space: DesignSpace
     profiles: Sequence[GraphStats] = ()
     parts: Sequence[str] = PROMPT_PARTS
+    task: TaskName = "classification"
 
     def __post_init__(self) -> None:
         for part in self.parts:
@@ -105,10 +125,11 @@ class Prompt:
         ]
 
     def _task(self) -> str:
+        wording = _WORDINGS[self.task]
         if self.space.sites == 1:
-            goal = "Design a graph neural network that classifies the nodes of one graph."
+            goal = f"Design a graph neural network that {wording.of_one_graph} of one graph."
         else:
-            goal = f"{self.space.sites} sites each hold a private graph and classify its nodes. " + (
+            goal = f"{self.space.sites} sites each hold a private graph and {wording.of_sites}. " + (
                 "Design one graph neural network that all of them train by federated averaging."
                 if self.space.shared
                 else "A candidate gives each site its own graph neural network. They train by federated "
@@ -122,7 +143,7 @@ class Prompt:
                 lines.append(f"{f'site_{site}' if self.space.sites > 1 else 'Graph'}: {', '.join(facts)}")
         if lines:
             lines.append(
-                "Homophily is the share of edges that join nodes of one class: where it is low, averaging "
+                f"Homophily is the share of edges that join nodes {wording.alike}: where it is low, averaging "
                 "over neighbours can hurt. Short paths call for few graph layers."
             )
         return "\n".join(["# Task", f"{goal} Aim for the highest validation score.", *lines])
