@@ -84,6 +84,28 @@ def test_keys_of_text_are_found_by_their_values():
     assert keys_of(Graph.from_tables(tables))["orders.article"] == "products"
 
 
+@pytest.mark.parametrize(
+    ("column", "width", "offered"), [("Referred By", 1, True), ("friend", 4, True), ("rank", 1, False)]
+)
+def test_a_column_of_ids_that_is_not_taken_for_a_key_is_offered_as_one(column, width, offered, tmp_path):
+    tables = shop()
+    del tables["products"]
+    ids = tables["customers"]["id"].astype(str).str.zfill(width)
+    tables["customers"] = tables["customers"].assign(**{"id": ids, column: np.tile(ids[:10], 2)})
+    tables["orders"]["customerId"] = np.tile(ids, 3)
+    graph, link = Graph.load(saved(tables, tmp_path)), f"customers.{column}=customers"
+    assert f"customers.{column}" not in keys_of(graph) and (f'--link "{link}"' in said(graph)) == offered
+    assert keys_of(Graph.load(tmp_path, links=link))[f"customers.{column}"] == "customers"
+
+
+def test_a_workbook_of_linked_tables_is_refused_with_a_remedy(tmp_path):
+    with pd.ExcelWriter(tmp_path / "shop.xlsx") as book:
+        for name, table in shop().items():
+            table.to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(InputError, match="save each as a file"):
+        Graph.load(tmp_path / "shop.xlsx")
+
+
 def test_a_table_with_a_row_for_each_customer_refers_to_the_customers():
     tables = shop()
     tables["customers"] = tables["customers"].rename(columns={"id": "customerId"})

@@ -109,6 +109,26 @@ def test_a_date_without_the_flag_gets_a_warning_that_can_be_answered():
     assert '--time "edges.time"' in Graph.from_tables(None, DATED, labels=LABELS).warnings[0]
 
 
+def test_labels_without_times_beside_timed_tables_get_a_warning_if_they_seem_meant_to_have_them():
+    def warnings(nodes, **keywords):
+        return " ".join(Graph.from_tables(nodes, DATED, time="time", **keywords).warnings)
+
+    plain = pd.DataFrame({"id": list("abc"), "label": list("xyx")})
+    dated = plain.assign(cutoff="2024-01-20")
+    assert '--time "nodes.cutoff"' in warnings(dated) and "--labels FILE" in warnings(dated)
+    assert "--label-delay does nothing" in warnings(plain, label_delay="28d")
+    assert warnings(plain) == warnings(plain.assign(born="1990-01-31")) == ""
+    assert warnings(dated, kinds={"cutoff": "date"}) == ""
+
+
+def test_a_column_of_dates_is_not_offered_as_the_label():
+    labels = LABELS.rename(columns={"time": "As Of", "label": "Churned"}).assign(**{"As Of": "2024-02-12"})
+    with pytest.raises(InputError, match=r'--time "labels\.As Of"'):
+        Graph.from_tables(None, DATED, labels=labels, time="time")
+    with pytest.raises(InputError, match=r'--label one of: "Churned", "Reason"\.'):
+        Graph.from_tables(None, DATED, labels=labels.assign(Reason="price"), time="time")
+
+
 def test_timed_labels_are_examples():
     graph = Graph.from_tables(None, DATED, labels=LABELS, time="time")
     check_consistent(graph)

@@ -16,12 +16,14 @@ from graphwright.readers import row_times, table_columns
 from graphwright.readers.drafts import Draft, of_labels, require_columns
 from graphwright.readers.references import follow_keys, ids_of
 from graphwright.readers.table_columns import Described
-from graphwright.readers.time_warnings import unnamed_time_warnings, untimed_warning
+from graphwright.readers.time_warnings import unnamed_time_warnings, untimed_labels_warning, untimed_warning
 from graphwright.tables.names import name_key
 from graphwright.tables.notes import Notes
 from graphwright.tables.options import TableOptions
 from graphwright.tables.schema import Key, Layout, Schema, TableSchema
 from graphwright.tables.times import as_written
+
+_UNTIMED_LABELS = "The labels have no times, so each node is predicted from all rows, whenever they are from."
 
 
 @dataclass
@@ -163,7 +165,11 @@ class Assembly:
             if warning := untimed_warning(self.drafts, has_timed_labels):
                 self.notes.warn(warning)
         elif not has_timed_labels and self.main.name not in times:
-            self.notes.add("The labels have no times, so each node is predicted from all rows, whenever they are from.")
+            warning = untimed_labels_warning(self.main, has_delay=self.options.label_delay is not None)
+            if warning and self.graph.labelled.any():
+                self.notes.warn(warning)
+            else:
+                self.notes.add(_UNTIMED_LABELS)
         else:
             for warning in unnamed_time_warnings(self.drafts, self.main.name, times):
                 self.notes.warn(warning)

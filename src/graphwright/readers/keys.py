@@ -70,6 +70,11 @@ def infer_keys(drafts: Sequence[Draft], main: Draft | None, notes: Notes) -> Non
                 f"{draft.table.name}: by its values, column {quoted(column)} is a key to {quoted(parent.name)}. "
                 f"If it is not, pass --kind {quoted(f'{draft.name}.{column}=category')}."
             )
+        elif parents := _possible_parents(draft, column, ids):
+            notes.add(
+                f"{draft.table.name}: column {quoted(column)} is not read as a key, though its values are ids. "
+                f"If it is one, pass {_link_flags(draft, column, parents)}."
+            )
 
 
 def _own_key(draft: Draft, drafts: Collection[Draft]) -> str | None:
@@ -195,6 +200,17 @@ def _parent_by_values(draft: Draft, column: str, ids: dict[Draft, pa.Array], eve
     return holding[0] if holding else None
 
 
+def _possible_parents(draft: Draft, column: str, ids: dict[Draft, pa.Array]) -> list[Draft]:
+    """Return the tables whose ids fill a column that has leading zeros, or a name such as ``referred_by``."""
+    cells, names_someone = draft.table.frame[column], key_names.words_of(column)[-1:] in (("by",), ("referrer",))
+    if cells.dtype.kind in "biufmM" and not names_someone:
+        return []
+    values = _Values(cells)
+    if len(values.text) < _FEWEST_VALUES or not (names_someone or matches(values.text, r"0\d+").any()):
+        return []
+    return [x for x in ids if x.key != INDEX and len(values.among(ids[x])) >= _NEARLY_ALL * len(values.text)]
+
+
 def _spans(named: pa.Array, ids: pa.Array) -> bool:
     some, every = (x.filter(matches(x, r"-?\d{1,18}")).cast(pa.int64()).to_numpy() for x in (named, ids))
     if not len(some):
@@ -203,8 +219,12 @@ def _spans(named: pa.Array, ids: pa.Array) -> bool:
     return bool(between >= _SPANNED * len(every) or some.min() > 100 * len(every))  # long ids match by no accident
 
 
+def _link_flags(draft: Draft, column: str, parents: Sequence[Draft]) -> str:
+    return " or ".join(f"--link {quoted(f'{draft.name}.{column}={parent.name}')}" for parent in parents[:5])
+
+
 def _ambiguous(draft: Draft, column: str, parents: Sequence[Draft]) -> InputError:
-    offers = " or ".join(f"--link {quoted(f'{draft.name}.{column}={parent.name}')}" for parent in parents[:5])
+    offers = _link_flags(draft, column, parents)
     return InputError(
         f"{draft.table.name}: column {quoted(column)} could be a key to any of "
         f"{quote_list(parent.name for parent in parents)}.\n"

@@ -20,6 +20,7 @@ from graphwright.readers.drafts import LABELS
 from graphwright.readers.linking import spelled_once
 from graphwright.readers.mismatches import other_spelling
 from graphwright.readers.node_rows import without_total_node
+from graphwright.readers.time_warnings import holds_dates
 from graphwright.tables.cells import as_text
 from graphwright.tables.files import TableSource, open_table
 from graphwright.tables.grid import INDEX, UNNAMED, Table
@@ -161,9 +162,11 @@ def _one_row_each(
 
 def _label_column(table: Table, names: list[str], options: TableOptions, stored: Schema, notes: Notes) -> str:
     label = layout.choose(Names(names, table.name), options.label, "--label", stored.label, "label")
-    if label is None and len(names) != 1:
-        raise InputError(f"{table.name} has no column called label. Pass --label one of: {quote_list(names)}.")
-    label = label or names[0]
+    if label is None:
+        offered = [name for name in names if not holds_dates(table.frame[name])] or names
+        if len(offered) != 1:
+            raise InputError(f"{table.name} has no column called label. Pass --label one of: {quote_list(offered)}.")
+        label = offered[0]
     if unread := [name for name in names if name != label]:
         notes.add(f"{table.name}: not read: {quote_list(unread)}.")
     return label

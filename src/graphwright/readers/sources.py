@@ -100,6 +100,8 @@ def load(source: str | os.PathLike[str], options: TableOptions, stored: Schema) 
         f"{source} is a single file, and not a whole graph ({', '.join(_WHOLE_GRAPHS)}). Give the folder that holds "
         "nodes.* and edges.*, or pass it as --edges FILE, with --nodes FILE or --labels FILE. For one table of "
         "events, name the columns that link its rows with --link."
+        + " If its sheets are linked tables, save each as a file, in one folder."
+        * (format_of(path) == ".xlsx")
     )
 
 

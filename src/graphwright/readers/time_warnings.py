@@ -75,6 +75,22 @@ def untimed_warning(drafts: Sequence[Draft], has_timed_labels: bool) -> str | No
     )
 
 
+def untimed_labels_warning(main: Draft, has_delay: bool) -> str | None:
+    """Where other tables have a time and the labels have none, return a warning if they seem meant to have one."""
+    problem = (
+        "The labels have no times, so each node is predicted from all rows, even the later ones, and the score may not "
+        "hold for the future."
+    )
+    own_file = "If the labels are in a file of their own, pass --labels FILE, and --time with the column of its times."
+    if columns := [name for name in _likely_times(main) if _LIFE_EVENTS.isdisjoint(words_of(name))]:
+        return (
+            f"{problem} If each label holds at the time in column {quoted(columns[0])} of {main.table.name}, pass "
+            f"--time {main.flag(columns[0])}. If that only describes the row, pass {_as_feature(main, columns[0])}. "
+            f"{own_file}"
+        )
+    return f"{problem} --label-delay does nothing without them. {own_file}" if has_delay else None
+
+
 def unnamed_time_warnings(drafts: Sequence[Draft], main: str, inheriting: Collection[str]) -> list[str]:
     """Where some tables have a time, return a warning on each table of events whose own seems to be left out."""
     warnings = []
