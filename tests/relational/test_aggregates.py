@@ -62,6 +62,9 @@ OF_ORDERS = {
     "sum of channel = web": lambda rows, now: (rows.channel == "web").sum(),
     "sum of amount where channel = web": lambda rows, now: rows.amount[rows.channel == "web"].sum(),
     "last amount": lambda rows, now: dated(rows).amount.tail(1).mean(),
+    "the last row's amount, if channel = web": lambda rows, now: (
+        dated(rows).tail(1).query("channel == 'web'").amount.mean()
+    ),
     "mean of amount, last 5 rows": lambda rows, now: dated(rows).amount.tail(5).mean(),
     "time since the last row": lambda rows, now: now - dated(rows).time.max(),
     "time since the first row": lambda rows, now: now - dated(rows).time.min(),

@@ -81,7 +81,8 @@ def _aggregate_groups(aggregator: Aggregator) -> dict[str, list[int]]:
     for place, aggregate in enumerate(aggregator.aggregates):
         if aggregate.quantity and aggregate.quantity.column:
             table = end_of(aggregate.path, aggregator.main)
-            groups.setdefault(f"{table}.{aggregate.quantity.column}", []).append(place)
+            for column in aggregate.quantity.columns:
+                groups.setdefault(f"{table}.{column}", []).append(place)
     return dict(sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_LINKED_COLUMNS])
 
 

@@ -20,6 +20,7 @@ from graphwright.online.ranking import largest_effects
 from graphwright.online.surroundings import Surroundings
 from graphwright.tables.cells import cell_text
 from graphwright.tables.names import Names
+from graphwright.targets.classes import Classes
 from graphwright.targets.numbers import Numbers
 from graphwright.targets.target import Target
 
@@ -110,7 +111,10 @@ def explain(
             {"id": _id(x, nodes), "table": x.table, "links": links[x], "effect": effect}
             for x, effect in largest_effects(list(links), of_neighbours, _AT_ONCE)[:_SHOWN]
         ],
-        notes=_notes(len(links), any(own.is_partial for own in around), max(errors), outcome.unit),
+        notes=[
+            *_notes(len(links), any(own.is_partial for own in around), max(errors), outcome.unit),
+            *_threshold_notes(model.target, exact),
+        ],
     )
 
 
@@ -153,3 +157,13 @@ def _notes(n_neighbours: int, is_partial: bool, error: float, unit: float) -> li
             f"The effects are approximate. On the part of the graph that was read, the value is off by {error:.2g}."
         )
     return notes
+
+
+def _threshold_notes(target: Target, exact: np.ndarray) -> list[str]:
+    """Give the threshold where, of two classes, the less likely one is predicted."""
+    if not isinstance(target, Classes) or (positive := target.decision.positive) is None:
+        return []
+    if target.decide(exact)[0] == target.probabilities(exact)[0].argmax():
+        return []
+    name, threshold = quoted(target.texts[positive]), target.decision.threshold
+    return [f"A node is called {name} above a probability of {threshold:.3f}."]

@@ -82,7 +82,10 @@ class Aggregate(NamedTuple):
             name += " in days from now"
         if self.span is not None:
             name += f", last {span_name(self.span, clock)}"
-        if self.latest == 1:
+        if self.latest == 1 and self.quantity and (where := self.quantity.where):
+            of_last_row = f"the last row's {self.quantity._replace(where=None).name}, if {where[0]} = {where[1]}"
+            name = name.replace(f"mean of {quantity}", of_last_row, 1)
+        elif self.latest == 1:
             name = name.replace("mean of", "last", 1)
         elif self.latest is not None:
             name += f", last {self.latest} rows"

@@ -63,6 +63,11 @@ class Quantity(NamedTuple):
     where: tuple[str, str] | None = None
 
     @property
+    def columns(self) -> list[str]:
+        """Its own column, and that of any level which it is limited to."""
+        return [self.column, self.where[0]] if self.where else [self.column]
+
+    @property
     def name(self) -> str:
         name = _NAMES[self.form].format(column=self.column, level=self.level or "blank")
         return f"{name} where {self.where[0]} = {self.where[1]}" if self.where else name

@@ -106,4 +106,4 @@ def _may_share(aggregate: Aggregate) -> bool:
 
 def _columns_of(aggregate: Aggregate) -> list[str]:
     quantity = aggregate.quantity
-    return [] if quantity is None else [quantity.column, *(quantity.where or ())[:1]]
+    return [] if quantity is None else quantity.columns

@@ -84,7 +84,9 @@ def refit(
         context.shortened("the refit: it went on from the scored weights, and did not start anew")
     elif behind := {output.trial.number for _, output in result.members} - (refitted.keys() - resumed):
         members = len(result.members)
-        context.shortened(f"the refit: {members - len(behind)} of {members} members were trained anew on every label")
+        anew = f"{members - len(behind)} of {members} members were trained anew on every label"
+        continued = len(behind & refitted.keys())
+        context.shortened(f"the refit: {anew}" + f", and {continued} went on from the scored weights" * (continued > 0))
     elif resumed or len(refitted) < len(chosen):
         context.shortened("the refit of the fallback members, which predict nodes far from any known label")
 
