@@ -13,7 +13,9 @@ from linked.data import shop, timed
 from sklearn import metrics
 from task_graphs import numbers_graph, sets_graph
 
-from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier, NodeRegressor
+from graphwright import FederatedClassifier, Graph, InputError, NodeClassifier, NodeRegressor, TableOptions
+from graphwright.evaluation.insights import _aggregate_groups
+from graphwright.report.phrases import verdict_on_evaluation
 
 MASKED = {"architecture": {"layers": [{"operator": "gcn"}] * 2, "labels": "masked"}, "training": {"epochs": 30}}
 GRAPHS = {"classification": small_graph(300), "regression": numbers_graph(), "multilabel": sets_graph()}
@@ -134,6 +136,77 @@ def test_timed_examples_are_told_apart_by_their_times():
     for at, moves in (("2024-09-11", False), ("2024-09-12", True)):  # the label delay after 29 July
         gap = model.predict_proba(graph, at=at, fresh_labels=True) - model.predict_proba(graph, at=at)
         assert (np.abs(gap).max() > 1e-5) == moves
+
+
+def test_predicting_every_node_warns_of_those_whose_examples_had_stopped(tmp_path):
+    tables, labels = shop()
+    have_left = (labels["customer_id"] < 30) & (labels["time"] > "2024-05-01")
+    graph = timed(tables, labels[~have_left])
+    model = NodeClassifier("linear", jobs=1).fit(graph, log=quiet)
+
+    def told(graph, **asked):
+        lines = []
+        model.save_predictions(tmp_path / "new.csv", graph, overwrite=True, log=lines.append, **asked)
+        return " ".join(lines)
+
+    without_labels = Graph.from_tables(tables, reading=model.reading_)
+    for said in (told(graph, at="2024-09-01"), told(without_labels, at="2024-09-01"), told(without_labels)):
+        assert "30 nodes whose examples had stopped" in said
+    rows = pd.DataFrame({"id": range(120), "time": "2024-09-01"})
+    for said in (told(graph), told(graph, rows=rows), told(graph, at="2024-05-01")):
+        assert "had stopped" not in said
+    with pytest.raises(InputError, match=r"no labels were read.\n.*--labels"):
+        model.evaluate(without_labels)
+
+
+@pytest.mark.parametrize("of_orders", ["%Y-%m-%d", "%m/%d/%Y"])
+def test_the_runs_own_times_are_read_as_in_training_when_the_labels_are_not_given(of_orders, recwarn):
+    tables, labels = shop()
+    tables["orders"]["ordered"] = tables["orders"]["ordered"].dt.strftime(of_orders)
+    labels = labels[(labels["customer_id"] >= 30) | (labels["time"] < "2024-05-01")]
+    labels = labels.assign(time=(labels["time"] - pd.offsets.MonthBegin()).dt.strftime("%d/%m/%Y"))
+    graph = timed(tables, labels.drop_duplicates(["customer_id", "time"]), options=TableOptions(date_order="dmy"))
+    model = NodeClassifier("linear", jobs=1).fit(graph, log=quiet)
+    assert len(model.predict(Graph.from_tables(tables, reading=model.reading_), at="2024-09-01")) == 120
+    assert any("30 nodes whose examples had stopped" in str(each.message) for each in recwarn)
+
+
+@pytest.mark.parametrize(
+    ("metric", "now", "words"),
+    [
+        ("roc_auc", 0.55, "is worse than"),  # though the two intervals meet
+        ("roc_auc", 0.57, "cannot be told from"),
+        ("roc_auc", 0.85, "is better than"),
+        ("mae", 0.55, "is better than"),
+    ],
+)
+def test_a_change_is_called_by_the_interval_of_the_difference(metric, now, words):
+    evaluated = {"metric": metric, "scores": {metric: now}, "intervals": {metric: [now - 0.1, now + 0.1]}}
+    assert words in verdict_on_evaluation(
+        evaluated | {"at_training": {"scores": {metric: 0.7}, "interval": [0.6, 0.8]}}
+    )
+
+
+def test_an_aggregate_of_one_type_of_row_counts_for_both_its_columns():
+    tables, labels = shop()
+    tables["orders"]["status"] = np.resize(["paid", "paid", "failed"], len(tables["orders"]))
+    model = NodeClassifier("linear", jobs=1).fit(timed(tables, labels), log=quiet)
+    aggregator = model._run.model.pipelines[0].linked.aggregator
+    both = {place for place, name in enumerate(aggregator.names) if "amount where status" in name}
+    groups = _aggregate_groups(aggregator)
+    assert both and both <= set(groups["orders.amount"]) & set(groups["orders.status"])
+
+
+def test_an_explanation_gives_the_threshold_where_the_less_likely_class_is_predicted():
+    graph = small_graph()
+    rare = np.random.default_rng(0).random(graph.n_nodes) < 0.1
+    graph = replace(graph, labels=rare.astype(int), classes=("common", "rare"), splits=None)
+    model = NodeClassifier("linear", jobs=1, metric="average_precision").fit(graph, log=quiet)
+    table, note = model.predict_frame(graph), f'"rare" above a probability of {model.result_["threshold"]:.3f}'
+    unlikely = table[table["probability_rare"] < 0.5]
+    for name, is_noted in (("rare", True), ("common", False)):
+        node = unlikely.index[unlikely["prediction"] == name][0]
+        assert (note in " ".join(model.explain(graph, node).notes)) == is_noted
 
 
 @pytest.fixture(scope="module")

@@ -112,7 +112,7 @@ def _as_in_training(sources: Mapping[str, TableSource], stored: Schema, notes: N
             f"{quote_list(sources)}. Add what is missing, with only its header if it has no rows."
         )
     if unread := [name for name in sources if name not in found.values()]:
-        notes.add(f"Not read, as the model was trained without them: {quote_list(unread)}.")
+        notes.add(f"Not read, as they are not among the model's linked tables: {quote_list(unread)}.")
     return {name: sources[own] for name, own in found.items() if own}
 
 

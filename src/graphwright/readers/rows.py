@@ -71,9 +71,10 @@ def read_time(graph: Graph, time: object, options: TableOptions | None = None) -
     return examples_at(graph, nodes, np.full(len(nodes), moment), np.repeat(as_written(table, "time"), len(nodes)))
 
 
-def times_as_in(graph: Graph, cells: pd.Series, name: str) -> Times:
-    """Read times that are written as the graph's are. ``name`` says where they are from."""
-    return _times(_table_of_times(cells.tolist(), name), "time", graph, TableOptions())
+def times_of_run(graph: Graph, trained: Schema, cells: pd.Series, name: str) -> Times:
+    """Read times that a run stored, which are written as in its training. ``name`` says where they are from."""
+    as_trained = replace(graph, reading=trained.to_json())
+    return _times(_table_of_times(cells.tolist(), name), "time", as_trained, TableOptions())
 
 
 def _table_of_times(cells: list[object], name: str) -> Table:

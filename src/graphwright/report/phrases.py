@@ -167,15 +167,21 @@ def scores_beside_training(evaluated: Mapping[str, Any]) -> list[tuple[str, str,
 
 
 def verdict_on_evaluation(evaluated: Mapping[str, Any]) -> str:
-    """Call a change only if the two 95% intervals do not meet."""
+    """Call a change only if the 95% interval of the difference leaves out zero (Newcombe's square-and-add rule)."""
     metric, then = evaluated["metric"], evaluated["at_training"]
     if not then or not then["interval"] or metric not in evaluated["intervals"]:
         return "There are not two scores to compare."
-    (low, high), before = evaluated["intervals"][metric], shown_score(metric, then["scores"][metric])
-    if low <= then["interval"][1] and then["interval"][0] <= high:
-        return f"That cannot be told from its score at training, {before}."
-    is_better = signed(metric, evaluated["scores"][metric] - then["scores"][metric]) > 0
-    return f"That is {'better' if is_better else 'worse'} than its score at training, {before}."
+    now, before = evaluated["scores"][metric], then["scores"][metric]
+    (low, high), (low_before, high_before) = evaluated["intervals"][metric], then["interval"]
+    if now < before:
+        margin = math.hypot(high - now, before - low_before)
+    else:
+        margin = math.hypot(now - low, high_before - before)
+    ends = " to ".join(shown_score(metric, end) for end in then["interval"])
+    at_training = f"its score at training, {shown_score(metric, before)} ({ends})"
+    if abs(now - before) <= margin:
+        return f"That cannot be told from {at_training}."
+    return f"That is {'better' if signed(metric, now - before) > 0 else 'worse'} than {at_training}."
 
 
 def period(ends: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from graphwright.graph.example_rows import ExampleRows
 from graphwright.graph.graph import Graph
 from graphwright.graph.splits import Split
 from graphwright.models.pipeline import Predicted
-from graphwright.readers.rows import read_rows, times_as_in
+from graphwright.readers.rows import read_rows, times_of_run
 from graphwright.report.pages import evaluation_page
 from graphwright.runs.prediction_tables import GAP, SPLIT, WHOLE_SPLIT, as_frame
 from graphwright.runs.requests import Asked, labelled_examples, request_of, unknown_classes
@@ -125,7 +125,7 @@ def _seen(run: Run, graph: Graph, examples: ExampleRows) -> tuple[np.ndarray, fl
     ids = pd.Index(examples.graph.ids).astype(str)
     if examples.written is None or table.empty:
         return np.asarray(ids.isin(table["id"])), -np.inf
-    times = times_as_in(graph, table["time"], SPLIT).values
+    times = times_of_run(graph, run.model.schema, table["time"], SPLIT).values
     if graph.timed_labels is not None:
         seen = pd.MultiIndex.from_arrays([ids, examples.times]).isin(pd.MultiIndex.from_arrays([table["id"], times]))
     else:  # events, whose row numbers change from one export to the next

@@ -17,8 +17,9 @@ from graphwright.models.fresh_labels import with_fresh_labels
 from graphwright.models.model import Encodings
 from graphwright.nn.inputs import Inputs
 from graphwright.readers.arrays import check_graph
-from graphwright.readers.rows import read_rows, read_time, times_as_in
+from graphwright.readers.rows import read_rows, read_time, times_of_run
 from graphwright.relational.encoding import LinkedEncoder
+from graphwright.runs.departed_nodes import departed_warnings
 from graphwright.runs.run import Run
 from graphwright.tables.files import TableSource
 from graphwright.targets.classes import Classes
@@ -63,6 +64,8 @@ def labelled_examples(model: Model, graph: Graph) -> tuple[Graph, ExampleRows]:
     graph, is_timed = with_task(graph, model.target.task), _timed_encoder(model) is not None
     examples = examples_of(graph)
     if is_timed and examples.written is None:
+        if not graph.labelled.any():
+            raise InputError("no labels were read.\nName their file with --labels, or call it labels.csv.")
         raise InputError("the model's labels had times, and these have none.\nGive the labels a column called time.")
     if not is_timed and examples.written is not None:
         raise InputError("these labels have times, and the model's had none.\nPass --ignore labels.time.")
@@ -123,6 +126,8 @@ def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) ->
         examples = encodings.examples(timed)
         warnings += stale_history(graph.database, timed.aggregator, examples.times) if graph.database else []
         warnings += _unread_labels(run, graph, examples) if readable is None and not is_scored else []
+        if rows is None and (at is not None or graph.timed_labels is None):  # every node is predicted
+            warnings += departed_warnings(run, graph, examples.graph.ids, examples.times.max())
         return Request(inputs, examples.graph.ids, examples.written, slice(None), warnings)
     chosen = slice(None) if examples is None else examples.nodes
     return Request(inputs, graph.ids[chosen], None, chosen, warnings)
@@ -133,7 +138,8 @@ def _unread_labels(run: Run, graph: Graph, asked: ExampleRows) -> list[str]:
     delays = [x.linked.delay for x in run.model.pipelines if x.linked and x.known_labels is not None]
     if not run.result.periods or not delays:
         return []
-    last = times_as_in(graph, pd.Series([ends[1] for ends in run.result.periods.values()]), "the run").values.max()
+    period_ends = pd.Series([ends[1] for ends in run.result.periods.values()])
+    last = times_of_run(graph, run.model.schema, period_ends, "the run").values.max()
     own = examples_of(graph)
     newer = int((own.graph.labelled & (own.times > last) & (own.times + delays[0] <= asked.times.max())).sum())
     sentence = (
