@@ -1,6 +1,6 @@
 """The default search in 20 s, with one part changed at a time.
 
-python -m benchmarks.ablations FOLDER [--splits 0 1 2] [--positions]
+python -m benchmarks.ablations FOLDER [--splits NUMBER...] [--positions]
 
 A search fits the validation nodes that it sees, so it sees half of them and is scored on the rest. No test label is
 read. Finished runs are skipped.
@@ -40,7 +40,7 @@ def measure(graph: Graph, number: int, change: str) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--splits", type=int, nargs="+", default=range(6))
     parser.add_argument("--positions", action="store_true")
     asked = parser.parse_args()
     file, changes = ("auto_positions", POSITIONS) if asked.positions else ("auto_ablations", CHANGES)
