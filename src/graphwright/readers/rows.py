@@ -51,7 +51,8 @@ def read_rows(graph: Graph, source: TableSource, options: TableOptions | None = 
     if time is None:
         examples = examples_at(graph, nodes, since, written)
     else:
-        examples = examples_at(graph, nodes, _times(table, time, graph, options).values, as_written(table, time))
+        times = _times(table, time, graph, reading, options).values
+        examples = examples_at(graph, nodes, times, as_written(table, time))
     if early := int(((examples.times < since) & (since < NEVER)).sum()):
         notes.warn(f"{table.name} has {counted(early, 'row')} from before the node's own time.")
     return examples._replace(graph=replace(examples.graph, notes=(*notes.sentences,), warnings=(*notes.warnings,)))
@@ -60,7 +61,7 @@ def read_rows(graph: Graph, source: TableSource, options: TableOptions | None = 
 def read_time(graph: Graph, time: object, options: TableOptions | None = None) -> ExampleRows:
     """Return every node that is known at a time, at that time. It is text, a number or a date."""
     table = _table_of_times([time], "--at")
-    found = _times(table, "time", graph, options or TableOptions())
+    found = _times(table, "time", graph, Schema.of(graph.reading), options or TableOptions())
     moment, nodes = found.values[0], np.arange(graph.n_nodes)
     since, written = own_times(graph, nodes)
     nodes = nodes if written is None else nodes[since <= moment]
@@ -73,8 +74,7 @@ def read_time(graph: Graph, time: object, options: TableOptions | None = None) -
 
 def times_of_run(graph: Graph, trained: Schema, cells: pd.Series, name: str) -> Times:
     """Read times that a run stored, which are written as in its training. ``name`` says where they are from."""
-    as_trained = replace(graph, reading=trained.to_json())
-    return _times(_table_of_times(cells.tolist(), name), "time", as_trained, TableOptions())
+    return _times(_table_of_times(cells.tolist(), name), "time", graph, trained, TableOptions())
 
 
 def _table_of_times(cells: list[object], name: str) -> Table:
@@ -112,9 +112,9 @@ def _nodes(table: Table, column: str, ids: pa.Array) -> np.ndarray:
     return nodes
 
 
-def _times(table: Table, column: str, graph: Graph, options: TableOptions) -> Times:
-    """Read times that are written as the graph's are. None may be missing, since each asks for a prediction."""
-    clock, reading = graph.database.clock if graph.database else None, Schema.of(graph.reading)
+def _times(table: Table, column: str, graph: Graph, reading: Schema, options: TableOptions) -> Times:
+    """Read times that are written as ``reading`` says. None may be missing, since each asks for a prediction."""
+    clock = graph.database.clock if graph.database else None
     if clock is None:
         raise InputError(
             f"{table.name} gives a time, and the graph has none.\nLeave it out, or train a model with --time."

@@ -96,12 +96,11 @@ def load(source: str | os.PathLike[str], options: TableOptions, stored: Schema) 
         return read_tables(path, path, options, stored)
     if _is_linked(options, stored):
         return read_linked({_table_name(path): path}, options, stored)
+    of_sheets = " If its sheets are linked tables, save each as a file, in one folder."
     raise InputError(
         f"{source} is a single file, and not a whole graph ({', '.join(_WHOLE_GRAPHS)}). Give the folder that holds "
         "nodes.* and edges.*, or pass it as --edges FILE, with --nodes FILE or --labels FILE. For one table of "
-        "events, name the columns that link its rows with --link."
-        + " If its sheets are linked tables, save each as a file, in one folder."
-        * (format_of(path) == ".xlsx")
+        "events, name the columns that link its rows with --link." + (of_sheets if format_of(path) == ".xlsx" else "")
     )
 
 

@@ -205,7 +205,7 @@ def _used(
     for aggregate in aggregates:
         if quantity := aggregate.quantity:
             table = end_of(aggregate.path, main)
-            used |= {(table, quantity.column), (table, quantity.where and quantity.where[0])}
+            used |= {(table, column) for column in quantity.columns}
     return {
         table: {column: reading for column, reading in columns.items() if (table, column) in used}
         for table, columns in readings.items()
