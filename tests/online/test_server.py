@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 from online.cases import case_of, scorer_of
 
@@ -77,6 +78,24 @@ def test_numbers_sets_and_times_have_their_own_fields():
         (row,) = ask("/predict", {"ids": [1], "at": "2024-05-01"})[1]["predictions"]
         expected = scorer_of("timed trees").predict_proba([1], at="2024-05-01")[0]
         assert row["time"] == "2024-05-01" and [*row["probabilities"].values()] == list(expected)
+
+
+def test_a_time_long_after_the_last_row_is_answered_with_a_warning():
+    def payment(paid):
+        return {"columns": {"card": "c7", "amount": 70, "paid": paid}}
+
+    last = case_of("events").tables["payments"]["paid"].max()
+    soon, late = (str(pd.Timestamp(last) + pd.Timedelta(days=days)) for days in (0.25, 3000))
+    with served("events") as ask:
+        assert list(ask("/predict", {"ids": [1], "new_nodes": [payment(soon)]})[1]) == ["predictions"]
+        answer = ask("/predict", {"ids": [1], "new_nodes": [payment(late)]})[1]
+        assert len(answer["predictions"]) == 2 and "long before the time of 1 example." in answer["warnings"][0]
+    with pytest.warns(UserWarning, match="long before the time of 1 example"):
+        scorer_of("events").predict([payment(late)])
+    with served("timed trees") as ask:
+        assert "long before the time of 2 examples" in ask("/predict", {"ids": [1, 2], "at": late})[1]["warnings"][0]
+        assert "long before" in ask("/explain", {"id": 1, "at": late})[1]["notes"][0]
+        assert "long before" not in str(ask("/explain", {"id": 1})[1]["notes"])
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ class Prediction(BaseModel):
 
 class Predictions(BaseModel):
     predictions: list[Prediction]
+    warnings: list[str] | None = Field(None, description="Only if a time lies long after the tables' last row.")
 
 
 class Health(BaseModel):

@@ -27,15 +27,16 @@ from graphwright.online.surroundings import Surroundings
 from graphwright.runs.requests import shown_fresh_labels
 from graphwright.runs.run import predict_within
 from graphwright.search.options import Options
-from graphwright.targets.table_warnings import stale_history
+from graphwright.targets.stale_history import StaleHistory
 
 
 class Predictions(NamedTuple):
-    """Some examples, in the order in which they were asked for."""
+    """Some examples, in the order in which they were asked for, and any warning on their times."""
 
     ids: list[str]
     times: np.ndarray
     values: np.ndarray
+    warnings: list[str]
 
 
 class Predictor:
@@ -60,13 +61,14 @@ class Predictor:
             self._values = predict_within(options.memory_limit, model, inputs).values
             self._prepared = [Prepared(pipeline, own, self.nodes) for pipeline, own in pairs]
 
-    def warnings_at(self, at: object) -> list[str]:
-        """Return any warning that a time lies long after the last row."""
-        time = self.nodes.time_of(at)
-        if time is None or time <= self.nodes.latest:
-            return []
+    def _late_warnings(self, times: np.ndarray) -> list[str]:
+        is_later = self.nodes.is_timed and (times > self.nodes.latest).any()
+        return self._history.warnings(times) if is_later else []
+
+    @cached_property
+    def _history(self) -> StaleHistory:
         linked = next(pipeline.linked for pipeline in self.model.pipelines if pipeline.linked)
-        return stale_history(self.nodes.database, linked.aggregator, np.array([time]))
+        return StaleHistory(self.nodes.database, linked.aggregator)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -96,7 +98,7 @@ class Predictor:
                     new = self._reader.read(node)
                     ids[place], times[place] = new.graph.ids[0], new.time if time is None else time
                     values[place] = self.model.combine([predict_new(x, new, times[place]) for x in self._prepared])[0]
-        return Predictions(ids.tolist(), times, values)
+        return Predictions(ids.tolist(), times, values, self._late_warnings(times))
 
     def _of_rows(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         if np.array_equal(times, self.nodes.times[rows]):
@@ -104,11 +106,12 @@ class Predictor:
         with self._working():
             return self.model.combine([prepared.predict_at(rows, times) for prepared in self._prepared])
 
-    def explain(self, node: object, at: object, outcome: object) -> Explanation:
+    def explain(self, node: object, at: object, outcome: object) -> tuple[Explanation, list[str]]:
+        """Return the explanation, and the warnings of its prediction."""
         if isinstance(node, Mapping):
             raise InputError("only a node of the graph can be explained.\nAdd it to the graph, and pass its id.")
-        row, (_, (time,), exact) = self.nodes.row_of(node), self.predict([node], at)
+        row, (_, (time,), exact, warnings) = self.nodes.row_of(node), self.predict([node], at)
         with self._working():
             pairs = zip(self._prepared, self._usual, strict=True)
             around = [Surroundings(prepared, usual, row, time) for prepared, usual in pairs]
-            return explain(self.model, self.nodes, around, row, time, exact, outcome)
+            return explain(self.model, self.nodes, around, row, time, exact, outcome), warnings

@@ -1,6 +1,7 @@
 """The HTTP interface of a prepared graph."""
 
 import secrets
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -46,15 +47,17 @@ def application(predictor: Predictor, token: str | None) -> FastAPI:
         """Predict nodes of the graph, and new nodes, which are not kept."""
         if not body.ids and not body.new_nodes:
             raise InputError('the request names no node.\nSend, say, {"ids": ["A-17"]}.')
-        ids, times, values = predictor.predict([*body.ids, *map(dict, body.new_nodes)], body.at)
+        ids, times, values, warnings = predictor.predict([*body.ids, *map(dict, body.new_nodes)], body.at)
         written = predictor.nodes.written(times) if predictor.nodes.is_timed else [None] * len(ids)
         rows = zip(ids, written, answers.records(predictor.model.target, values), strict=True)
-        return bodies.Predictions(predictions=[bodies.Prediction(id=x, time=at or None, **own) for x, at, own in rows])
+        predictions = [bodies.Prediction(id=x, time=at or None, **own) for x, at, own in rows]
+        return bodies.Predictions(predictions=predictions, warnings=warnings or None)
 
     @app.post("/explain", dependencies=guards, responses=_REFUSALS)
     def explain(body: bodies.ExplainRequest) -> Explanation:
         """Give the features and the neighbours that moved one node's prediction most."""
-        return predictor.explain(body.id, body.at, body.outcome)
+        explanation, warnings = predictor.explain(body.id, body.at, body.outcome)
+        return replace(explanation, notes=[*warnings, *explanation.notes])
 
     return app
 

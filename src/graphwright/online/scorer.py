@@ -60,13 +60,11 @@ class Scorer:
         return answers.intervals(self._predictor.model.target, self._values(nodes, at))
 
     def _values(self, nodes: Iterable[object], at: object) -> np.ndarray:
-        self._warn_of_time(at, stacklevel=4)
         is_one = isinstance(nodes, str | Mapping) or not isinstance(nodes, Iterable)
-        return self._predictor.predict([nodes] if is_one else list(nodes), at).values
-
-    def _warn_of_time(self, at: object, stacklevel: int) -> None:
-        for warning in self._predictor.warnings_at(at):
-            warnings.warn(warning, stacklevel=stacklevel)
+        predictions = self._predictor.predict([nodes] if is_one else list(nodes), at)
+        for warning in predictions.warnings:
+            warnings.warn(warning, stacklevel=3)
+        return predictions.values
 
     def explain(self, node: object, *, at: object = None, outcome: object = None) -> Explanation:
         """Return the features and the neighbours that moved the prediction of a node of the graph most.
@@ -76,8 +74,10 @@ class Scorer:
             at: The time at which to explain it.
             outcome: The class or the label whose probability to explain. By default, the predicted one.
         """
-        self._warn_of_time(at, stacklevel=3)
-        return self._predictor.explain(node, at, outcome)
+        explanation, raised = self._predictor.explain(node, at, outcome)
+        for warning in raised:
+            warnings.warn(warning, stacklevel=2)
+        return explanation
 
     def serve(
         self,

@@ -24,7 +24,7 @@ from graphwright.runs.run import Run
 from graphwright.tables.files import TableSource
 from graphwright.targets.classes import Classes
 from graphwright.targets.label_sets import LabelSets
-from graphwright.targets.table_warnings import stale_history
+from graphwright.targets.stale_history import StaleHistory
 
 
 class Request(NamedTuple):
@@ -124,7 +124,7 @@ def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) ->
     warnings += shift_warnings(run.result.profile, graph, model, inputs, readable is not None)
     if timed:
         examples = encodings.examples(timed)
-        warnings += stale_history(graph.database, timed.aggregator, examples.times) if graph.database else []
+        warnings += StaleHistory(graph.database, timed.aggregator).warnings(examples.times) if graph.database else []
         warnings += _unread_labels(run, graph, examples) if readable is None and not is_scored else []
         if rows is None and (at is not None or graph.timed_labels is None):  # every node is predicted
             warnings += departed_warnings(run, graph, examples.graph.ids, examples.times.max())

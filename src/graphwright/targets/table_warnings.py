@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from graphwright.base.wording import counted, quoted
+from graphwright.base.wording import quoted
 from graphwright.features.columns import Column
 from graphwright.graph.database import Database
 from graphwright.graph.example_rows import ExampleRows
@@ -15,9 +15,10 @@ from graphwright.graph.store import GraphStore
 from graphwright.relational.aggregator import Aggregator
 from graphwright.relational.encoding import LinkedEncoder
 from graphwright.relational.index import times_of
-from graphwright.tables.times import DAY, write_time
+from graphwright.tables.times import DAY
 from graphwright.targets.leakage_warnings import Known, as_classes, ignore_flag, without_repeats
 from graphwright.targets.leaks import FEWEST_NODES
+from graphwright.targets.stale_history import StaleHistory
 
 _MOST_WARNINGS, _MOST_QUESTIONS, _MOST_COLUMNS, _MOST_ROWS = 5, 3, 200, 5000
 _MOST_LEVELS = 10
@@ -38,7 +39,8 @@ def table_warnings(
     if linked.form == "timed" and graph.database is not None:
         warnings += [*_untimed_columns(graph.database, examples, rows[:_MOST_ROWS])][:_MOST_WARNINGS]
         warnings += _overlap(examples, split, linked.delay or 0.0)
-        warnings += stale_history(graph.database, linked.aggregator, examples.times[split.held_out[split.scored_part]])
+        scored = examples.times[split.held_out[split.scored_part]]
+        warnings += StaleHistory(graph.database, linked.aggregator).warnings(scored)
     return warnings
 
 
@@ -152,25 +154,6 @@ def _rules_out(column: Column, kind: str, classes: np.ndarray, names: tuple[str,
     if not FEWEST_NODES <= sizes[rare] < len(classes) / 2 or levels.max() >= _MOST_LEVELS or marked.mean() > 0.5:
         return None
     return f"it marks {marked.mean():.0%} of the examples, and all of class {quoted(names[rare])}"
-
-
-def stale_history(database: Database, aggregator: Aggregator, times: np.ndarray) -> list[str]:
-    """Warn of examples that come so long after the last row that their windows are empty."""
-    dated = database.dated_times()
-    spans = [aggregate.span for aggregate in aggregator.aggregates if aggregate.span]
-    if not spans or not len(dated):
-        return []
-    last = dated.max()
-    silences = times[np.isfinite(times)] - last
-    if silences.max(initial=0) <= min(spans):
-        return []
-    longest = np.diff(np.unique(dated)).max(initial=0)
-    late = int((silences > max(2 * longest, np.median(spans))).sum())
-    sentence = (
-        f"The tables end at {write_time(last, database.clock)}, long before the time of {counted(late, 'example')}. "
-        "To the model that looks like a silence, so it will do worse. Add the rows since then."
-    )
-    return [sentence] if late else []
 
 
 def _overlap(examples: ExampleRows, split: Split, delay: float) -> list[str]:
