@@ -91,6 +91,24 @@ def test_a_later_database_that_is_broken_stale_or_richer_gets_a_warning(model, t
         model.predict(Graph.from_tables(TABLES, table="customers"), at=day(240))
 
 
+def with_an_order_of(date):
+    orders = TABLES["orders"]
+    mistyped = orders[:1].assign(order_id=len(orders), ordered=pd.Timestamp(date))
+    return timed(TABLES | {"orders": pd.concat([orders, mistyped], ignore_index=True)}, LABELS[: 6 * 120])
+
+
+@pytest.mark.parametrize("date", ["2004-03-05", "2042-03-05"])
+def test_a_mistyped_year_does_not_hide_that_the_tables_end(model, tmp_path, date):
+    graph = with_an_order_of(date)
+    assert "long before" not in said_by(model, graph, tmp_path, at=day(240))
+    assert "long before the time of 120 examples" in said_by(model, graph, tmp_path, at=day(900))
+
+
+def test_a_scorer_warns_if_a_mistyped_year_is_the_time_at_which_it_predicts(model):
+    with pytest.warns(UserWarning, match=r"\(but for 1 row up to 2042-03-05\), long before the time of 120 examples"):
+        model.scorer(with_an_order_of("2042-03-05"))
+
+
 def test_other_tables_columns_are_described_and_weighed(model, tmp_path):
     figures = describe(timed(TABLES, LABELS))
     assert figures["classes"] == LABELS["label"].value_counts().to_dict()

@@ -98,6 +98,13 @@ def test_a_time_long_after_the_last_row_is_answered_with_a_warning():
         assert "long before" not in str(ask("/explain", {"id": 1})[1]["notes"])
 
 
+def test_an_event_asked_for_before_its_own_time_is_answered_with_a_warning():
+    new = {"columns": {"card": "c7", "amount": 70, "paid": "2024-05-01"}}
+    with served("events") as ask:
+        answer = ask("/predict", {"ids": [1, 499], "new_nodes": [new], "at": "2024-03-01"})[1]
+    assert answer["warnings"] == ["The time is before the node's own for 2 examples."]
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "cause"),
     [

@@ -47,7 +47,7 @@ class Prediction(BaseModel):
 
 class Predictions(BaseModel):
     predictions: list[Prediction]
-    warnings: list[str] | None = Field(None, description="Only if a time lies long after the tables' last row.")
+    warnings: list[str] | None = Field(None, description="Only if a time puts a prediction in doubt.")
 
 
 class Health(BaseModel):

@@ -29,6 +29,7 @@ class Nodes:
     Attributes:
         times: Each node's time unless another is asked for: its own if the model predicts events, and else the latest
             of any row. It is `NEVER`, which reads every row, for a model without times.
+        own_times: Each node's time in its table, or `NEVER` if it or the model has none.
     """
 
     def __init__(self, model: Model, graph: Graph) -> None:
@@ -36,12 +37,12 @@ class Nodes:
         self.graph, self.is_timed = graph, "timed" in forms
         self._form: Form = next((form for form in forms if form != "edges"), "edges")
         self._rows = {name: row for row, name in enumerate(graph.ids.tolist())}
-        self.times = np.full(graph.n_nodes, NEVER)
+        self.times = self.own_times = np.full(graph.n_nodes, NEVER)
         self.predicts_events = False
         if self.is_timed:
-            own, written = own_times(graph, np.arange(graph.n_nodes))
+            self.own_times, written = own_times(graph, np.arange(graph.n_nodes))
             self.predicts_events = written is not None and not model.schema.label_time
-            self.times = own if self.predicts_events else np.full(graph.n_nodes, self.latest)
+            self.times = self.own_times if self.predicts_events else np.full(graph.n_nodes, self.latest)
 
     @cached_property
     def database(self) -> Database:

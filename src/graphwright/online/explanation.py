@@ -23,7 +23,8 @@ class Explanation:
         value: That probability, or the number.
         features: Each with its ``name``, what it is ``of``, its ``value`` and its ``effect``.
         neighbours: Each with its ``id``, its ``table``, its ``links`` to the node and its ``effect``.
-        notes: Where the effects are approximate, and any threshold by which the less likely class is predicted.
+        notes: Any warning on the time, where the effects are approximate, and any threshold by which the less likely
+            class is predicted.
     """
 
     id: str

@@ -32,12 +32,14 @@ class NewNode(NamedTuple):
         tables: The new rows of each table, among them the node's own.
         parents: For each key of those tables, each new row's parent. A table's new rows are numbered after its others.
         time: When it is predicted, unless another time is asked for.
+        own_time: Its time in its table, or `NEVER`.
     """
 
     graph: Graph
     tables: dict[str, LinkedTable]
     parents: dict[Key, np.ndarray]
     time: float
+    own_time: float
 
 
 class NewNodeReader:
@@ -72,7 +74,9 @@ class NewNodeReader:
             tables[table] = LinkedTable(pd.DataFrame(index=range(len(ids))), ids=ids, times=times)
         ids, edges = np.array([name], object), np.zeros((2, 0), np.int64)
         graph = Graph(ids, edges, np.full(1, -1), (), features, self._graph.directed, reading=self._graph.reading)
-        return NewNode(graph, tables, parents, self._time(tables))
+        own_times = tables[main].times
+        own_time = NEVER if own_times is None else float(own_times[0])
+        return NewNode(graph, tables, parents, self._time(tables, own_time), own_time)
 
     def _columns(self, columns: Any) -> tuple[Row, Any]:
         """Return the node's row of the main table, and its features."""
@@ -181,12 +185,11 @@ class NewNodeReader:
                 times[is_old] = np.maximum(times[is_old], known[rows[is_old]])
         return times
 
-    def _time(self, tables: Mapping[str, LinkedTable]) -> float:
+    def _time(self, tables: Mapping[str, LinkedTable], own_time: float) -> float:
         if not self._nodes.is_timed:
             return NEVER
-        own = tables[self._database.main].times
-        if self._nodes.predicts_events and own is not None and np.isfinite(own[0]):
-            return float(own[0])
+        if self._nodes.predicts_events and np.isfinite(own_time):
+            return own_time
         times = [time for table in tables.values() if table.times is not None for time in table.times if time < NEVER]
         return float(max([self._nodes.latest, *times]))
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 
 from graphwright.base.errors import InputError
 from graphwright.base.memory import memory_limited
+from graphwright.base.wording import counted
 from graphwright.evaluation.shift import Profile, shift_warnings
+from graphwright.graph.database import NEVER
 from graphwright.graph.graph import Graph
 from graphwright.kernels.threads import cores
 from graphwright.models.ensemble import Model
@@ -43,7 +46,7 @@ class Predictor:
     """Any thread may call it. Look-ups run side by side, and other work takes turns.
 
     Attributes:
-        warnings: On what the model learned from and this graph lacks.
+        warnings: On what the model learned from and this graph lacks, and on the nodes' times.
     """
 
     def __init__(
@@ -60,15 +63,16 @@ class Predictor:
             self.warnings += shift_warnings(profile, graph, model, inputs, fresh_labels)
             self._values = predict_within(options.memory_limit, model, inputs).values
             self._prepared = [Prepared(pipeline, own, self.nodes) for pipeline, own in pairs]
+            timed = next((x.linked for x in model.pipelines if x.linked and x.linked.form == "timed"), None)
+            self._history = StaleHistory(self.nodes.database, timed.aggregator) if timed else None
+            self.warnings += self._time_warnings(self.nodes.times, self.nodes.own_times)
 
-    def _late_warnings(self, times: np.ndarray) -> list[str]:
-        is_later = self.nodes.is_timed and (times > self.nodes.latest).any()
-        return self._history.warnings(times) if is_later else []
-
-    @cached_property
-    def _history(self) -> StaleHistory:
-        linked = next(pipeline.linked for pipeline in self.model.pipelines if pipeline.linked)
-        return StaleHistory(self.nodes.database, linked.aggregator)
+    def _time_warnings(self, times: np.ndarray, own_times: np.ndarray) -> list[str]:
+        """Warn of times long after the last row, and of those before the nodes' own."""
+        warnings = self._history.warnings(times) if self._history else []
+        if early := int(((times < own_times) & (own_times < NEVER)).sum()):
+            warnings.append(f"The time is before the node's own for {counted(early, 'example')}.")
+        return warnings
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -91,14 +95,17 @@ class Predictor:
         ids, times = np.empty(len(asked), object), np.empty(len(asked))
         values = np.empty((len(asked), self._values.shape[1]))
         ids[~is_new], times[~is_new] = self.nodes.graph.ids[rows], self.nodes.times[rows] if time is None else time
+        own_times = np.full(len(asked), NEVER)
+        own_times[~is_new] = self.nodes.own_times[rows]
         values[~is_new] = self._of_rows(rows, times[~is_new])
         for place, node in enumerate(asked):
             if isinstance(node, Mapping):
                 with self._working():
                     new = self._reader.read(node)
                     ids[place], times[place] = new.graph.ids[0], new.time if time is None else time
+                    own_times[place] = new.own_time
                     values[place] = self.model.combine([predict_new(x, new, times[place]) for x in self._prepared])[0]
-        return Predictions(ids.tolist(), times, values, self._late_warnings(times))
+        return Predictions(ids.tolist(), times, values, self._time_warnings(times, own_times))
 
     def _of_rows(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         if np.array_equal(times, self.nodes.times[rows]):
@@ -107,11 +114,12 @@ class Predictor:
             return self.model.combine([prepared.predict_at(rows, times) for prepared in self._prepared])
 
     def explain(self, node: object, at: object, outcome: object) -> tuple[Explanation, list[str]]:
-        """Return the explanation, and the warnings of its prediction."""
+        """Return the explanation, and the warnings of its prediction, which are among its notes too."""
         if isinstance(node, Mapping):
             raise InputError("only a node of the graph can be explained.\nAdd it to the graph, and pass its id.")
         row, (_, (time,), exact, warnings) = self.nodes.row_of(node), self.predict([node], at)
         with self._working():
             pairs = zip(self._prepared, self._usual, strict=True)
             around = [Surroundings(prepared, usual, row, time) for prepared, usual in pairs]
-            return explain(self.model, self.nodes, around, row, time, exact, outcome), warnings
+            explanation = explain(self.model, self.nodes, around, row, time, exact, outcome)
+        return replace(explanation, notes=[*warnings, *explanation.notes]), warnings

@@ -1,7 +1,6 @@
 """The HTTP interface of a prepared graph."""
 
 import secrets
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -56,8 +55,7 @@ def application(predictor: Predictor, token: str | None) -> FastAPI:
     @app.post("/explain", dependencies=guards, responses=_REFUSALS)
     def explain(body: bodies.ExplainRequest) -> Explanation:
         """Give the features and the neighbours that moved one node's prediction most."""
-        explanation, warnings = predictor.explain(body.id, body.at, body.outcome)
-        return replace(explanation, notes=[*warnings, *explanation.notes])
+        return predictor.explain(body.id, body.at, body.outcome)[0]
 
     return app
 
