@@ -3,10 +3,11 @@
 python -m benchmarks.by_hand FOLDER [SET]... [--flaml]
 
 The table goes to the better of two usual models or, with --flaml, to FLAML (`pip install "flaml[automl]"`) for the
-seconds that the default search gets. Building the table is not counted. Finished runs are skipped.
+seconds that the default search gets. FLAML's seconds do not count building the table. Finished runs are skipped.
 """
 
 import argparse
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,7 @@ def flaml_models(table: Any, labels: np.ndarray, split: Split, case: Case, seed:
 
 def measure(graph: Graph, case: Case, number: int, flaml: bool) -> dict:
     split, labels = split_of(graph, number), graph.labels
+    start = time.monotonic()
     table = table_of(graph, split)
 
     def score(model: Any, rows: np.ndarray) -> float:
@@ -84,7 +86,8 @@ def measure(graph: Graph, case: Case, number: int, flaml: bool) -> dict:
 
     models = flaml_models(table, labels, split, case, number) if flaml else usual_models(table, labels, split)
     best = max(models, key=lambda model: score(model, split.validation))
-    return {"validation": score(best, split.validation), "test": score(best, split.test)}
+    scores = {"validation": score(best, split.validation), "test": score(best, split.test)}
+    return scores | {"seconds": round(time.monotonic() - start, 1)}
 
 
 def main() -> None:

@@ -1,16 +1,13 @@
 """Time loading and encoding WordNet against pandas and scikit-learn, and at ten times the rows.
 
-    python benchmarks/loading.py [FOLDER]
+python -m benchmarks.loading FOLDER
 
-FOLDER holds WordNet's nodes.csv.gz and edges.csv.gz, and defaults to tables/wordnet beside GRAPHWRIGHT_DATA.
+FOLDER holds tables/wordnet.
 Each measurement has a process of its own, and counts CPU time and peak resident memory after the imports.
 """
 
 import argparse
-import json
 import multiprocessing
-import os
-import platform
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,15 +16,15 @@ from pathlib import Path
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks import results
+from graphwright import Graph
 from graphwright.features.encoding import Encoder
-from graphwright.readers import sources
-from graphwright.tables.options import TableOptions
 
-RESULTS = Path(__file__).parent / "results" / "loading.json"
+_REPEATS = 3
 
 
 def graphwright(folder: Path) -> None:
-    graph = sources.load(folder, TableOptions(), {})
+    graph = Graph.load(folder)
     Encoder.fit(graph).transform(graph)
 
 
@@ -60,12 +57,8 @@ def repeat_rows(folder: Path, times: int, out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    if arguments.folder is None and "GRAPHWRIGHT_DATA" not in os.environ:
-        parser.error("give WordNet's folder, or set GRAPHWRIGHT_DATA")
-    folder = arguments.folder or Path(os.environ["GRAPHWRIGHT_DATA"]).parent / "tables" / "wordnet"
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder / "tables" / "wordnet"
     with tempfile.TemporaryDirectory() as scratch:
         repeat_rows(folder, 10, Path(scratch))
         jobs = {
@@ -74,26 +67,13 @@ def main() -> None:
             "graphwright_ten_times": (graphwright, Path(scratch)),
         }
         runs: dict[str, list[tuple[float, float]]] = {name: [] for name in jobs}
-        for _ in range(arguments.repeats):
+        for _ in range(_REPEATS):
             for name, job in jobs.items():
                 with multiprocessing.get_context("spawn").Pool(1) as pool:
                     runs[name].append(pool.apply(measure, job))
-    best = {
-        name: {"cpu_seconds": round(min(s for s, _ in found), 2), "megabytes": round(min(m for _, m in found))}
-        for name, found in runs.items()
-    }
-    usual, once, tenfold = best.values()
-    results = {
-        "machine": f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}",
-        "repeats": arguments.repeats,
-        **best,
-        "time_against_baseline": round(once["cpu_seconds"] / usual["cpu_seconds"], 2),
-        "time_at_ten_times": round(tenfold["cpu_seconds"] / once["cpu_seconds"], 2),
-        "memory_at_ten_times": round(tenfold["megabytes"] / once["megabytes"], 2),
-    }
-    RESULTS.parent.mkdir(exist_ok=True)
-    RESULTS.write_text(json.dumps(results, indent=2) + "\n")
-    print(json.dumps(results, indent=2))
+    for name, found in runs.items():
+        seconds, megabytes = zip(*found, strict=True)
+        results.add("loading", name, {"cpu_seconds": round(min(seconds), 2), "megabytes": round(min(megabytes))})
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from benchmarks.tables.runs import average, by_graph
 
 PATH = Path(__file__).parent.parent / "docs" / "score-against-seconds.svg"
 
-OWN, BY_HAND, FEATURETOOLS, FLAML = "Graphwright", "Features by hand, LightGBM", "Featuretools, LightGBM", "FLAML"
+OWN, BY_HAND = "Graphwright", "Features by hand, boosted trees"
+FEATURETOOLS, FLAML = "Featuretools, LightGBM", "FLAML"
 _STYLES = {OWN: ("o", "#0072b2"), BY_HAND: ("s", "#d55e00"), FEATURETOOLS: ("^", "#009e73"), FLAML: ("D", "#8a4f9e")}
 _METRICS = {
     "average_precision": "average precision",
@@ -54,10 +55,15 @@ def _flaml_panels() -> list[Panel]:
         scores = [run["test"] / 100 for run in runs]
         return Point(seconds, average(runs, "test") / 100, (min(scores), max(scores)))
 
-    found, panels = by_graph("auto"), []
+    found, by_hand, panels = by_graph("auto"), by_graph("by_hand"), []
     for name, splits in by_graph("flaml").items():
-        case, own = auto.CASES[name], [found[name][split] for split in splits]
-        points = {OWN: point(own, average(own, "seconds")), FLAML: point([*splits.values()], case.seconds)}
+        case = auto.CASES[name]
+        own, manual = ([runs[name][split] for split in splits] for runs in (found, by_hand))
+        points = {
+            OWN: point(own, average(own, "seconds")),
+            BY_HAND: point(manual, average(manual, "seconds")),
+            FLAML: point([*splits.values()], case.seconds),
+        }
         panels.append(Panel(name, case.metric, points))
     return panels
 

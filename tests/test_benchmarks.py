@@ -1,6 +1,8 @@
+import pandas as pd
 from builders import with_split
 
-from benchmarks import autoheg, results
+from benchmarks import autoheg, loading, results
+from graphwright import Graph
 from graphwright.readers.synthetic import planted_classes
 
 SHORT = {"shrink_epochs": 3, "final_epochs": 10, "operators": "gcn,sage,fagcn,gat,sgc"}
@@ -47,3 +49,15 @@ def test_a_fixed_networks_best_trial_gives_way_if_it_collapses_when_trained_agai
     cell = autoheg.reliably_retrained(None, trials, jobs=1)
     assert (cell["recipe"]["training"], cell["passed_over"]) == ({"learning_rate": 0.02}, 1)
     assert cell["validation"]["splits"] == [70.0] * 10
+
+
+def test_loading_is_measured_both_ways_on_copies_that_share_no_id(tmp_path):
+    nodes = pd.DataFrame({"id": ["a", "b", "c"], "members": "cat dog", "definition": "a pet", "label": ["x", "y", "x"]})
+    nodes.to_csv(tmp_path / "nodes.csv.gz", index=False)
+    pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"]}).to_csv(tmp_path / "edges.csv.gz", index=False)
+    (copies := tmp_path / "copies").mkdir()
+    loading.repeat_rows(tmp_path, 10, copies)
+    graph = Graph.load(copies)
+    assert (graph.n_nodes, graph.n_edges) == (30, 20)
+    loading.baseline(copies)
+    loading.graphwright(copies)

@@ -121,6 +121,17 @@ def cold_start() -> str:
     return table(["", "Imports, s", "Compiling, s", "Share of the limit"], rows)
 
 
+def loading() -> str:
+    titles = {
+        "baseline": "`pandas.read_csv` and scikit-learn's `TfidfVectorizer`",
+        "graphwright": "Graphwright, loading and encoding",
+        "graphwright_ten_times": "Graphwright, ten times the rows",
+    }
+    found = results.read("loading")
+    rows = [[title, f"{found[name]['cpu_seconds']:.1f}", found[name]["megabytes"]] for name, title in titles.items()]
+    return table(["", "CPU seconds", "Peak MiB beyond the imports"], rows)
+
+
 def limits() -> str:
     titles = {
         "wordnet": "`federate` on WordNet, with `--time-limit 30`",
