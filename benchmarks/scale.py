@@ -132,14 +132,13 @@ def in_a_new_process(name: str) -> dict:
 
 
 def batches() -> dict:
-    """GraphSAGE on Pubmed's first three splits, and its prediction against that of a pass that keeps every layer."""
+    """GraphSAGE on Pubmed's first three splits."""
     graph, found = Graph.load("pubmed"), {}
     for name, batch in {"full": None, "mini": 1024}.items():
         settings = {"batch": batch, "scaling": "unit-length", "patience": 50}
         models = [NodeClassifier("sage", seed=k, settings=settings).fit(graph, k) for k in range(3)]
         found[name] = round(100 * statistics.mean(x.result_["scores"]["test"]["accuracy"] for x in models), 2)
-    with_gradients = models[0].network_(models[0].inputs(graph)).detach().double().softmax(1).numpy()
-    return found | {"largest_difference": float(np.abs(with_gradients - models[0].predict_proba(graph)).max())}
+    return found
 
 
 def workers() -> dict:

@@ -86,7 +86,6 @@ def batches_and_workers() -> str:
     rows = [
         ["GraphSAGE on three splits of Pubmed: accuracy with full batches", batches["full"]],
         ["The same with mini-batches", batches["mini"]],
-        ["Largest gap in a probability, layer-wise against full-batch", f"{batches['largest_difference']:.0e}"],
         ["120 trials on Cora: seconds with one single-thread worker", round(workers["seconds_1"])],
         ["The same trials with two", f"{round(workers['seconds_2'])}, **{workers['ratio']}** times as fast"],
     ]
