@@ -77,10 +77,12 @@ def test_a_new_node_may_have_no_links_and_is_not_kept(name):
 
 def test_an_event_may_bring_a_value_that_no_row_shares():
     case = case_of("events")
-    columns = {"card": "unseen", "amount": 70, "paid": "2024-05-05"}
+    columns = {"card": "unseen", "amount": 70, "paid": "2024-06-01"}
     row = pd.DataFrame([columns | {"id": FRESH, "paid": pd.Timestamp(columns["paid"])}])
     grown = case.graph(payments=pd.concat([case.tables["payments"], row], ignore_index=True))
-    np.testing.assert_allclose(values("events", {"columns": columns})[0], case.values(grown, FRESH), atol=1e-6)
+    with pytest.warns(UserWarning, match="long before the time of 1 example"):
+        found = values("events", {"columns": columns})[0]
+    np.testing.assert_allclose(found, case.values(grown, FRESH), atol=1e-6)
 
 
 @pytest.mark.parametrize("file", ["dense", "sparse"])

@@ -62,6 +62,11 @@ def own_times(graph: Graph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray |
     return times, write_times(times, database.clock) if main.written is None else main.written[nodes]
 
 
+def count_early(times: np.ndarray, own: np.ndarray) -> int:
+    """Count the examples whose time is before their node's own."""
+    return int(((times < own) & (own < NEVER)).sum())
+
+
 def with_splits(graph: Graph, splits: pd.DataFrame) -> Graph:
     """Put split columns beside the features, where ``--split`` finds them. Beside a matrix, they become masks."""
     if splits.columns.empty:

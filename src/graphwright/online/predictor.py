@@ -15,6 +15,7 @@ from graphwright.base.memory import memory_limited
 from graphwright.base.wording import counted
 from graphwright.evaluation.shift import Profile, shift_warnings
 from graphwright.graph.database import NEVER
+from graphwright.graph.example_rows import count_early
 from graphwright.graph.graph import Graph
 from graphwright.kernels.threads import cores
 from graphwright.models.ensemble import Model
@@ -27,7 +28,7 @@ from graphwright.online.growing import predict_new
 from graphwright.online.new_node import NewNodeReader
 from graphwright.online.prepared import Prepared
 from graphwright.online.surroundings import Surroundings
-from graphwright.runs.requests import shown_fresh_labels
+from graphwright.runs.requests import shown_fresh_labels, timed_encoder
 from graphwright.runs.run import predict_within
 from graphwright.search.options import Options
 from graphwright.targets.stale_history import StaleHistory
@@ -63,14 +64,14 @@ class Predictor:
             self.warnings += shift_warnings(profile, graph, model, inputs, fresh_labels)
             self._values = predict_within(options.memory_limit, model, inputs).values
             self._prepared = [Prepared(pipeline, own, self.nodes) for pipeline, own in pairs]
-            timed = next((x.linked for x in model.pipelines if x.linked and x.linked.form == "timed"), None)
+            timed = timed_encoder(model)
             self._history = StaleHistory(self.nodes.database, timed.aggregator) if timed else None
-            self.warnings += self._time_warnings(self.nodes.times, self.nodes.own_times)
+            self.warnings += self._history.warnings(self.nodes.times) if self._history else []
 
     def _time_warnings(self, times: np.ndarray, own_times: np.ndarray) -> list[str]:
         """Warn of times long after the last row, and of those before the nodes' own."""
         warnings = self._history.warnings(times) if self._history else []
-        if early := int(((times < own_times) & (own_times < NEVER)).sum()):
+        if early := count_early(times, own_times):
             warnings.append(f"The time is before the node's own for {counted(early, 'example')}.")
         return warnings
 

@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from graphwright.base.errors import InputError
 from graphwright.base.wording import counted, quote_list, quoted
-from graphwright.graph.database import NEVER
-from graphwright.graph.example_rows import ExampleRows, examples_at, own_times
+from graphwright.graph.example_rows import ExampleRows, count_early, examples_at, own_times
 from graphwright.graph.graph import Graph
 from graphwright.readers import layout
 from graphwright.readers.label_table import id_column
@@ -53,7 +52,7 @@ def read_rows(graph: Graph, source: TableSource, options: TableOptions | None = 
     else:
         times = _times(table, time, graph, reading, options).values
         examples = examples_at(graph, nodes, times, as_written(table, time))
-    if early := int(((examples.times < since) & (since < NEVER)).sum()):
+    if early := count_early(examples.times, since):
         notes.warn(f"{table.name} has {counted(early, 'row')} from before the node's own time.")
     return examples._replace(graph=replace(examples.graph, notes=(*notes.sentences,), warnings=(*notes.warnings,)))
 

@@ -55,13 +55,13 @@ class Asked(NamedTuple):
     readable: np.ndarray | slice | None = None
 
 
-def _timed_encoder(model: Model) -> LinkedEncoder | None:
+def timed_encoder(model: Model) -> LinkedEncoder | None:
     return next((x.linked for x in model.pipelines if x.linked and x.linked.form == "timed"), None)
 
 
 def labelled_examples(model: Model, graph: Graph) -> tuple[Graph, ExampleRows]:
     """Return the graph with its labels read for the model's task, and its examples."""
-    graph, is_timed = with_task(graph, model.target.task), _timed_encoder(model) is not None
+    graph, is_timed = with_task(graph, model.target.task), timed_encoder(model) is not None
     examples = examples_of(graph)
     if is_timed and examples.written is None:
         if not graph.labelled.any():
@@ -99,7 +99,7 @@ def request_of(run: Run, graph: Graph, asked: Asked, is_scored: bool = False) ->
     """``is_scored`` says that the graph's labels are there for a score."""
     check_graph(graph)
     model, (rows, at, readable) = run.model, asked
-    timed = _timed_encoder(model)
+    timed = timed_encoder(model)
     if timed and timed.aggregator.timed and not (graph.database and graph.database.clock):
         raise InputError(
             "the model reads times, and this graph was loaded without any.\nLoad it with reading=model.reading_."
